@@ -1,0 +1,1 @@
+"""One replica: a vLLM engine and the HTTP layer in front of it."""

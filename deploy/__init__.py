@@ -1,0 +1,1 @@
+"""The Ray Serve application: settings, builder and the two deployments."""

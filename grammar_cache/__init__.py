@@ -1,0 +1,1 @@
+"""From a constraint to a cached, vetted artifact. Nothing here imports vLLM."""

@@ -1,0 +1,50 @@
+"""The immutable product of a compile, and its bytes on the wire and on disk."""
+
+import hashlib
+from typing import Literal
+
+import msgspec
+
+FORMAT_VERSION = 1
+_MAGIC = b"railbed" + bytes([FORMAT_VERSION])
+_HEADER_BYTES = len(_MAGIC) + hashlib.sha256().digest_size
+
+EngineName = Literal["xgrammar", "llguidance"]
+Form = Literal["compiled", "source"]
+
+
+class DamagedArtifact(ValueError):
+    """The bytes are not a whole artifact of this format version."""
+
+
+class CheckedAfter(msgspec.Struct, frozen=True):
+    """A keyword that the grammar leaves to the final check."""
+
+    pointer: str
+    keyword: str
+
+
+class Artifact(msgspec.Struct, frozen=True):
+    key: str
+    engine: EngineName
+    form: Form
+    payload: bytes
+    """Compressed, and meaningful only to the engine that wrote it."""
+    compile_ms: float
+    checked_after: tuple[CheckedAfter, ...] = ()
+
+    def encode(self) -> bytes:
+        body = msgspec.msgpack.encode(self)
+        return _MAGIC + hashlib.sha256(body).digest() + body
+
+    @staticmethod
+    def decode(data: bytes) -> "Artifact":
+        if not data.startswith(_MAGIC):
+            raise DamagedArtifact("not an artifact of this format version")
+        body = memoryview(data)[_HEADER_BYTES:]
+        if hashlib.sha256(body).digest() != data[len(_MAGIC) : _HEADER_BYTES]:
+            raise DamagedArtifact("the checksum does not match")
+        try:
+            return msgspec.msgpack.decode(body, type=Artifact)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise DamagedArtifact(str(error)) from error
