@@ -32,6 +32,10 @@ class Artifact(msgspec.Struct, frozen=True):
     """Compressed, and meaningful only to the engine that wrote it."""
     compile_ms: float
     checked_after: tuple[CheckedAfter, ...] = ()
+    named_tokens: tuple[int, ...] = ()
+    """The special tokens that the constraint names, and so may produce."""
+    short_forced_text: bool = False
+    """Whether every run of forced text is known to be short enough to search to its end."""
 
     def encode(self) -> bytes:
         body = msgspec.msgpack.encode(self)

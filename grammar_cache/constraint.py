@@ -1,0 +1,143 @@
+"""What a request asks of its answer, read from vLLM's `structured_outputs` object.
+
+This runs on the event loop, so it takes linear time and parses no grammar.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from grammar_cache import json_text
+from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
+
+# The largest schema of the MaskBench sample has 0.9 MB, and the deepest 34 levels.
+MAX_BYTES = 2 * 1024 * 1024
+MAX_DEPTH = 128
+
+Kind = Literal["json", "regex", "choice", "grammar", "structural_tag"]
+
+_FIELDS = ("json", "json_object", "regex", "choice", "grammar", "structural_tag")
+_FLAGS = ("disable_any_whitespace", "disable_additional_properties")
+
+
+class Constraint(msgspec.Struct, frozen=True):
+    kind: Kind
+    text: str
+    """The regex or grammar itself; compact JSON for a schema, a choice or a structural tag."""
+    disable_any_whitespace: bool = True
+    disable_additional_properties: bool = True
+
+
+def read_constraint(
+    structured_outputs: Mapping[str, Any], *, max_bytes: int = MAX_BYTES, max_depth: int = MAX_DEPTH
+) -> Constraint:
+    if not isinstance(structured_outputs, Mapping):
+        raise InvalidConstraint("`structured_outputs` must be an object")
+    given = {name: value for name, value in structured_outputs.items() if value is not None}
+    flags = {name: given.pop(name, True) for name in _FLAGS}
+    for name, value in flags.items():
+        if not isinstance(value, bool):
+            raise InvalidConstraint(f"`{name}` must be true or false")
+    field = _only_field(given)
+    if isinstance(given[field], str):
+        _check_size(len(given[field]), field, max_bytes)
+    kind, text = _read_field(field, given[field], max_depth)
+    try:
+        _check_size(len(text.encode()), field, max_bytes)
+    except UnicodeEncodeError as error:
+        raise InvalidConstraint(
+            f"`{field}` holds a lone surrogate at character {error.start + 1}"
+        ) from None
+    return Constraint(kind, text, **flags)
+
+
+def _only_field(given: dict[str, Any]) -> str:
+    if "whitespace_pattern" in given:
+        raise InvalidConstraint(
+            "`whitespace_pattern` is not supported; "
+            "set `disable_any_whitespace` to false for free whitespace"
+        )
+    for name in given:
+        if name not in _FIELDS:
+            raise InvalidConstraint(
+                f"unknown field {name!r:.80} in `structured_outputs`; "
+                f"the fields are {', '.join(_FIELDS + _FLAGS)}"
+            )
+    named = [name for name in given if name != "json_object" or given[name] is not False]
+    if len(named) != 1:
+        raise InvalidConstraint(
+            f"give exactly one of {', '.join(_FIELDS)}; got {' and '.join(named) or 'none'}"
+        )
+    return named[0]
+
+
+def _check_size(size: int, field: str, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise ConstraintTooComplex(f"`{field}` is larger than the limit of {max_bytes} bytes")
+
+
+def _read_field(field: str, value: Any, max_depth: int) -> tuple[Kind, str]:
+    match field, value:
+        case "json_object", True:
+            return "json", '{"type":"object"}'
+        case "json", _:
+            schema = json_text.parse(value, field) if isinstance(value, str) else value
+            if not isinstance(schema, dict | bool):
+                raise InvalidConstraint("`json` must be a JSON Schema: an object or a boolean")
+            return "json", json_text.write(schema, field, max_depth)
+        case "regex", str():
+            return "regex", value
+        case "choice", list() | tuple():
+            return "choice", json_text.write(_read_choices(list(value)), field, max_depth)
+        case "grammar", str():
+            grammar = value.removeprefix("\ufeff").replace("\r\n", "\n")
+            if not grammar.strip():
+                raise InvalidConstraint("`grammar` is empty")
+            return "grammar", grammar
+        case "structural_tag", str() | dict():
+            tag = json_text.parse(value, field) if isinstance(value, str) else value
+            return "structural_tag", json_text.write(_read_tag(tag), field, max_depth)
+    expected = {
+        "json_object": "true",
+        "choice": "a list of strings",
+        "structural_tag": "an object or a string",
+    }
+    raise InvalidConstraint(f"`{field}` must be {expected.get(field, 'a string')}")
+
+
+def _read_choices(choices: list[Any]) -> list[str]:
+    if not choices:
+        raise InvalidConstraint("`choice` is empty, so no answer can satisfy it")
+    for index, choice in enumerate(choices):
+        if not isinstance(choice, str):
+            raise InvalidConstraint(f"`choice` must be a list of strings; /{index} is not one")
+    return list(dict.fromkeys(choices))
+
+
+def _read_tag(tag: Any) -> dict[str, Any]:
+    """The tag in its current form, whichever form it came in."""
+    if not isinstance(tag, dict) or (tag.get("format") is None) == (tag.get("structures") is None):
+        raise InvalidConstraint(
+            "`structural_tag` must be an object with either `format`, "
+            "or `structures` and `triggers`"
+        )
+    if tag.get("format") is not None:
+        return {"type": "structural_tag", "format": tag["format"]}
+    if not isinstance(tag["structures"], list):
+        raise InvalidConstraint("`structural_tag`: /structures must be a list")
+    tags = [_read_structure(entry, index) for index, entry in enumerate(tag["structures"])]
+    triggered = {"type": "triggered_tags", "triggers": tag.get("triggers"), "tags": tags}
+    return {"type": "structural_tag", "format": triggered}
+
+
+def _read_structure(structure: Any, index: int) -> dict[str, Any]:
+    match structure:
+        case {"begin": str(begin), "end": str(end), "schema": schema}:
+            if isinstance(schema, str):
+                schema = json_text.parse(schema, f"structural_tag/structures/{index}/schema")
+            content = {"type": "json_schema", "json_schema": True if schema is None else schema}
+            return {"type": "tag", "begin": begin, "content": content, "end": end}
+    raise InvalidConstraint(
+        f"`structural_tag`: /structures/{index} needs a `schema` and the strings `begin` and `end`"
+    )

@@ -1,0 +1,56 @@
+"""The two grammar engines, set up for one vocabulary."""
+
+from typing import TYPE_CHECKING
+
+import zstandard
+
+from grammar_cache.artifact import Artifact, DamagedArtifact
+from grammar_cache.engines.interface import Grammar
+from grammar_cache.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection
+
+    from grammar_cache.engines.matcher import Parser
+
+
+class Engines:
+    """Built once per process. It starts no thread, so the process can fork afterwards."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        # xgrammar imports torch, which those who only need the interface should not pay for.
+        from grammar_cache.engines.encoder import Encoder
+        from grammar_cache.engines.llguidance_engine import LlguidanceEngine
+        from grammar_cache.engines.xgrammar_engine import XgrammarEngine
+
+        self.vocabulary = vocabulary
+        unused = (index for index, text in enumerate(vocabulary.tokens) if not text)
+        self._not_text = frozenset([*unused, *vocabulary.special_tokens, *vocabulary.stop_tokens])
+        self.encoder = Encoder(vocabulary, self._not_text)
+        self.xgrammar = XgrammarEngine(vocabulary)
+        self.llguidance = LlguidanceEngine(vocabulary, self.encoder)
+
+    def encode(self, text: str) -> list[int]:
+        """The model's own tokenization, with no special token and no space put in front."""
+        return self.encoder.encode(text)
+
+    def load(self, artifact: Artifact) -> Grammar:
+        try:
+            text = zstandard.decompress(artifact.payload).decode()
+            if artifact.engine == "llguidance":
+                start, size = self.llguidance.parsers(text, artifact.short_forced_text)
+            else:
+                read = self.xgrammar.read if artifact.form == "compiled" else self.xgrammar.build
+                start, size = self.xgrammar.parsers(read(text), artifact.short_forced_text)
+        except (zstandard.ZstdError, UnicodeDecodeError, RuntimeError) as error:
+            raise DamagedArtifact(f"{artifact.engine} cannot load the artifact") from error
+        return self.grammar(start, size, artifact.named_tokens)
+
+    def grammar(
+        self, start: "Callable[[], Parser]", size_bytes: int, named_tokens: "Collection[int]"
+    ) -> Grammar:
+        """An engine's parsers as a grammar, which may produce the special tokens it names."""
+        from grammar_cache.engines.matcher import LoadedGrammar
+
+        not_text = self._not_text.difference(named_tokens).union(self.vocabulary.stop_tokens)
+        return LoadedGrammar(start, size_bytes, self.vocabulary, not_text)

@@ -1,0 +1,91 @@
+"""llguidance: little is computed ahead, so its artifact is the grammar's source."""
+
+from collections.abc import Callable
+
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
+
+from grammar_cache.engines.encoder import Encoder
+from grammar_cache.engines.matcher import Parser, Row
+from grammar_cache.errors import ConstraintTooComplex
+from grammar_cache.vocabulary import Vocabulary
+
+# The limits on building are raised, since a worker has timed the build. Those on a step stay.
+# Verbose errors would quote the text so far.
+_LIMITS = LLParserLimits(
+    initial_lexer_fuel=20_000_000,
+    max_grammar_size=2_000_000,
+    max_items_in_row=10_000,
+    verbose_errors=False,
+)
+# llguidance does not report its memory.
+_BASE_BYTES = 256 * 1024
+_BYTES_PER_SOURCE_BYTE = 40
+
+
+class LlguidanceError(RuntimeError):
+    """llguidance cannot build a grammar."""
+
+
+class LlguidanceEngine:
+    def __init__(self, vocabulary: Vocabulary, encoder: Encoder) -> None:
+        self._tokenizer = LLTokenizer(TokenizerWrapper(_Tokens(vocabulary, encoder)))
+
+    def parsers(self, source: str, short_forced_text: bool) -> tuple[Callable[[], Parser], int]:
+        first = LLMatcher(self._tokenizer, source, log_level=0, limits=_LIMITS)
+        if first.is_error():
+            raise LlguidanceError(first.get_error())
+        size = _BASE_BYTES + _BYTES_PER_SOURCE_BYTE * len(source)
+        return lambda: _Parser(first.deep_copy(), short_forced_text), size
+
+
+class _Tokens:
+    """A vocabulary in the shape that `TokenizerWrapper` reads."""
+
+    bos_token_id = None
+
+    def __init__(self, vocabulary: Vocabulary, encoder: Encoder) -> None:
+        self.tokens = list(vocabulary.tokens)
+        self.eos_token_id = vocabulary.stop_tokens[0]
+        self.special_token_ids = list(vocabulary.stop_tokens)
+        self._encoder = encoder
+
+    def __call__(self, text: bytes) -> list[int]:
+        return self._encoder.encode(text.decode())
+
+
+class _Parser:
+    def __init__(self, matcher: LLMatcher, short_forced_text: bool) -> None:
+        self._matcher = matcher
+        self._short_forced_text = short_forced_text
+
+    def accept(self, token: int) -> bool:
+        # `consume_token` would leave the matcher broken for good after a wrong token.
+        accepted = self._matcher.try_consume_tokens([token]) == 1
+        self._raise_if_broken()
+        return accepted
+
+    def rollback(self, count: int) -> None:
+        self._matcher.rollback(count)
+        self._raise_if_broken()
+
+    def fill_mask(self, row: Row) -> None:
+        self._matcher.unsafe_compute_mask_ptr(row.ctypes.data, row.nbytes)
+        self._raise_if_broken()
+
+    def is_complete(self) -> bool:
+        complete = self._matcher.is_accepting()
+        self._raise_if_broken()
+        return complete
+
+    def forced_bytes(self) -> bytes:
+        if not self._short_forced_text:
+            return b""
+        forced = self._matcher.compute_ff_bytes()
+        self._raise_if_broken()
+        return forced
+
+    def _raise_if_broken(self) -> None:
+        # A broken matcher allows only the stop token, which would pass for a normal end.
+        if self._matcher.is_error():
+            reason = self._matcher.get_error().partition("\n")[0]
+            raise ConstraintTooComplex(f"the grammar passed a limit of its engine: {reason}")

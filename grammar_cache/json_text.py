@@ -1,0 +1,78 @@
+"""Strict JSON in and out, with errors that name the place."""
+
+import json
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
+
+
+def to_pointer(path: Iterable[str | int]) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
+
+
+def place(pointer: str) -> str:
+    """A JSON pointer as a message shows it, where an empty one would be invisible."""
+    return pointer or "the root"
+
+
+def parse(text: str, field: str) -> Any:
+    try:
+        return json.loads(text.removeprefix("\ufeff"))
+    except json.JSONDecodeError as error:
+        raise InvalidConstraint(
+            f"`{field}` is not JSON: {error.msg} at line {error.lineno}, column {error.colno}"
+        ) from None
+    except RecursionError:
+        raise ConstraintTooComplex(f"`{field}` is nested too deeply") from None
+    except ValueError:
+        raise InvalidConstraint(f"`{field}` holds a number with too many digits") from None
+
+
+def write(document: Any, field: str, max_depth: int) -> str:
+    """The document as compact JSON, with its keys in their order."""
+    _check_depth(document, field, max_depth)
+    try:
+        text = json.dumps(document, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        text.encode()
+    except (TypeError, ValueError) as error:
+        reason = _first_fault(document, ()) or str(error)
+        raise InvalidConstraint(f"`{field}` is not JSON: {reason}") from None
+    return text
+
+
+def _check_depth(document: Any, field: str, max_depth: int) -> None:
+    level = [document] if isinstance(document, dict | list) else []
+    for _ in range(max_depth):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, (dict, list))
+        ]
+        if not level:
+            return
+    raise ConstraintTooComplex(f"`{field}` is nested more than {max_depth} levels deep")
+
+
+def _first_fault(value: Any, path: tuple[str | int, ...]) -> str | None:
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"the number at {place(to_pointer(path))} is not finite"
+    if isinstance(value, str) and _has_surrogate(value):
+        return f"the string at {place(to_pointer(path))} holds a lone surrogate"
+    if isinstance(value, dict) and any(_has_surrogate(str(key)) for key in value):
+        return f"a key at {place(to_pointer(path))} holds a lone surrogate"
+    if isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            if fault := _first_fault(child, (*path, step)):
+                return fault
+    return None
+
+
+def _has_surrogate(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return True
+    return False

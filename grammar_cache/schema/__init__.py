@@ -1,0 +1,1 @@
+"""From a JSON Schema to the shapes that a grammar can hold."""

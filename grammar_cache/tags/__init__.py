@@ -1,0 +1,1 @@
+"""Structural tags: text with embedded formats, which is how vLLM constrains tool calls."""
