@@ -1,0 +1,140 @@
+"""A replica's way to artifacts: its own cache, else the compiler."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+
+from grammar_cache.check import SampleVerdict
+from grammar_cache.constraint import Constraint
+from grammar_cache.errors import CompilerUnavailable, Failure, Overloaded, RailbedError
+from grammar_cache.key import grammar_key
+from grammar_cache.service.flights import Flights
+from grammar_cache.service.memory import MemoryCache
+from grammar_cache.service.messages import (
+    Done,
+    Fetch,
+    Fetched,
+    Judge,
+    Ping,
+    Quarantine,
+    Register,
+    Reply,
+    Request,
+    Tier,
+    UnknownVocabulary,
+)
+from grammar_cache.vocabulary import Vocabulary
+from grammar_cache.workers.messages import Judged, JudgeSamples
+
+R = TypeVar("R", bound=Reply)
+Transport = Callable[[bytes], Awaitable[bytes]]
+"""Carries a message to the compiler. Raises `CompilerUnavailable` if it dies meanwhile."""
+
+# A call to a compiler that is down just waits, as a slow compile does. A ping tells them apart.
+_PING_EVERY_S = 2.0
+_PING_TIMEOUT_S = 5.0
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """Whoever holds this holds the artifact, so an eviction cannot take it from a request."""
+
+    constraint: Constraint
+    key: str
+    artifact: bytes
+    tier: Tier
+
+
+class GrammarClient:
+    def __init__(
+        self, transport: Transport, vocabulary: Vocabulary, cache: MemoryCache, max_waiting: int
+    ) -> None:
+        self.vocabulary = vocabulary
+        self.cache = cache
+        self.waiting = 0
+        """Requests that wait for the compiler."""
+        self._transport = transport
+        self._max_waiting = max_waiting
+        self._flights: Flights[Fetched] = Flights()
+        self._reports: set[asyncio.Task[None]] = set()
+
+    async def resolve(self, constraint: Constraint) -> Resolved:
+        key = grammar_key(constraint, self.vocabulary.digest)
+        if artifact := self.cache.get(key):
+            return Resolved(constraint, key, artifact, "replica")
+        request = Fetch(self.vocabulary.digest, key, constraint)
+        fetched = await self._wait(lambda: self._flights.join(key, lambda _: self._fetch(request)))
+        return Resolved(constraint, key, fetched.artifact, fetched.tier)
+
+    async def judge(self, grammar: Resolved, samples: list[str]) -> list[SampleVerdict]:
+        job = JudgeSamples(grammar.constraint, grammar.artifact, samples)
+        request = Judge(self.vocabulary.digest, job)
+        return (await self._wait(lambda: self._ask(request, Judged))).verdicts
+
+    async def register(self) -> None:
+        """Wait until the compiler has a worker ready, however long that takes."""
+        await self._send(Register(self.vocabulary, wait=True))
+
+    def quarantine(self, key: str, error: RailbedError) -> None:
+        """Refuse the key here at once, and tell the compiler."""
+        self.cache.fail(key, Failure.of(error))
+
+        async def report() -> None:
+            with suppress(RailbedError):
+                await self._ask(Quarantine(key, Failure.of(error)), Done)
+
+        task = asyncio.create_task(report())
+        self._reports.add(task)
+        task.add_done_callback(self._reports.discard)
+
+    async def _wait(self, call: Callable[[], Awaitable[R]]) -> R:
+        if self.waiting >= self._max_waiting:
+            raise Overloaded(f"{self._max_waiting} requests are waiting for the compiler already.")
+        self.waiting += 1
+        try:
+            return await call()
+        finally:
+            self.waiting -= 1
+
+    async def _fetch(self, request: Fetch) -> Fetched:
+        fetched = await self._ask(request, Fetched)
+        self.cache.put(request.key, fetched.artifact)
+        return fetched
+
+    async def _ask(self, request: Request, expect: type[R]) -> R:
+        reply = await self._send_watched(request)
+        if isinstance(reply, UnknownVocabulary):
+            await self._send_watched(Register(self.vocabulary))
+            reply = await self._send_watched(request)
+        if isinstance(reply, Failure):
+            raise reply.error()
+        if not isinstance(reply, expect):
+            raise CompilerUnavailable("The grammar compiler is restarting.")
+        return reply
+
+    async def _send_watched(self, request: Request) -> Reply:
+        reply = asyncio.ensure_future(self._send(request))
+        watch = asyncio.ensure_future(self._until_compiler_is_silent())
+        try:
+            await asyncio.wait([reply, watch], return_when=asyncio.FIRST_COMPLETED)
+            if not reply.done():
+                raise CompilerUnavailable("The grammar compiler is not answering.")
+            return reply.result()
+        finally:
+            reply.cancel()
+            watch.cancel()
+
+    async def _until_compiler_is_silent(self) -> None:
+        with suppress(TimeoutError, CompilerUnavailable):
+            while True:
+                await asyncio.sleep(_PING_EVERY_S)
+                await asyncio.wait_for(self._send(Ping()), _PING_TIMEOUT_S)
+
+    async def _send(self, request: Request) -> Reply:
+        answer = await self._transport(msgspec.msgpack.encode(request))
+        reply: Reply = msgspec.msgpack.decode(answer, type=Reply)
+        return reply

@@ -1,0 +1,1 @@
+"""Killable processes for work whose cost a client controls: compiling, sampling and checking."""

@@ -1,0 +1,60 @@
+"""What a pool and its workers say to each other: length-prefixed MessagePack records."""
+
+import struct
+
+import msgspec
+
+from grammar_cache.check import SampleVerdict, Violation
+from grammar_cache.constraint import Constraint
+from grammar_cache.errors import Failure
+from grammar_cache.vocabulary import Vocabulary
+
+LENGTH = struct.Struct("!Q")
+
+
+class Setup(msgspec.Struct, frozen=True):
+    vocabulary: Vocabulary
+    memory_cap: int
+    idle_priority: bool
+
+
+class Started(msgspec.Struct, frozen=True):
+    pid: int
+
+
+class Compile(msgspec.Struct, frozen=True, tag=True):
+    constraint: Constraint
+
+
+class JudgeSamples(msgspec.Struct, frozen=True, tag=True):
+    constraint: Constraint
+    artifact: bytes
+    samples: list[str]
+
+
+class Check(msgspec.Struct, frozen=True, tag=True):
+    constraint: Constraint
+    artifact: bytes | None
+    """None for a JSON Schema, which is checked without its grammar."""
+    text: str
+
+
+class Compiled(msgspec.Struct, frozen=True, tag=True):
+    artifact: bytes
+
+
+class Judged(msgspec.Struct, frozen=True, tag=True):
+    verdicts: list[SampleVerdict]
+
+
+class Checked(msgspec.Struct, frozen=True, tag=True):
+    violation: Violation | None
+
+
+Job = Compile | JudgeSamples | Check
+Result = Compiled | Judged | Checked | Failure
+
+
+def frame(message: msgspec.Struct) -> bytes:
+    body = msgspec.msgpack.encode(message)
+    return LENGTH.pack(len(body)) + body
