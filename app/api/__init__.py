@@ -1,0 +1,1 @@
+"""The HTTP layer around vLLM's routes: guard, read constraints, check answers."""

@@ -1,0 +1,69 @@
+"""What the final check needs from a route."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from app.api.wire import Json, error_object, to_bytes
+from app.exchange import Ending, Exchange
+from grammar_cache.errors import RailbedError
+
+
+@dataclass
+class Call:
+    name: str = ""
+    arguments: str | None = ""
+    """None for a tool whose input is not JSON."""
+
+
+@dataclass
+class Answer:
+    """One choice as the client gets it, after vLLM's parsers."""
+
+    index: int = 0
+    content: str = ""
+    calls: dict[int, Call] = field(default_factory=dict)
+    ending: Ending | None = None
+    """Given where several prompts make the index ambiguous."""
+
+
+class Dialect:
+    """One instance reads one response."""
+
+    has_parsers: ClassVar[bool] = True
+    format_field: ClassVar[str] = "response_format"
+    own_fields: ClassVar[Mapping[str, str]] = {}
+    """Fields of this route alone that hold a constraint, and their kinds."""
+
+    def __init__(self, exchange: Exchange, request: Json) -> None:
+        self.exchange = exchange
+        self.request = request
+        self.edited = False
+        """Set by a reader that has corrected the document it was given."""
+
+    def read_whole(self, response: Json) -> list[Answer]:
+        raise NotImplementedError
+
+    def read_event(self, event: Json) -> list[Answer]:
+        """The answers that this event finishes."""
+        raise NotImplementedError
+
+    def read(self, chunk: bytes, *, is_stream: bool) -> tuple[bytes, list[Answer]]:
+        """The chunk as it is to be sent, and the answers in it. vLLM sends one event a chunk."""
+        head, marker, data = chunk.partition(b"data: ") if is_stream else (b"", b"", chunk)
+        if not data.startswith(b"{"):
+            return chunk, []
+        self.edited = False
+        document = json.loads(data)
+        answers = self.read_event(document) if is_stream else self.read_whole(document)
+        if self.edited:
+            chunk = head + marker + to_bytes(document) + (b"\n\n" if is_stream else b"")
+        return chunk, answers
+
+    @classmethod
+    def error_body(cls, error: RailbedError) -> Json:
+        return {"error": error_object(error)}
+
+    def error_event(self, error: RailbedError) -> bytes:
+        return b"data: " + to_bytes(self.error_body(error)) + b"\n\ndata: [DONE]\n\n"

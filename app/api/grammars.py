@@ -1,0 +1,59 @@
+"""POST /v1/grammars: compile and cache a constraint without generating."""
+
+import time
+from typing import Any
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+
+from app.api.relay import grammar_headers
+from app.api.wire import parse_body
+from app.errors import InvalidRequest
+from app.exchange import Exchange
+from app.metrics import ReplicaMetrics
+from app.settings import Limits
+from grammar_cache.artifact import Artifact
+from grammar_cache.service.client import GrammarClient
+
+
+def grammars_router(grammars: GrammarClient, limits: Limits, metrics: ReplicaMetrics) -> APIRouter:
+    router = APIRouter()
+
+    @router.post("/v1/grammars")
+    async def compile_grammar(request: Request) -> Response:
+        began = time.perf_counter()
+        body = parse_body(await request.body())
+        samples = _read_samples(body.pop("samples", None), limits.samples)
+        exchange = Exchange(limits)
+        grammar = exchange.grammar = await grammars.resolve(exchange.read(body))
+        exchange.timings_ms["grammar"] = (time.perf_counter() - began) * 1e3
+        metrics.lookups.inc(tags={"tier": grammar.tier})
+        artifact = Artifact.decode(grammar.artifact)
+        description = {
+            "id": grammar.key,
+            "engine": artifact.engine,
+            "form": artifact.form,
+            "cache": grammar.tier,
+            "compile_ms": round(artifact.compile_ms, 1),
+            "bytes": len(grammar.artifact),
+            "checked_after": artifact.checked_after,
+            "samples": await grammars.judge(grammar, samples) if samples else [],
+        }
+        content = msgspec.json.encode(description)
+        return Response(content, headers=grammar_headers(exchange), media_type="application/json")
+
+    return router
+
+
+def _read_samples(samples: Any, limit: int) -> list[str]:
+    if samples is None:
+        return []
+    if not isinstance(samples, list) or not all(isinstance(text, str) for text in samples):
+        raise InvalidRequest("`samples` must be a list of strings: whole answers, as text.")
+    if len(samples) > limit:
+        raise InvalidRequest(f"`samples` has more entries than the limit of {limit}.")
+    try:
+        "".join(samples).encode()
+    except UnicodeEncodeError:
+        raise InvalidRequest("`samples` holds a lone surrogate.") from None
+    return samples

@@ -1,0 +1,180 @@
+"""Finding the constraint in a request, under any of its spellings.
+
+Every route takes every spelling, so none is ever ignored. The body is left in a shape that vLLM
+accepts and can handle without parsing a grammar.
+"""
+
+import json
+from typing import Any
+
+from app.api.dialects import Dialect
+from app.api.wire import Json
+from app.errors import InvalidRequest
+from app.exchange import Exchange
+from grammar_cache import json_text
+from grammar_cache.constraint import Constraint
+from grammar_cache.errors import InvalidConstraint
+
+_NARROWING = ("disable_any_whitespace", "disable_additional_properties")
+_OLD_FIELDS = {
+    "guided_json": "json",
+    "guided_json_object": "json_object",
+    "guided_regex": "regex",
+    "guided_choice": "choice",
+    "guided_grammar": "grammar",
+    "structural_tag": "structural_tag",
+}
+# Other servers' ways to ask for a constraint, which vLLM would drop without a word.
+_REFUSED_FIELDS = {
+    "functions": "`tools`",
+    "function_call": "`tool_choice`",
+    "guided_whitespace_pattern": "`structured_outputs.disable_any_whitespace`",
+    **dict.fromkeys(
+        [
+            *("ebnf", "format", "grammar", "json_schema", "regex", "schema", "response_schema"),
+            *("guided_decoding", "guided_options_request", "logits_processors"),
+        ],
+        "`structured_outputs`",
+    ),
+}
+# A tool's schema sits this far down in `tools`.
+_TOOL_NESTING = 4
+
+
+def read_request(body: Json, dialect: Dialect, exchange: Exchange) -> None:
+    """Fills in `exchange`, and edits `body` for vLLM."""
+    asked = _take_constraints(body, dialect, exchange)
+    for name, instead in _REFUSED_FIELDS.items():
+        if body.get(name) not in (None, [], ""):
+            raise InvalidConstraint(f"`{name}` is not supported on this route; use {instead}.")
+    constraints = {name: exchange.read(fields) for name, fields in asked.items()}
+    if len(set(constraints.values())) > 1:
+        names = " and ".join(f"`{name}`" for name in constraints)
+        raise InvalidConstraint(f"{names} ask for different constraints; send one of them.")
+    exchange.format = next(iter(constraints.values()), None)
+    if exchange.format is not None and dialect.has_parsers:
+        _show_to_parsers(body, exchange.format)
+    _read_tools(body, dialect, exchange)
+    _check_counts(body, exchange)
+    if body.get("background") and (exchange.format or body.get("tools")):
+        raise InvalidConstraint("`background` conflicts with a constraint: nothing could check it.")
+    exchange.has_parsers = dialect.has_parsers
+    exchange.wants_token_ids = bool(body.get("return_token_ids"))
+
+
+def _take_constraints(body: Json, dialect: Dialect, exchange: Exchange) -> dict[str, Json]:
+    """Each field that asks for a constraint, as a `structured_outputs` object."""
+    asked = {}
+    fields = _without_nulls(body.pop("structured_outputs", None), "structured_outputs")
+    exchange.narrowing = {name: fields.pop(name) for name in _NARROWING if name in fields}
+    if fields:
+        asked["structured_outputs"] = fields
+    for name, kind in {**_OLD_FIELDS, **dialect.own_fields}.items():
+        if (value := body.pop(name, None)) is not None:
+            asked[name] = {kind: value}
+    for holder, key, name in _format_fields(body):
+        spelled = holder.pop(key, None)
+        if fields := _read_format(spelled, name):
+            asked[name] = fields
+            # Some chat templates show the format to the model, and Responses echoes it.
+            if name == dialect.format_field and _vllm_takes(fields):
+                holder[key] = spelled
+    return asked
+
+
+def _format_fields(body: Json) -> list[tuple[Json, str, str]]:
+    places = [(body, name, name) for name in ("response_format", "output_format")]
+    for name in ("text", "output_config"):
+        if isinstance(body.get(name), dict):
+            places.append((body[name], "format", f"{name}.format"))
+    return places
+
+
+def _read_format(spelled: Any, name: str) -> Json | None:
+    if not (fields := _without_nulls(spelled, name)):
+        return None
+    match fields.get("type", "json_schema" if "schema" in fields else None):
+        case "text" if not fields.keys() & {"schema", "json_schema"}:
+            return None
+        case "json_object" if not fields.keys() & {"schema", "json_schema"}:
+            return {"json_object": True}
+        case "json_schema":
+            definition = _without_nulls(fields.get("json_schema", fields), f"{name}.json_schema")
+            if "schema" not in definition:
+                raise InvalidConstraint(f"`{name}` has the type json_schema and no `schema`.")
+            return {"json": definition["schema"]}
+        case "structural_tag":
+            return {"structural_tag": fields}
+    raise InvalidConstraint(
+        f"`{name}` must have the type text, json_object, json_schema or structural_tag, "
+        "and only json_schema takes a schema."
+    )
+
+
+def _vllm_takes(fields: Json) -> bool:
+    return "json_object" in fields or isinstance(fields.get("json"), dict)
+
+
+def _show_to_parsers(body: Json, constraint: Constraint) -> None:
+    """Some parsers wrap the constraint in their model's markup. A structural tag is kept from
+    vLLM, which would parse it on the event loop."""
+    is_shown = any(key in holder for holder, key, _ in _format_fields(body))
+    names_tool = isinstance(body.get("tool_choice"), dict)
+    if not is_shown and not names_tool and constraint.kind != "structural_tag":
+        value = json.loads(constraint.text) if constraint.kind == "choice" else constraint.text
+        body["structured_outputs"] = {constraint.kind: value}
+
+
+def _read_tools(body: Json, dialect: Dialect, exchange: Exchange) -> None:
+    if body.get("tool_choice") is None:
+        body.pop("tool_choice", None)  # vLLM parses calls for a null, and does not constrain them
+    if body.get("tools"):
+        if not dialect.has_parsers:
+            raise InvalidConstraint("`tools` is not supported on this route.")
+        json_text.write(body["tools"], "tools", exchange.limits.constraint_depth + _TOOL_NESTING)
+    choice = body.get("tool_choice", "auto")
+    if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
+        choice = _keep_allowed_tools(body, choice.get("allowed_tools", choice))
+    mode = choice.get("type") if isinstance(choice, dict) else choice
+    exchange.must_call = mode not in ("auto", "none")
+
+
+def _keep_allowed_tools(body: Json, allowed: Any) -> Any:
+    """vLLM has no grammar for `allowed_tools`, which is the same as offering only those tools."""
+
+    def name(tool: Any) -> Any:
+        return tool.get("function", tool).get("name", tool.get("type"))
+
+    try:
+        names = [name(tool) for tool in allowed["tools"]]
+        body["tools"] = [tool for tool in body["tools"] if name(tool) in names]
+        body["tool_choice"] = allowed["mode"]
+    except (AttributeError, KeyError, TypeError):
+        raise InvalidConstraint("`allowed_tools` needs a `mode` and a list of `tools`.") from None
+    return body["tool_choice"]
+
+
+def _check_counts(body: Json, exchange: Exchange) -> None:
+    n = 1 if body.get("n") is None else body["n"]
+    if not isinstance(n, int):
+        raise InvalidRequest("`n` must be an integer.")
+    limits = exchange.limits
+    if body.get("use_beam_search"):
+        for name in ("n", "best_of"):
+            if isinstance(body.get(name), int) and body[name] > limits.beams:
+                raise InvalidRequest(f"`{name}` is above the limit of {limits.beams} beams.")
+        for name in ("stop", "stop_token_ids", "min_tokens", "allowed_token_ids", "bad_words"):
+            if exchange.format and body.get(name):
+                raise InvalidConstraint(f"`{name}` conflicts with `use_beam_search`.")
+    prompts = body.get("prompt")
+    is_batch = isinstance(prompts, list) and prompts and not isinstance(prompts[0], int)
+    if n * (len(body["prompt"]) if is_batch else 1) > limits.n:
+        raise InvalidRequest(f"`n` times the number of prompts is above the limit of {limits.n}.")
+
+
+def _without_nulls(value: Any, name: str) -> Json:
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise InvalidConstraint(f"`{name}` must be an object.")
+    return {key: item for key, item in value.items() if item is not None}

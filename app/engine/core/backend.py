@@ -1,0 +1,90 @@
+"""vLLM's structured output backend, for grammars that arrive compiled."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+from cachetools import LRUCache
+from vllm.v1.structured_output.backend_types import StructuredOutputBackend
+
+from app.engine.core.meter import MeteredMatcher
+from app.engine.core.sequence import SequenceGrammar
+from app.engine.handoff import CoreSetup, Handle
+from grammar_cache.artifact import Artifact, DamagedArtifact
+from grammar_cache.engines import Engines
+from grammar_cache.engines.interface import Grammar
+
+
+class ArtifactBackend(StructuredOutputBackend):
+    def __init__(self, setup: CoreSetup) -> None:
+        self.engines = Engines(setup.vocabulary)
+        self._setup = setup
+        self._lock = threading.Lock()
+        self._loaded: LRUCache[str, Grammar] = LRUCache(
+            setup.cache_bytes, getsizeof=lambda grammar: grammar.size_bytes
+        )
+
+    def compile_grammar(
+        self, request_type: Any, grammar_spec: str, stop_token_ids: set[int] | None = None
+    ) -> SequenceGrammar:
+        handle = msgspec.json.decode(grammar_spec, type=Handle)
+        grammar = self.cached(handle.key) or self._load(handle)
+        matcher = grammar.matcher(stop_token_ids or self._setup.vocabulary.stop_tokens)
+        if not all(matcher.accept(token) for token in handle.prefix):
+            raise ValueError("a beam holds a token that its grammar forbids")
+        return SequenceGrammar(handle, MeteredMatcher(matcher, self._setup.mask_ms_per_token))
+
+    def cached(self, key: str) -> Grammar | None:
+        with self._lock:
+            return self._loaded.get(key)
+
+    def allocate_token_bitmask(self, max_num_seqs: int) -> torch.Tensor:
+        words = -(-len(self._setup.vocabulary.tokens) // 32)
+        return torch.full((max_num_seqs, words), -1, dtype=torch.int32)
+
+    def destroy(self) -> None:
+        self._loaded.clear()
+
+    def _load(self, handle: Handle) -> Grammar:
+        artifact = Artifact.decode(Path(handle.path).read_bytes())
+        if artifact.key != handle.key:
+            raise DamagedArtifact("the request was aborted, and another has its file descriptor")
+        grammar = self.engines.load(artifact)
+        if grammar.size_bytes <= self._loaded.maxsize:
+            with self._lock:
+                self._loaded[handle.key] = grammar
+        return grammar
+
+
+class LoadingLanes(Executor):
+    """Where vLLM has a request's grammar made, so that no load waits behind a slower kind.
+
+    Each lane is one thread: the second request for a key then finds it loaded.
+    """
+
+    def __init__(self, backend: ArtifactBackend) -> None:
+        self._backend = backend
+        self._quick = ThreadPoolExecutor(1, "grammar-load")
+        self._slow = ThreadPoolExecutor(1, "grammar-build")
+
+    def submit(self, make: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        (request,) = args
+        spec = request.structured_output_request.params.grammar
+        handle = msgspec.json.decode(spec, type=Handle)
+        if self._backend.cached(handle.key) is None or handle.prefix:
+            is_slow = handle.slow_to_load and self._backend.cached(handle.key) is None
+            return (self._slow if is_slow else self._quick).submit(make, request)
+        made: Future[Any] = Future()
+        try:
+            made.set_result(make(request))  # on vLLM's input thread, not in its step loop
+        except Exception as error:
+            made.set_exception(error)
+        return made
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        for lane in (self._quick, self._slow):
+            lane.shutdown(wait=False, cancel_futures=True)

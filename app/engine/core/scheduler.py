@@ -1,0 +1,57 @@
+"""vLLM's schedulers, with our grammars."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from vllm.v1.core.sched.async_scheduler import AsyncScheduler
+from vllm.v1.core.sched.scheduler import Scheduler
+from vllm.v1.request import Request
+
+from app.engine.core.backend import ArtifactBackend, LoadingLanes
+from app.engine.core.sequence import SequenceGrammar
+from app.engine.handoff import CORE_SETUP_VARIABLE, CoreSetup
+
+
+class GrammarScheduler(Scheduler):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        stored = Path(os.environ[CORE_SETUP_VARIABLE]).read_bytes()
+        self.setup = msgspec.msgpack.decode(stored, type=CoreSetup)
+        self.backend = ArtifactBackend(self.setup)
+        self.structured_output_manager.backend = self.backend
+        self.structured_output_manager.executor = LoadingLanes(self.backend)
+        _exit_with_replica()
+
+    def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
+        # The stop reason is the one field of the last output that reaches the replica untouched.
+        if grammar := grammar_of(request):
+            request.stop_reason = msgspec.json.encode(grammar.report(request.stop_reason)).decode()
+        return super()._free_request(request, *args, **kwargs)
+
+
+class AsyncGrammarScheduler(GrammarScheduler, AsyncScheduler):
+    """For vLLM's async scheduling, the default on GPUs."""
+
+
+def grammar_of(request: Request) -> SequenceGrammar | None:
+    structured = request.structured_output_request
+    grammar = structured.grammar if structured else None
+    return grammar if isinstance(grammar, SequenceGrammar) else None
+
+
+def _exit_with_replica() -> None:
+    """A core whose replica was killed would otherwise keep its GPUs for ever."""
+    replica = multiprocessing.parent_process()
+    if replica is None:
+        return
+
+    def wait_and_exit() -> None:
+        replica.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=wait_and_exit, name="replica-watch", daemon=True).start()

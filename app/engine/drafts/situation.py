@@ -1,0 +1,99 @@
+"""What could come next at one place in an answer, before anything is known of the model."""
+
+from collections.abc import Hashable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from app.engine.drafts.habits import Move
+from app.engine.drafts.position import PUNCTUATION, Position
+from grammar_cache.engines import Engines
+from grammar_cache.engines.interface import Matcher
+
+# No token that matters here is longer.
+_LOOKAHEAD_BYTES = 32
+_STRING_ENDS = (b'",', b'"}', b'"]', b'"')
+_VALUE_ENDS = (b",", b"}", b"]")
+_SHAPES = bytes.maketrans(
+    b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789" + bytes(range(128, 256)),
+    b"A" * 26 + b"a" * 26 + b"0" * 10 + b"a" * 128,
+)
+
+
+class Situation(NamedTuple):
+    forced: bytes
+    kind: Hashable
+    """Alike across grammars."""
+    place: Hashable
+    """Alike across the answers to one grammar."""
+    tokens: Mapping[str, int]
+    prior: Mapping[Move, float]
+
+
+class Speller:
+    def __init__(self, engines: Engines) -> None:
+        self.texts = engines.vocabulary.tokens
+        self._engines = engines
+        self.first_token = lru_cache(maxsize=8192)(self._first_token)
+
+    def _first_token(self, text: bytes) -> int | None:
+        """The tokenizer's own first token, or None where `text` starts inside a character."""
+        tokens = self._engines.encode(text.decode(errors="ignore"))
+        return tokens[0] if tokens and text.startswith(self.texts[tokens[0]]) else None
+
+
+def read_situation(
+    matcher: Matcher, position: Position, prompt: bytes, speller: Speller
+) -> Situation:
+    if forced := matcher.forced_bytes()[:_LOOKAHEAD_BYTES]:
+        return _in_forced_text(forced, speller)
+    if position.word and not position.expects_key:
+        return _in_value(matcher, position, prompt, speller)
+    kind = ("between", position.in_string, position.expects_key, position.brackets[-1:])
+    return Situation(b"", kind, (position.key, position.brackets), {}, {})
+
+
+def _in_forced_text(forced: bytes, speller: Speller) -> Situation:
+    """The text is certain, and only its split into tokens is not."""
+    rest = forced.lstrip(PUNCTUATION)
+    kind = ("forced", forced[: len(forced) - len(rest)][:4], bool(rest))
+    token = speller.first_token(forced)
+    if token is None:
+        return Situation(forced, kind, forced, {}, {})
+    # The last forced token may well merge with what follows it.
+    chance = 0.6 if speller.texts[token] == forced else 0.9
+    return Situation(forced, kind, forced, {"usual": token}, {"usual": chance})
+
+
+def _in_value(matcher: Matcher, position: Position, prompt: bytes, speller: Speller) -> Situation:
+    """A value either ends, or goes on as it does in the request's own prompt."""
+    tokens = {}
+    for end in _STRING_ENDS if position.in_string else _VALUE_ENDS:
+        if (token := speller.first_token(end)) is not None and matcher.accept(token):
+            matcher.rollback(1)
+            tokens["usual"] = token
+            break
+    following = _following(position.word, prompt)
+    if following and (token := speller.first_token(following)) is not None:
+        tokens["copy"] = token
+    shape = following[:2].translate(_SHAPES)
+    shape = shape[:1] if shape[:1].isalnum() else shape
+    goes_on = shape[-1:] in (b"A", b"0") or shape == b"a"
+    prior: dict[Move, float] = {}
+    if following:
+        prior = {"copy": 0.7, "usual": 0.1} if goes_on else {"copy": 0.2, "usual": 0.5}
+    words = min(position.word.count(b" "), 3)
+    return Situation(
+        b"", ("value", position.in_string, shape), (position.key, words), tokens, prior
+    )
+
+
+def _following(word: bytes, prompt: bytes) -> bytes:
+    """What follows the last place where the prompt has `word` at the start of a word."""
+    end = len(prompt)
+    for _ in range(8):  # a short word is all over a long prompt
+        if (start := prompt.rfind(word, 0, end)) < 0:
+            break
+        if not prompt[start - 1 : start].isalnum() or len(word) > 8:
+            return prompt[start + len(word) :][:_LOOKAHEAD_BYTES]
+        end = start + len(word) - 1
+    return b""

@@ -1,0 +1,54 @@
+"""What passes between a replica and its engine core, and how.
+
+Bytes travel in anonymous memory files. Each lives exactly as long as its request, and the kernel
+frees it even if the replica is killed.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from grammar_cache.errors import Failure
+from grammar_cache.vocabulary import Vocabulary
+
+CORE_SETUP_VARIABLE = "RAILBED_CORE_SETUP"
+"""Names the file that holds the `CoreSetup` while the core starts."""
+
+
+class CoreSetup(msgspec.Struct, frozen=True):
+    vocabulary: Vocabulary
+    cache_bytes: int
+    mask_ms_per_token: float
+    step_cost_tokens: float
+
+
+class Handle(msgspec.Struct, frozen=True):
+    """Stands in a request's sampling parameters where its constraint was."""
+
+    key: str
+    path: str
+    slow_to_load: bool
+    exact_tokens: bool = False
+    """The client sees token ids, so each must be one that the model chose."""
+    prefix: list[int] = []
+    """The end of the prompt that the grammar has produced already: a beam's tokens."""
+
+
+class Report(msgspec.Struct, frozen=True):
+    """Comes back with a sequence's last output, in the place of its stop reason."""
+
+    stop_reason: int | str | None
+    mask_seconds_per_token: float
+    grammar_ended: bool
+    fault: Failure | None
+
+
+@contextmanager
+def shared(data: bytes) -> Iterator[str]:
+    """A path at which this user's other processes can read `data`."""
+    with os.fdopen(os.memfd_create("railbed"), "wb") as file:
+        file.write(data)
+        file.flush()
+        yield f"/proc/{os.getpid()}/fd/{file.fileno()}"

@@ -1,0 +1,112 @@
+"""From our settings to vLLM's parsed command line."""
+
+import difflib
+import json
+from argparse import Action, BooleanOptionalAction, Namespace
+from pathlib import Path
+from typing import Any, NoReturn
+
+from vllm.entrypoints.launchers.cli_args import make_arg_parser, validate_parsed_serve_args
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+from app.settings import ReplicaSettings
+
+_CHAT_TEMPLATES = Path(__file__).parent / "chat_templates"
+_SERVE_LISTENS = "Ray Serve listens; set it under `http_options`"
+_RESERVED = {
+    "model": "set `model` beside `engine`",
+    "config": "write the options themselves under `engine`",
+    "api_key": "Ray logs these settings; put keys in RAILBED_API_KEYS",
+    "hf_token": "Ray logs these settings; put the token in HF_TOKEN",
+    "scheduler_cls": "Railbed's scheduler loads the grammars",
+    "skip_tokenizer_init": "grammars need the tokenizer",
+    "data_parallel_size": "set `replicas`",
+    "root_path": "set the application's `route_prefix`",
+    **dict.fromkeys(["host", "port", "uds", "ssl_keyfile", "ssl_certfile"], _SERVE_LISTENS),
+}
+# Methods whose drafts are bare tokens that the scheduler hands to the workers, as ours are.
+_METHODS_WE_CAN_JOIN = ("ngram", "suffix", "custom_class")
+
+
+class InvalidOption(ValueError):
+    pass
+
+
+class _Parser(FlexibleArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InvalidOption(f"engine: {message}")
+
+
+def wants_our_drafts(settings: ReplicaSettings) -> bool:
+    """A draft model or EAGLE that the operator has configured takes their place."""
+    speculation = settings.engine.get("speculative_config")
+    return settings.drafts and (
+        not speculation or speculation.get("method") in _METHODS_WE_CAN_JOIN
+    )
+
+
+def parse_options(settings: ReplicaSettings) -> Namespace:
+    parser = make_arg_parser(_Parser())
+    actions = {action.dest: action for action in parser._actions if action.option_strings}
+    _check_names(settings, set(actions) - {"help"})
+    words = [f"--model={settings.model}"]
+    for name, value in _with_defaults(settings).items():
+        words += _as_words(actions[name], value)
+    args: Namespace = parser.parse_args(words)
+    validate_parsed_serve_args(args)
+    return args
+
+
+def _check_names(settings: ReplicaSettings, known: set[str]) -> None:
+    for name in settings.engine:
+        if name in _RESERVED:
+            raise InvalidOption(f"engine.{name} cannot be set: {_RESERVED[name]}.")
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f" Did you mean {close[0]}?" if close else ""
+            raise InvalidOption(f"engine.{name} is not an option of vLLM.{hint}")
+    for name in settings.engine.get("structured_outputs_config") or ():
+        if name in ("backend", "disable_any_whitespace", "disable_additional_properties"):
+            raise InvalidOption(
+                f"engine.structured_outputs_config.{name} cannot be set: Railbed picks the engine "
+                "for each grammar, and a request sets the other two."
+            )
+    if wants_our_drafts(settings) and "worker_extension_cls" in settings.engine:
+        raise InvalidOption("engine.worker_extension_cls needs `drafts: false`.")
+
+
+def _with_defaults(settings: ReplicaSettings) -> dict[str, Any]:
+    options = {"max_num_seqs": settings.limits.running_requests, **settings.engine}
+    # vLLM reads an empty list as "any domain". This name can never resolve.
+    if not options.get("allowed_media_domains"):
+        options["allowed_media_domains"] = ["none.invalid"]
+    packaged = {path.stem: str(path) for path in _CHAT_TEMPLATES.glob("*.jinja")}
+    if options.get("chat_template") in packaged:
+        options["chat_template"] = packaged[options["chat_template"]]
+    if wants_our_drafts(settings):
+        options["worker_extension_cls"] = "app.engine.worker.WorkerExtension"
+        options["speculative_config"] = options.get("speculative_config") or {
+            "method": "custom_class",
+            "model": "app.engine.worker.SilentProposer",
+            "num_speculative_tokens": settings.max_draft_tokens,
+        }
+    return options
+
+
+def _as_words(action: Action, value: Any) -> list[str]:
+    flag = next(name for name in action.option_strings if name.startswith("--"))
+    if value is None:
+        return []
+    if action.nargs == 0:
+        if not isinstance(value, bool):
+            raise InvalidOption(f"engine.{action.dest} must be true or false.")
+        if value:
+            return [flag]
+        return [f"--no-{flag[2:]}"] if isinstance(action, BooleanOptionalAction) else []
+    if isinstance(value, list) and action.nargs in ("+", "*"):
+        return [flag, *map(_as_word, value)]
+    return [flag, _as_word(value)]
+
+
+def _as_word(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,69 @@
+"""Sampling parameters: which of them conflict with a constraint, and swapping in its handle."""
+
+from typing import Any
+
+import msgspec
+from vllm.sampling_params import SamplingParams, StructuredOutputsParams
+
+from app.engine.handoff import Handle
+from app.exchange import Exchange
+from grammar_cache.constraint import Constraint
+from grammar_cache.errors import InvalidConstraint, RailbedError
+
+_KINDS = ("json", "json_object", "regex", "choice", "grammar", "structural_tag")
+
+
+class _VettedParams(SamplingParams):
+    def _validate_structured_outputs(self, *_: Any, **__: Any) -> None:
+        """vLLM would parse the constraint here, on the event loop. Ours is a handle."""
+
+
+class _DraftableParams(_VettedParams):
+    def _validate_spec_decode(self, *_: Any, **__: Any) -> None:
+        """`min_p` and `logit_bias` work: the workers have their processors back, and the
+        scheduler gives such a request no drafts."""
+
+
+def constraint_of(params: SamplingParams, exchange: Exchange) -> Constraint | None:
+    """vLLM's parsers derive grammars from tools, so its parameters come before the request's."""
+    asked = params.structured_outputs
+    if asked is not None and not asked.all_constraints_none():
+        return exchange.read({kind: getattr(asked, kind) for kind in _KINDS})
+    if exchange.must_call:
+        raise InvalidConstraint(
+            "`tool_choice` asks for a call, and this server has no tool parser that can enforce it."
+        )
+    return exchange.format
+
+
+def refuse_ignore_eos(ignore_eos: bool) -> None:
+    if ignore_eos:
+        raise InvalidConstraint(
+            "`ignore_eos` conflicts with a constraint: the answer has to end where its grammar does."
+        )
+
+
+def for_engine(
+    params: SamplingParams, handle: Handle | None, *, has_our_drafts: bool
+) -> SamplingParams:
+    fields = msgspec.structs.asdict(params)
+    fields["structured_outputs"] = None
+    if handle is not None:
+        fields["structured_outputs"] = StructuredOutputsParams(
+            grammar=msgspec.json.encode(handle).decode()
+        )
+        # A special token can appear only where the grammar names it, and is then part of the text.
+        fields |= {"skip_special_tokens": False, "spaces_between_special_tokens": False}
+        if not params.stop:
+            fields["include_stop_str_in_output"] = False  # it would append the end token
+    return (_DraftableParams if has_our_drafts else _VettedParams)(**fields)
+
+
+def explain_dead_end(params: SamplingParams) -> RailbedError:
+    """The engine sampled a token that the grammar forbids, so something banned all the others."""
+    for name in ("allowed_token_ids", "bad_words", "logit_bias", "min_tokens"):
+        if getattr(params, name):
+            return InvalidConstraint(
+                f"`{name}` conflicts with the constraint: it leaves no token that the grammar allows."
+            )
+    return RailbedError("The engine failed while generating this answer.")

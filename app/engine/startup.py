@@ -1,0 +1,122 @@
+"""Starting vLLM's engine, and building its ASGI app around it."""
+
+import os
+from argparse import Namespace
+from functools import partial
+from types import SimpleNamespace
+
+import msgspec
+import vllm
+from fastapi import FastAPI
+from vllm.config import VllmConfig
+from vllm.engine.arg_utils import AsyncEngineArgs
+from vllm.entrypoints.launchers.api_server.app_state import init_app_state
+from vllm.entrypoints.launchers.app import build_app
+from vllm.logger import configure_logging_from_args
+from vllm.reasoning import ReasoningParserManager
+from vllm.tokenizers import cached_tokenizer_from_config
+from vllm.tool_parsers import ToolParserManager
+from vllm.usage.usage_lib import UsageContext
+from vllm.v1.metrics.ray_wrappers import RayPrometheusStatLogger
+
+from app.engine.beams import beam_search
+from app.engine.handoff import CORE_SETUP_VARIABLE, CoreSetup, shared
+from app.engine.hermes import HermesParser
+from app.engine.llm import ConstrainedLLM
+from app.engine.options import parse_options, wants_our_drafts
+from app.engine.tools import constraining_tools
+from app.metrics import ReplicaMetrics
+from app.settings import ReplicaSettings
+from grammar_cache.service.client import GrammarClient
+from grammar_cache.vocabulary import Vocabulary
+
+# Later releases move the hooks that we use, some of them without an error.
+SUPPORTED_VLLM = "0.32.0"
+
+
+def require_supported_vllm(version: str = vllm.__version__) -> None:
+    if version.partition("+")[0] != SUPPORTED_VLLM:
+        raise RuntimeError(f"Railbed needs vLLM {SUPPORTED_VLLM}, and {version} is installed.")
+
+
+def configure(settings: ReplicaSettings) -> tuple[Namespace, VllmConfig]:
+    require_supported_vllm()
+    os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+    if wants_our_drafts(settings):
+        # The newer runner keeps drafts in the worker and would not see the scheduler's.
+        os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "0"
+    args = parse_options(settings)
+    configure_logging_from_args(args)
+    ToolParserManager.register_module("hermes", module=HermesParser)
+    if args.tool_parser_plugin:
+        ToolParserManager.import_tool_parser(args.tool_parser_plugin)
+    if args.reasoning_parser_plugin:
+        ReasoningParserManager.import_reasoning_parser(args.reasoning_parser_plugin)
+    engine_args = AsyncEngineArgs.from_cli_args(args)
+    config = engine_args.create_engine_config(UsageContext.OPENAI_API_SERVER)
+    config.scheduler_config.scheduler_cls = scheduler_for(settings, config)
+    return args, config
+
+
+def scheduler_for(settings: ReplicaSettings, config: VllmConfig) -> str:
+    if wants_our_drafts(settings):
+        return "app.engine.core.drafting.DraftingScheduler"
+    if config.scheduler_config.async_scheduling:
+        return "app.engine.core.scheduler.AsyncGrammarScheduler"
+    return "app.engine.core.scheduler.GrammarScheduler"
+
+
+def load_vocabulary(config: VllmConfig) -> Vocabulary:
+    model = config.model_config
+    tokenizer = cached_tokenizer_from_config(model)
+    ends = model.try_get_generation_config().get("eos_token_id")
+    stop_tokens = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+    return Vocabulary.from_tokenizer(
+        tokenizer, model.get_vocab_size(), [token for token in stop_tokens if token is not None]
+    )
+
+
+def start_engine(
+    settings: ReplicaSettings,
+    args: Namespace,
+    config: VllmConfig,
+    grammars: GrammarClient,
+    metrics: ReplicaMetrics,
+) -> ConstrainedLLM:
+    """Blocks until the model is loaded."""
+    setup = CoreSetup(
+        grammars.vocabulary,
+        int(settings.replica_cache),
+        settings.limits.mask_ms_per_token,
+        settings.step_cost_tokens,
+    )
+    with shared(msgspec.msgpack.encode(setup)) as path:
+        os.environ[CORE_SETUP_VARIABLE] = path
+        engine = ConstrainedLLM.from_vllm_config(
+            config,
+            usage_context=UsageContext.OPENAI_API_SERVER,
+            stat_loggers=[RayPrometheusStatLogger],
+            enable_log_requests=args.enable_log_requests,
+            disable_log_stats=args.disable_log_stats,
+        )
+    assert isinstance(engine, ConstrainedLLM)
+    engine.attach(grammars, metrics, has_our_drafts=wants_our_drafts(settings))
+    return engine
+
+
+async def build_vllm_app(engine: ConstrainedLLM, args: Namespace) -> FastAPI:
+    if engine.has_our_drafts:
+        await engine.collective_rpc("restore_logits_processors")
+    await engine.reset_mm_cache()
+    tasks = await engine.get_supported_tasks()
+    if "generate" not in tasks:
+        raise RuntimeError(f"{args.model} does not generate text.")
+    app: FastAPI = build_app(args, tasks, engine.model_config)
+    await init_app_state(engine, app.state, args, tasks)
+    state = app.state
+    state.server = SimpleNamespace()  # vLLM's error handler tells its uvicorn server to exit
+    if state.online_renderer.parser is not None:
+        state.online_renderer.parser = constraining_tools(state.online_renderer.parser)
+    for route in (state.openai_serving_chat, state.openai_serving_completion):
+        route.beam_search = partial(beam_search, engine, route.beam_search)
+    return app

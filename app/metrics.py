@@ -1,0 +1,23 @@
+"""A replica's Prometheus metrics. Ray exports them with the prefix `ray_`."""
+
+from ray.util.metrics import Counter, Gauge, Histogram
+
+from grammar_cache.service.metrics import cache_bytes_gauge
+
+
+class ReplicaMetrics:
+    def __init__(self) -> None:
+        self.lookups = Counter(
+            "railbed_grammar_lookups", "Grammars found, by tier.", tag_keys=("tier",)
+        )
+        self.errors = Counter("railbed_errors", "Errors sent, by code.", tag_keys=("code",))
+        self.checks = Counter(
+            "railbed_final_checks", "Finished answers, valid or invalid.", tag_keys=("outcome",)
+        )
+        self.mask_seconds = Histogram(
+            "railbed_mask_seconds_per_token",
+            "Matcher time in the engine's step, averaged over each sequence.",
+            boundaries=[1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1],
+        )
+        self.requests = Gauge("railbed_requests_in_flight", "Requests admitted and unfinished.")
+        self.cache_bytes = cache_bytes_gauge()

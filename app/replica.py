@@ -1,0 +1,86 @@
+"""One replica, put together."""
+
+import asyncio
+from functools import partial
+
+from fastapi import FastAPI
+from starlette.middleware import Middleware
+
+from app.api.final_check import FinalCheck
+from app.api.generation import Generation
+from app.api.grammars import grammars_router
+from app.api.guard import Admission, Guard, take_api_keys
+from app.api.outlines import outlines_router
+from app.api.playground import playground_router
+from app.engine.completions import COMPLETION_FIELDS, complete
+from app.engine.startup import build_vllm_app, configure, load_vocabulary, start_engine
+from app.engine.warmup import warm_up
+from app.engine.watchdog import Watchdog
+from app.metrics import ReplicaMetrics
+from app.preload import preload
+from app.settings import ReplicaSettings
+from grammar_cache.service.checker import Checker
+from grammar_cache.service.client import GrammarClient, Transport
+from grammar_cache.service.memory import MemoryCache
+
+
+class Replica:
+    def __init__(self, settings: ReplicaSettings, compiler: Transport) -> None:
+        self._settings = settings
+        self._api_keys = take_api_keys()
+        self._args, self._config = configure(settings)
+        self._metrics = ReplicaMetrics()
+        limits = settings.limits
+        cache = MemoryCache(settings.replica_cache, settings.compiler.remember_failures_s)
+        vocabulary = load_vocabulary(self._config)
+        self._grammars = GrammarClient(compiler, vocabulary, cache, limits.waiting_for_compiler)
+        self._checker = Checker(self._grammars, limits.check_deadline_s)
+        self._admission = Admission(limits.admitted_requests, lambda: self._grammars.waiting)
+
+    async def start(self) -> FastAPI:
+        settings = self._settings
+        # Both pools of workers start, and the folder compiles, while the model loads.
+        grammars_ready = asyncio.gather(self._prepare_grammars(), self._checker.ready())
+        self._engine = await asyncio.to_thread(
+            start_engine, settings, self._args, self._config, self._grammars, self._metrics
+        )
+        self._watchdog = Watchdog(self._engine, settings.engine_timeout_s)
+        app = await build_vllm_app(self._engine, self._args)
+        await grammars_ready
+        await warm_up(self._engine)
+        self._watching = asyncio.create_task(self._watchdog.watch())
+        return self._with_our_routes(app)
+
+    def check_health(self) -> None:
+        # Ray drops a gauge that is not set again, and this runs every few seconds.
+        self._metrics.requests.set(self._admission.in_flight)
+        self._metrics.cache_bytes.set(self._grammars.cache.size_bytes, {"tier": "replica"})
+        if self._engine.errored:
+            # Not vLLM's own exception: Serve's controller would import torch to read it.
+            raise RuntimeError("The vLLM engine has stopped.")
+
+    def stop(self) -> None:
+        self._checker.close()
+        if hasattr(self, "_watchdog"):
+            self._watchdog.stop_engine()
+
+    async def _prepare_grammars(self) -> None:
+        settings = self._settings
+        await self._grammars.register()
+        if settings.preload is not None:
+            workers = settings.compiler.workers
+            await preload(settings.preload, self._grammars, settings.limits, workers)
+
+    def _with_our_routes(self, app: FastAPI) -> FastAPI:
+        limits, metrics = self._settings.limits, self._metrics
+        completions = partial(complete, app.state.openai_serving_completion)
+        app.include_router(grammars_router(self._grammars, limits, metrics))
+        app.include_router(outlines_router(completions, COMPLETION_FIELDS))
+        app.include_router(playground_router())
+        # Innermost, so that our own errors pass through vLLM's CORS and request id middleware.
+        app.user_middleware += [
+            Middleware(Guard, self._api_keys, limits, self._admission, metrics),
+            Middleware(Generation, limits, FinalCheck(self._checker, metrics), metrics),
+        ]
+        app.middleware_stack = None
+        return app

@@ -1,0 +1,50 @@
+"""A replica's settings. docs/configuration.md describes each."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validator
+
+from grammar_cache.constraint import MAX_BYTES, MAX_DEPTH
+from grammar_cache.service.settings import CompilerSettings, StrictModel
+
+
+class Limits(StrictModel):
+    """Every cost that a client controls."""
+
+    body_size: ByteSize = ByteSize(16 << 20)
+    constraint_size: ByteSize = ByteSize(MAX_BYTES)
+    constraint_depth: int = Field(MAX_DEPTH, ge=1, le=200)  # deeper would exhaust Python's stack
+    samples: PositiveInt = 256
+    n: PositiveInt = 64
+    beams: PositiveInt = 10  # each needs two logprobs, and vLLM gives 20 by default
+    running_requests: PositiveInt = 64
+    queued_requests: int = Field(128, ge=0)
+    waiting_for_compiler: PositiveInt = 256
+    mask_ms_per_token: PositiveFloat = 20
+    check_deadline_s: PositiveFloat = 2
+
+    @property
+    def admitted_requests(self) -> int:
+        return self.running_requests + self.queued_requests
+
+
+class ReplicaSettings(StrictModel):
+    model: str = Field(min_length=1)
+    engine: dict[str, Any] = {}
+    drafts: bool = True
+    max_draft_tokens: int = Field(16, ge=1, le=128)  # vLLM's sampler takes no more
+    step_cost_tokens: PositiveFloat = 10
+    replica_cache: ByteSize = ByteSize(256 << 20)
+    engine_timeout_s: PositiveFloat = 60
+    preload: Path | None = None
+    limits: Limits = Limits()
+    compiler: CompilerSettings = CompilerSettings()
+
+    @field_validator("engine")
+    @classmethod
+    def _spell_as_python(cls, options: dict[str, Any]) -> dict[str, Any]:
+        spelled = {name.lstrip("-").replace("-", "_"): value for name, value in options.items()}
+        if len(spelled) < len(options):
+            raise ValueError("an option is given twice, with dashes and with underscores")
+        return spelled

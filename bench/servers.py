@@ -1,0 +1,90 @@
+"""Starting real servers on loopback, for benchmarks and tests."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+import psutil
+import yaml
+
+from deploy.config_file import load_config
+
+_START_TIMEOUT_S = 540
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port: int = listener.getsockname()[1]
+    return port
+
+
+def default_config(**args: Any) -> dict[str, Any]:
+    """The default config with these `args`. A mapping among them is merged with the default's."""
+    config = load_config(None)
+    merged = config["applications"][0]["args"]
+    for name, value in args.items():
+        merged[name] = {**merged.get(name, {}), **value} if isinstance(value, dict) else value
+    return config
+
+
+class ServerProcess:
+    """A command that serves at `url`, with its output in a file."""
+
+    def __init__(
+        self, command: Sequence[str], url: str, log: Path, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.url = url
+        self.log = log
+        self._began = time.monotonic()
+        with log.open("wb") as output:
+            self.process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, **(env or {})},
+                start_new_session=True,
+            )
+
+    def wait_until_ready(self) -> float:
+        """Returns the seconds since the start."""
+        while self.process.poll() is None and time.monotonic() - self._began < _START_TIMEOUT_S:
+            with suppress(httpx.HTTPError):
+                if httpx.get(f"{self.url}/health", timeout=10).is_success:
+                    return time.monotonic() - self._began
+            time.sleep(0.5)
+        self.stop()
+        raise RuntimeError(f"The server did not start:\n{self.log.read_text()[-6000:]}")
+
+    def descendants(self) -> list[psutil.Process]:
+        with suppress(psutil.Error):
+            return list(psutil.Process(self.process.pid).children(recursive=True))
+        return []
+
+    def stop(self) -> None:
+        descendants = self.descendants()
+        self.process.send_signal(signal.SIGTERM)
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(60)
+        self.process.kill()
+        for process in descendants:
+            with suppress(psutil.Error):
+                process.kill()
+
+
+def start_railbed(
+    config: dict[str, Any], folder: Path, metrics_port: int, env: Mapping[str, str] | None = None
+) -> ServerProcess:
+    path, port = folder / "config.yaml", free_port()
+    path.write_text(yaml.safe_dump(config))
+    command = [str(Path(sys.executable).with_name("railbed")), "serve", "--verbose"]
+    command += [f"--config={path}", f"--port={port}", f"--metrics-port={metrics_port}"]
+    return ServerProcess(command, f"http://127.0.0.1:{port}", folder / "railbed.log", env)

@@ -1,0 +1,77 @@
+"""The two Serve deployments. Serve's controller imports this module, so vLLM is imported late."""
+
+import logging
+import os
+from typing import Any
+
+from ray import serve
+from ray.exceptions import RayActorError
+from ray.serve.exceptions import RayServeException
+from ray.serve.handle import DeploymentHandle
+
+from deploy.environment import restore_home
+from deploy.placement import replica_environment, with_executor
+from deploy.settings import Settings
+from grammar_cache.errors import CompilerUnavailable
+from grammar_cache.service.compiler import Compiler
+from grammar_cache.service.settings import CompilerSettings
+
+
+@serve.deployment(name="compiler")
+class CompilerDeployment:
+    async def __init__(self, settings: CompilerSettings) -> None:  # type: ignore[misc]
+        _prepare_process()
+        self._compiler = Compiler(settings)
+
+    async def __call__(self, message: bytes) -> bytes:
+        return await self._compiler.handle(message)
+
+    async def check_health(self) -> None:
+        self._compiler.report()
+
+    async def __del__(self) -> None:
+        self._compiler.close()
+
+
+@serve.deployment(name="replica")
+@serve.ingress()
+class ReplicaDeployment:
+    def __init__(self, settings: Settings, compiler: DeploymentHandle[Any]) -> None:
+        _prepare_process()
+        for name, value in replica_environment(settings).items():
+            if name in settings.env or name not in os.environ:
+                os.environ[name] = value
+        self._settings = settings
+        self._compiler = compiler
+
+    async def __serve_build_asgi_app__(self) -> Any:
+        from app.replica import Replica
+
+        self._replica = Replica(with_executor(self._settings), self._call_compiler)
+        return await self._replica.start()
+
+    async def check_health(self) -> None:
+        self._replica.check_health()
+
+    async def __del__(self) -> None:
+        if hasattr(self, "_replica"):
+            self._replica.stop()
+
+    async def _call_compiler(self, message: bytes) -> bytes:
+        response: Any = self._compiler.remote(message)
+        try:
+            reply: bytes = await response
+        except (RayActorError, RayServeException) as error:
+            raise CompilerUnavailable("The grammar compiler is restarting.") from error
+        except BaseException:
+            response.cancel()  # gives up its place in the compiler's queue
+            raise
+        return reply
+
+
+def _prepare_process() -> None:
+    restore_home()
+    # Serve's handlers add the deployment's name, and write to its log file.
+    ours = logging.getLogger("railbed")
+    ours.handlers, ours.propagate = logging.getLogger("ray.serve").handlers, False
+    ours.setLevel(logging.INFO)

@@ -1,0 +1,45 @@
+"""The environment for a Ray cluster on this machine alone. Set it before Ray is imported."""
+
+import os
+from pathlib import Path
+
+_USER_HOME = "RAILBED_USER_HOME"
+_DEFAULTS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # `ray start` would still report that it reports nothing.
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "VLLM_NO_USAGE_STATS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    # Despite its name, this binds Ray's ports to loopback on Linux too.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Ray's default of 15 would put the engine behind every other process.
+    "RAY_worker_niceness": "0",
+    # Under `uv run`, each worker would start in a new, empty environment.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_DEDUP_LOGS": "0",
+}
+
+
+def prepare_local_ray() -> None:
+    """Ray's head asks the cloud metadata addresses who hosts it, even with statistics off, unless
+    `~/ray_bootstrap_config.yaml` exists. So Ray gets a home folder of its own that has one."""
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    home = Path(os.environ.setdefault(_USER_HOME, str(Path.home())))
+    # Libraries work out their cache folders when imported, which may be before `restore_home`.
+    cache = Path(os.environ.setdefault("XDG_CACHE_HOME", str(home / ".cache")))
+    os.environ.setdefault("PYTHONUSERBASE", str(home / ".local"))
+    ray_home = cache / "railbed" / "ray-home"
+    ray_home.mkdir(parents=True, exist_ok=True)
+    marker = ray_home / "ray_bootstrap_config.yaml"
+    if not marker.exists():
+        marker.write_text("{}\n")
+    if (token := home / ".ray" / "auth_token").exists():
+        os.environ.setdefault("RAY_AUTH_TOKEN_PATH", str(token))
+    os.environ["HOME"] = str(ray_home)
+
+
+def restore_home() -> None:
+    """In a deployment, `~` is the user's again."""
+    if home := os.environ.get(_USER_HOME):
+        os.environ["HOME"] = home

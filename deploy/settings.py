@@ -1,0 +1,68 @@
+"""The `args` of the Serve application. docs/configuration.md describes each."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from app.settings import ReplicaSettings
+from grammar_cache.service.settings import StrictModel
+
+
+class Autoscaling(StrictModel):
+    min: int = Field(1, ge=0)
+    max: PositiveInt
+    target_requests: PositiveFloat | None = None
+    """Per replica. By default half of `limits.running_requests`: a new one takes minutes."""
+    upscale_delay_s: NonNegativeFloat = 15
+    downscale_delay_s: NonNegativeFloat = 600
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+
+class Settings(ReplicaSettings):
+    device: Literal["cpu", "gpu"] = "gpu"
+    replicas: PositiveInt | Autoscaling = 1
+    across_nodes: bool = False
+    num_cpus: NonNegativeFloat = 1
+    resources: dict[str, PositiveFloat] = {}
+    env: dict[str, str | int] = {}
+    drain_s: NonNegativeFloat = 300
+    start_attempts: PositiveInt = 1
+
+    @property
+    def world_size(self) -> int:
+        return self._parallel("tensor") * self._parallel("pipeline")
+
+    def _parallel(self, kind: str) -> int:
+        size = self.engine.get(f"{kind}_parallel_size", 1)
+        if type(size) is not int or size < 1:
+            raise ValueError(f"engine.{kind}_parallel_size must be a whole number, 1 or more")
+        return size
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drafts_follow_device(cls, given: Any) -> Any:
+        """On a GPU drafts cost vLLM's async scheduling, so there they are opt-in."""
+        if not isinstance(given, dict):
+            return given
+        options = given.get("engine")
+        is_pipelined = isinstance(options, dict) and options.get("pipeline_parallel_size", 1) != 1
+        return {"drafts": given.get("device") == "cpu" and not is_pipelined, **given}
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if self.world_size == 1 and self.across_nodes:
+            raise ValueError("across_nodes needs a tensor or pipeline parallel size above 1")
+        if self.across_nodes and self.device == "cpu":
+            raise ValueError("across_nodes needs `device: gpu`")
+        if "distributed_executor_backend" in self.engine:
+            raise ValueError("engine.distributed_executor_backend follows from `across_nodes`")
+        if self.drafts and self._parallel("pipeline") > 1:
+            raise ValueError("pipeline parallelism needs `drafts: false`")
+        if not isinstance(self.engine.get("speculative_config") or {}, dict):
+            raise ValueError("engine.speculative_config must be a mapping")
+        return self

@@ -1,0 +1,19 @@
+"""The `railbed` command. Each subcommand imports its heavy parts itself, so `--help` is quick."""
+
+import typer
+
+from railbed.check import check
+from railbed.serve import serve
+
+cli = typer.Typer(
+    help="An OpenAI-compatible server for structured output.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (serve, check):
+    cli.command()(command)
+
+
+def main() -> None:
+    cli()
