@@ -1,56 +1,135 @@
 """From a constraint to an artifact. This runs in a worker process that can be killed."""
 
-import json
 import time
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import xgrammar
 import zstandard
 
-from grammar_cache.artifact import Artifact, Form
+from grammar_cache.artifact import Artifact, EngineName, Form
 from grammar_cache.constraint import Constraint
-from grammar_cache.engines import Engines
-from grammar_cache.errors import InvalidConstraint
+from grammar_cache.engines import Engines, shrink
+from grammar_cache.engines.interface import Grammar
+from grammar_cache.engines.llguidance_engine import LlguidanceError
+from grammar_cache.engines.walks import Timing
+from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
 from grammar_cache.key import grammar_key
+from grammar_cache.sources import from_grammar, from_rules, from_tag
+from grammar_cache.sources.source import Source, refusing
+
+# Milliseconds a step, sustained. Below this the other engine is not tried. The bar is lower for
+# llguidance because trying xgrammar after it can take seconds.
+FAST_MASK_MS: dict[EngineName, float] = {"xgrammar": 1.0, "llguidance": 5.0}
+MAX_SUSTAINED_MASK_MS = 20.0
+MAX_SINGLE_MASK_MS = 200.0
+# Writing takes about a tenth of a second for each megabyte.
+MAX_UNSHRUNK_BYTES = 8_000_000
+# Our own rules are nearly unambiguous. A caller's regex or grammar may slow as its text grows.
+_WALK_STEPS = {"json": 96, "choice": 32, "structural_tag": 96, "regex": 512, "grammar": 512}
+
+
+class _Trial(NamedTuple):
+    source: Source
+    compiled: xgrammar.CompiledGrammar | None
+    timing: Timing
+
+    @property
+    def engine(self) -> EngineName:
+        return "llguidance" if self.compiled is None else "xgrammar"
 
 
 def compile_constraint(constraint: Constraint, engines: Engines) -> Artifact:
     started = time.perf_counter()
     try:
-        grammar = _parse(constraint)
-        compiled = engines.xgrammar.compile(grammar)
-    except (RuntimeError, ValueError) as error:
-        raise InvalidConstraint(str(error)) from None
-    form: Form = "compiled" if str(grammar).count("\n") < 100 else "source"
-    text = compiled.serialize_json() if form == "compiled" else grammar.serialize_json()
+        trial = _choose(constraint, engines)
+    except RecursionError:
+        raise ConstraintTooComplex("the constraint nests or chains too deeply to compile") from None
+    form, payload = _serialize(trial)
     return Artifact(
         key=grammar_key(constraint, engines.vocabulary.digest),
-        engine="xgrammar",
+        engine=trial.engine,
         form=form,
-        payload=zstandard.compress(text.encode()),
+        payload=zstandard.compress(payload),
         compile_ms=(time.perf_counter() - started) * 1000,
-        short_forced_text=constraint.kind == "json",
+        checked_after=trial.source.checked_after,
+        named_tokens=trial.source.named_tokens,
+        short_forced_text=trial.source.short_forced_text,
     )
 
 
-def _parse(constraint: Constraint) -> xgrammar.Grammar:
-    text = constraint.text
-    if "\0" in text:
-        raise InvalidConstraint("the constraint holds a NUL character")
+def sources(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     match constraint.kind:
         case "json":
-            return xgrammar.Grammar.from_json_schema(
-                text,
-                any_whitespace=not constraint.disable_any_whitespace,
-                strict_mode=constraint.disable_additional_properties,
-                max_whitespace_cnt=32,
-            )
+            return from_rules.of_schema(constraint)
         case "regex":
-            return xgrammar.Grammar.from_regex(text)
+            return from_rules.of_regex(constraint)
         case "choice":
-            choices = (json.dumps(choice, ensure_ascii=False) for choice in json.loads(text))
-            return xgrammar.Grammar.from_ebnf("root ::= " + " | ".join(choices))
-        case "grammar" if "::=" in text:
-            return xgrammar.Grammar.from_ebnf(text)
+            return from_rules.of_choice(constraint)
         case "grammar":
-            return xgrammar.Grammar.from_lark(text)
-    return xgrammar.Grammar.from_structural_tag(text)
+            return from_grammar.of_grammar(constraint, engines)
+        case "structural_tag":
+            return from_tag.of_tag(constraint, engines)
+
+
+def _choose(constraint: Constraint, engines: Engines) -> _Trial:
+    """The first engine that masks fast, or else the faster of those within the limits."""
+    usable: list[_Trial] = []
+    refusals: list[InvalidConstraint | ConstraintTooComplex] = []
+    earlier_walks: list[list[int]] = []
+    for source in sources(constraint, engines):
+        try:
+            compiled, grammar = _build(source, engines)
+            if source.must_take_earlier_walks and not _takes(grammar, earlier_walks):
+                continue
+            timing = engines.walker.time(grammar, _WALK_STEPS[constraint.kind])
+            earlier_walks = timing.walks
+            _check(timing)
+        except (InvalidConstraint, ConstraintTooComplex) as refusal:
+            refusals.append(refusal)
+            continue
+        usable.append(_Trial(source, compiled, timing))
+        if timing.sustained_ms <= FAST_MASK_MS[usable[-1].engine]:
+            break
+    if not usable:
+        raise refusals[0]
+    # Speed is never bought with keywords.
+    return min(usable, key=lambda t: (len(t.source.checked_after), t.timing.sustained_ms))
+
+
+def _build(source: Source, engines: Engines) -> tuple[xgrammar.CompiledGrammar | None, Grammar]:
+    compiled = None
+    if isinstance(source.grammar, str):
+        try:
+            start, size = engines.llguidance.parsers(source.grammar)
+        except LlguidanceError as error:
+            reason = str(error).partition("\n")[0]
+            raise ConstraintTooComplex(f"the grammar cannot be built: {reason:.300}") from None
+    else:
+        with refusing("the grammar"):
+            compiled = engines.xgrammar.compile(source.grammar)
+        start, size = engines.xgrammar.parsers(compiled)
+    return compiled, engines.grammar(start, size, source.named_tokens, source.short_forced_text)
+
+
+def _takes(grammar: Grammar, walks: list[list[int]]) -> bool:
+    return all(all(map(grammar.matcher(()).accept, walk)) for walk in walks)
+
+
+def _check(timing: Timing) -> None:
+    if timing.dead_end is not None:
+        text = timing.dead_end[-60:].decode(errors="replace")
+        raise InvalidConstraint(f"the constraint allows {text!r}, and after it no token and no end")
+    if timing.sustained_ms > MAX_SUSTAINED_MASK_MS or timing.worst_ms > MAX_SINGLE_MASK_MS:
+        raise ConstraintTooComplex(
+            f"the grammar is too slow to follow: {timing.sustained_ms:.0f} ms a token and "
+            f"{timing.worst_ms:.0f} ms at worst, where the limits are {MAX_SUSTAINED_MASK_MS:.0f} "
+            f"and {MAX_SINGLE_MASK_MS:.0f}; look for rules or repeats that match one text in many ways"
+        )
+
+
+def _serialize(trial: _Trial) -> tuple[Form, bytes]:
+    grammar, compiled = trial.source.grammar, trial.compiled
+    if compiled and shrink.predict_unshrunk_bytes(str(compiled.grammar)) <= MAX_UNSHRUNK_BYTES:
+        return "compiled", shrink.shrink(compiled.serialize_json())
+    return "source", (grammar if isinstance(grammar, str) else grammar.serialize_json()).encode()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from grammar_cache.artifact import Artifact
 from grammar_cache.check.by_grammar import GrammarValidator
 from grammar_cache.check.by_schema import SchemaValidator
+from grammar_cache.check.by_tag import TagValidator
 from grammar_cache.check.quick import is_quick
 from grammar_cache.check.verdicts import SampleVerdict, Validator, Violation
 from grammar_cache.constraint import Constraint
@@ -47,7 +48,10 @@ def quick_validator(constraint: Constraint) -> Validator:
 def build_validator(constraint: Constraint, artifact: Artifact, engines: Engines) -> Validator:
     if constraint.kind in ("json", "choice"):
         return quick_validator(constraint)
-    return GrammarValidator(artifact, engines)
+    by_grammar = GrammarValidator(artifact, engines)
+    if constraint.kind == "structural_tag":
+        return TagValidator(json.loads(constraint.text)["format"], by_grammar)
+    return by_grammar
 
 
 def judge_samples(

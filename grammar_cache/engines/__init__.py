@@ -21,11 +21,15 @@ class Engines:
         # xgrammar imports torch, which those who only need the interface should not pay for.
         from grammar_cache.engines.encoder import Encoder
         from grammar_cache.engines.llguidance_engine import LlguidanceEngine
+        from grammar_cache.engines.matcher import ForcedTextProbe
+        from grammar_cache.engines.walks import Walker
         from grammar_cache.engines.xgrammar_engine import XgrammarEngine
 
         self.vocabulary = vocabulary
         unused = (index for index, text in enumerate(vocabulary.tokens) if not text)
         self._not_text = frozenset([*unused, *vocabulary.special_tokens, *vocabulary.stop_tokens])
+        self._probe = ForcedTextProbe(vocabulary)
+        self.walker = Walker(vocabulary)
         self.encoder = Encoder(vocabulary, self._not_text)
         self.xgrammar = XgrammarEngine(vocabulary)
         self.llguidance = LlguidanceEngine(vocabulary, self.encoder)
@@ -38,19 +42,24 @@ class Engines:
         try:
             text = zstandard.decompress(artifact.payload).decode()
             if artifact.engine == "llguidance":
-                start, size = self.llguidance.parsers(text, artifact.short_forced_text)
+                start, size = self.llguidance.parsers(text)
             else:
                 read = self.xgrammar.read if artifact.form == "compiled" else self.xgrammar.build
-                start, size = self.xgrammar.parsers(read(text), artifact.short_forced_text)
+                start, size = self.xgrammar.parsers(read(text))
         except (zstandard.ZstdError, UnicodeDecodeError, RuntimeError) as error:
             raise DamagedArtifact(f"{artifact.engine} cannot load the artifact") from error
-        return self.grammar(start, size, artifact.named_tokens)
+        return self.grammar(start, size, artifact.named_tokens, artifact.short_forced_text)
 
     def grammar(
-        self, start: "Callable[[], Parser]", size_bytes: int, named_tokens: "Collection[int]"
+        self,
+        start: "Callable[[], Parser]",
+        size_bytes: int,
+        named_tokens: "Collection[int]",
+        short_forced_text: bool,
     ) -> Grammar:
         """An engine's parsers as a grammar, which may produce the special tokens it names."""
         from grammar_cache.engines.matcher import LoadedGrammar
 
         not_text = self._not_text.difference(named_tokens).union(self.vocabulary.stop_tokens)
-        return LoadedGrammar(start, size_bytes, self.vocabulary, not_text)
+        probe = None if short_forced_text else self._probe
+        return LoadedGrammar(start, size_bytes, self.vocabulary, not_text, probe)

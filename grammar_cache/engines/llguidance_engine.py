@@ -17,6 +17,8 @@ _LIMITS = LLParserLimits(
     max_items_in_row=10_000,
     verbose_errors=False,
 )
+# Otherwise a mask allows only one tokenization of forced text, where xgrammar's allows all.
+_OPTIONS = '\n%llguidance {"no_forcing": true}\n'
 # llguidance does not report its memory.
 _BASE_BYTES = 256 * 1024
 _BYTES_PER_SOURCE_BYTE = 40
@@ -30,12 +32,19 @@ class LlguidanceEngine:
     def __init__(self, vocabulary: Vocabulary, encoder: Encoder) -> None:
         self._tokenizer = LLTokenizer(TokenizerWrapper(_Tokens(vocabulary, encoder)))
 
-    def parsers(self, source: str, short_forced_text: bool) -> tuple[Callable[[], Parser], int]:
-        first = LLMatcher(self._tokenizer, source, log_level=0, limits=_LIMITS)
+    def parsers(self, source: str) -> tuple[Callable[[], Parser], int]:
+        first = self._build(source)
         if first.is_error():
             raise LlguidanceError(first.get_error())
         size = _BASE_BYTES + _BYTES_PER_SOURCE_BYTE * len(source)
-        return lambda: _Parser(first.deep_copy(), short_forced_text), size
+        return lambda: _Parser(first.deep_copy()), size
+
+    def can_build(self, source: str) -> bool:
+        return not self._build(source).is_error()
+
+    def _build(self, source: str) -> LLMatcher:
+        grammar = LLMatcher.grammar_from_lark(source + _OPTIONS)
+        return LLMatcher(self._tokenizer, grammar, log_level=0, limits=_LIMITS)
 
 
 class _Tokens:
@@ -54,9 +63,8 @@ class _Tokens:
 
 
 class _Parser:
-    def __init__(self, matcher: LLMatcher, short_forced_text: bool) -> None:
+    def __init__(self, matcher: LLMatcher) -> None:
         self._matcher = matcher
-        self._short_forced_text = short_forced_text
 
     def accept(self, token: int) -> bool:
         # `consume_token` would leave the matcher broken for good after a wrong token.
@@ -78,8 +86,6 @@ class _Parser:
         return complete
 
     def forced_bytes(self) -> bytes:
-        if not self._short_forced_text:
-            return b""
         forced = self._matcher.compute_ff_bytes()
         self._raise_if_broken()
         return forced

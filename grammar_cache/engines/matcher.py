@@ -49,40 +49,60 @@ class LoadedGrammar:
         size_bytes: int,
         vocabulary: Vocabulary,
         not_text: frozenset[int],
+        probe: "ForcedTextProbe | None",
     ) -> None:
+        self.start = start
         self.size_bytes = size_bytes
-        self._start = start
-        self._vocabulary = vocabulary
-        self._not_text = not_text
+        self.vocabulary = vocabulary
+        self.not_text = not_text
+        self.probe = probe
         padding = range(len(vocabulary.tokens), 32 * len(empty_row(vocabulary)))
-        self._text_row = ~row_of([*not_text, *padding], vocabulary)
+        self.text_row = ~row_of([*not_text, *padding], vocabulary)
 
     def matcher(self, stop_tokens: Collection[int]) -> "GuardedMatcher":
-        size = len(self._vocabulary.tokens)
-        stops = frozenset(token for token in stop_tokens if 0 <= token < size)
-        stop_row = row_of(stops, self._vocabulary)
-        return GuardedMatcher(
-            self._start(), size, self._not_text, stops, self._text_row & ~stop_row, stop_row
-        )
+        return GuardedMatcher(self, stop_tokens)
+
+
+class ForcedTextProbe:
+    """Finds forced text from masks, a byte at a time.
+
+    An engine's own search is quicker, but runs to the end of the text however far that is.
+    """
+
+    _MAX_BYTES = 32
+    # More words of a mask than the tokens that are prefixes of one text can fill.
+    _MAX_WORDS = 32
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._singles = {text: at for at, text in enumerate(vocabulary.tokens) if len(text) == 1}
+
+    def forced_bytes(self, parser: Parser, text_row: Row) -> bytes:
+        row, forced = empty_row(self._vocabulary), b""
+        while len(forced) < self._MAX_BYTES and not parser.is_complete():
+            parser.fill_mask(row)
+            row &= text_row
+            if np.count_nonzero(row) > self._MAX_WORDS:
+                break
+            starts = {self._vocabulary.tokens[token][:1] for token in tokens_of(row)}
+            byte = starts.pop() if len(starts) == 1 else b""
+            if byte not in self._singles or not parser.accept(self._singles[byte]):
+                break
+            forced += byte
+        if forced:
+            parser.rollback(len(forced))
+        return forced
 
 
 class GuardedMatcher:
-    def __init__(
-        self,
-        parser: Parser,
-        size: int,
-        not_text: frozenset[int],
-        stops: frozenset[int],
-        text_row: Row,
-        stop_row: Row,
-    ) -> None:
-        self._parser = parser
-        self._size = size
-        self._not_text = not_text
-        self._stops = stops
-        self._text_row = text_row
-        self._stop_row = stop_row
-        self._stops_take_text = not stops <= not_text
+    def __init__(self, grammar: LoadedGrammar, stop_tokens: Collection[int]) -> None:
+        self._grammar = grammar
+        self._parser = grammar.start()
+        self._size = len(grammar.vocabulary.tokens)
+        self._stops = frozenset(token for token in stop_tokens if 0 <= token < self._size)
+        self._stop_row = row_of(self._stops, grammar.vocabulary)
+        self._text_row = grammar.text_row & ~self._stop_row
+        self._stops_take_text = not self._stops <= grammar.not_text
         self._text_tokens = 0
         self._terminated = False
 
@@ -92,7 +112,7 @@ class GuardedMatcher:
         if token in self._stops:
             self._terminated = self._parser.is_complete()
             return self._terminated
-        if token in self._not_text or not 0 <= token < self._size:
+        if token in self._grammar.not_text or not 0 <= token < self._size:
             return False
         accepted = self._parser.accept(token)
         self._text_tokens += accepted
@@ -131,4 +151,8 @@ class GuardedMatcher:
         return self._terminated
 
     def forced_bytes(self) -> bytes:
-        return b"" if self.can_stop() else self._parser.forced_bytes()[:MAX_FORCED_BYTES]
+        if self.can_stop():
+            return b""
+        if self._grammar.probe:
+            return self._grammar.probe.forced_bytes(self._parser, self._grammar.text_row)
+        return self._parser.forced_bytes()[:MAX_FORCED_BYTES]

@@ -1,0 +1,179 @@
+"""How well compiled grammars judge a suite's labelled instances: `python -m bench.conformance SUITE`.
+
+A suite has one object a line, gzipped or not: {"name", "schema", "tests": [{"valid", "data"}]}.
+"""
+
+import gzip
+import json
+import multiprocessing
+import random
+import re
+import resource
+import signal
+import statistics
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+
+from grammar_cache.check import SampleVerdict, judge_samples
+from grammar_cache.compile import compile_constraint
+from grammar_cache.constraint import read_constraint
+from grammar_cache.engines import Engines
+from grammar_cache.errors import RailbedError
+from grammar_cache.vocabulary import Vocabulary
+
+OUTCOMES = ("exact", "guarded", "narrowed", "refused", "unsound", "crashed or hung")
+
+
+class Result(msgspec.Struct):
+    name: str
+    outcome: str
+    detail: str = ""
+    route: str = ""
+    has_checked_after: bool = False
+    compile_ms: float = 0
+    load_ms: float = 0
+    peak_mb: float = 0
+
+
+def outcome_of(labels: list[bool], verdicts: list[SampleVerdict]) -> tuple[str, list[int]]:
+    """The worst thing that happened to any instance, and the instances it happened to."""
+    pairs = list(enumerate(zip(labels, verdicts, strict=True)))
+    faults = {
+        "unsound": [at for at, (valid, v) in pairs if not valid and v.accepted and v.valid],
+        "narrowed": [at for at, (valid, v) in pairs if valid and not (v.accepted and v.valid)],
+        "guarded": [at for at, (valid, v) in pairs if not valid and v.accepted],
+    }
+    return next(((name, found) for name, found in faults.items() if found), ("exact", []))
+
+
+@cache
+def _engines(model: str) -> Engines:
+    return Engines(Vocabulary.from_pretrained(model))
+
+
+def _judge(entry: dict[str, Any], model: str, defaults: bool, deadline_s: float) -> Result:
+    # The signal ends the process even inside native code. It counts CPU time, as the timings do.
+    signal.setitimer(signal.ITIMER_PROF, deadline_s)
+    engines, started = _engines(model), time.process_time()
+    flags = {"disable_any_whitespace": defaults, "disable_additional_properties": defaults}
+    try:
+        constraint = read_constraint({"json": entry["schema"], **flags})
+        artifact = compile_constraint(constraint, engines)
+    except RailbedError as error:
+        return Result(entry["name"], "refused", str(error))
+    compiled = time.process_time()
+    signal.setitimer(signal.ITIMER_PROF, deadline_s)
+    engines.load(artifact)
+    loaded = time.process_time()
+    texts = [json.dumps(test["data"], ensure_ascii=False) for test in entry["tests"]]
+    verdicts = judge_samples(constraint, artifact, engines, texts)
+    outcome, instances = outcome_of([test["valid"] for test in entry["tests"]], verdicts)
+    return Result(
+        entry["name"],
+        outcome,
+        f"instances {instances}" if instances else "",
+        f"{artifact.engine}, {artifact.form}",
+        bool(artifact.checked_after),
+        (compiled - started) * 1000,
+        (loaded - compiled) * 1000,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+    )
+
+
+def run(
+    entries: list[dict[str, Any]], model: str, defaults: bool, deadline_s: float
+) -> Iterator[Result]:
+    """One schema at a time, in a forked worker that is replaced when it dies."""
+    _engines(model)
+    context = multiprocessing.get_context("fork")
+    pool = ProcessPoolExecutor(1, context)
+    try:
+        for entry in entries:
+            try:
+                yield pool.submit(_judge, entry, model, defaults, deadline_s).result()
+            except BrokenProcessPool:
+                yield Result(entry["name"], "crashed or hung", "the worker died")
+                pool = ProcessPoolExecutor(1, context)
+            except Exception as error:
+                yield Result(entry["name"], "crashed or hung", repr(error))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def report(results: list[Result], console: Console) -> None:
+    counts = Counter(result.outcome for result in results)
+    routes = Counter(result.route for result in results if result.route)
+    rows = [(outcome, counts[outcome]) for outcome in OUTCOMES]
+    rows.insert(2, ("exact or guarded", counts["exact"] + counts["guarded"]))
+    rows += [
+        *routes.most_common(),
+        ("with checked_after", sum(r.has_checked_after for r in results)),
+    ]
+    table = Table(f"{len(results)} schemas", "count", "share")
+    for label, count in rows:
+        table.add_row(label, str(count), f"{count / len(results):.1%}")
+    console.print(table)
+    times = sorted(result.compile_ms for result in results if result.route)
+    if len(times) > 1:
+        cuts = statistics.quantiles(times, n=100, method="inclusive")
+        console.print(
+            f"compile, CPU ms: p50 {cuts[49]:.0f}, p90 {cuts[89]:.0f}, p99 {cuts[98]:.0f}, "
+            f"max {times[-1]:.0f}; peak memory {max(r.peak_mb for r in results):.0f} MB"
+        )
+    if serialized := [result for result in results if result.route == "xgrammar, compiled"]:
+        compile_s = sum(result.compile_ms for result in serialized) / 1000
+        load_s = sum(result.load_ms for result in serialized) / 1000
+        console.print(
+            f"serialized artifacts: {compile_s:.1f} s to compile, {load_s:.1f} s to load, "
+            f"{compile_s / load_s:.1f} times faster"
+        )
+
+
+def main(
+    suite: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
+    sample: Annotated[int | None, typer.Option(min=1, help="Take this many at random.")] = None,
+    seed: int = 0,
+    match: Annotated[str, typer.Option(help="Take the names that this regex finds.")] = "",
+    defaults: Annotated[bool, typer.Option(help="Keep the two narrowing defaults on.")] = False,
+    deadline: Annotated[float, typer.Option(min=0.01, help="CPU seconds for a schema.")] = 10,
+    results: Annotated[Path | None, typer.Option(help="Write a JSON line a schema here.")] = None,
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
+) -> None:
+    """Judge a suite. Exits with 1 if any schema is unsound, crashes or hangs."""
+    data = suite.read_bytes()
+    lines = (gzip.decompress(data) if suite.suffix == ".gz" else data).splitlines()
+    entries = [json.loads(line) for line in lines if line.strip()]
+    entries = [entry for entry in entries if re.search(match, entry["name"])]
+    if not entries:
+        raise typer.BadParameter("no schema is left to judge")
+    if sample is not None:
+        entries = random.Random(seed).sample(entries, min(sample, len(entries)))
+    running = run(entries, model, defaults, deadline)
+    # No refresh thread, since the process forks.
+    done = list(
+        track(running, "Judging", len(entries), auto_refresh=False, console=Console(stderr=True))
+    )
+    if results:
+        results.write_bytes(msgspec.json.Encoder().encode_lines(done))
+    console = Console(markup=False)
+    report(done, console)
+    failures = [result for result in done if result.outcome in OUTCOMES[-2:]]
+    for failure in failures:
+        console.print(f"{failure.outcome}: {failure.name}: {failure.detail}")
+    raise typer.Exit(bool(failures))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,69 @@
+"""Timed random walks through a grammar, to learn what its masks will cost before a request does."""
+
+import random
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from grammar_cache.engines.interface import Grammar
+from grammar_cache.engines.matcher import Row, empty_row, row_of, tokens_of
+from grammar_cache.vocabulary import Vocabulary
+
+_MAX_SECONDS = 1.0
+_WINDOW = 16
+
+
+class Timing(NamedTuple):
+    sustained_ms: float
+    """A step's mean time over the worst stretch. An ambiguous grammar slows as its text grows."""
+    worst_ms: float
+    dead_end: bytes | None
+    """A text that the grammar allowed and that can neither go on nor stop."""
+    walks: list[list[int]]
+
+
+class Walker:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        tokens = vocabulary.tokens
+        marks = [
+            at for at, text in enumerate(tokens) if len(text) == 1 and text in b'",:[]{}()<>\n'
+        ]
+        self._marks = row_of(marks, vocabulary)
+
+    def choose(self, row: Row, rng: random.Random, haste: float) -> int | None:
+        """An allowed token. With probability `haste` it is punctuation, which ends free text."""
+        if rng.random() < haste and (marks := row & self._marks).any():
+            row = marks
+        words = np.flatnonzero(row)
+        if not len(words):
+            return None
+        word = int(words[rng.randrange(len(words))])
+        return 32 * word + int(rng.choice(tokens_of(row[word : word + 1]).tolist()))
+
+    def time(self, grammar: Grammar, steps: int) -> Timing:
+        """Seeded. Thread CPU time is measured, since a worker may wait long for a core."""
+        rng, row = random.Random(0), empty_row(self._vocabulary)
+        deadline = time.thread_time() + _MAX_SECONDS
+        times: list[float] = []
+        walks: list[list[int]] = []
+        dead_end = None
+        while len(times) < steps and time.thread_time() < deadline and len(walks) < 8:
+            # Every other walk lingers in free text. None stops while it can go on.
+            matcher, haste = grammar.matcher(()), (0.4, 0.0)[len(walks) % 2]
+            walks.append([])
+            while len(walks[-1]) < steps // 2 and (started := time.thread_time()) < deadline:
+                matcher.fill_mask(row)
+                times.append(time.thread_time() - started)
+                token = self.choose(row, rng, haste)
+                started = time.thread_time()
+                if token is None or not matcher.accept(token):
+                    if not matcher.can_stop():
+                        dead_end = b"".join(self._vocabulary.tokens[t] for t in walks[-1])
+                    break
+                times[-1] += time.thread_time() - started
+                walks[-1].append(token)
+        window = min(_WINDOW, len(times))
+        sustained = np.convolve(times, np.ones(window) / window, mode="valid").max()
+        return Timing(1000 * float(sustained), 1000 * max(times), dead_end, walks)

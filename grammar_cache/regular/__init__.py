@@ -1,0 +1,1 @@
+"""Regular languages over Unicode, closed under intersection and complement."""

@@ -1,0 +1,1 @@
+"""Context-free rules that belong to neither engine, and their spelling for each."""

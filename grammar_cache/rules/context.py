@@ -1,0 +1,37 @@
+"""What the rules for an object or an array need from the rest."""
+
+from typing import NamedTuple, Protocol
+
+from grammar_cache.regular.expressions import Regular
+from grammar_cache.rules.model import Alternative, Builder, Ref, Space
+from grammar_cache.schema.normal_form import NormalForm
+from grammar_cache.schema.shapes import Shape, Term
+
+MAX_COUNTING_RULES = 2000
+"""How many rules one object or array may spend on counting, before the final check is left to it."""
+
+
+class Punctuation(NamedTuple):
+    comma: Alternative
+    colon: Alternative
+    padding: Alternative
+
+
+ONE_LINE = Punctuation((", ",), (": ",), ())
+FREE = Punctuation((Space(), ",", Space()), (Space(), ":", Space()), (Space(),))
+
+
+class Context(Protocol):
+    builder: Builder
+    normal_form: NormalForm
+    punctuation: Punctuation
+    others_anywhere: bool
+    """Whether unlisted properties may come among the listed ones, and not only after them."""
+
+    def value(self, term: Term) -> Ref: ...
+
+    def string(self, language: Regular, shape: Shape, *keywords: str) -> Regular:
+        """The spellings of a language. If the engine cannot hold it, the keywords are left."""
+
+    def leave(self, shape: Shape, *keywords: str) -> None:
+        """Leave keywords of this shape to the final check."""

@@ -1,0 +1,166 @@
+"""The rules for JSON values, from the normal form of their schemas."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+from msgspec.structs import replace
+
+from grammar_cache.artifact import CheckedAfter
+from grammar_cache.constraint import Constraint
+from grammar_cache.errors import InvalidConstraint
+from grammar_cache.json_text import place
+from grammar_cache.regular import expressions as rx
+from grammar_cache.regular.derivatives import is_empty
+from grammar_cache.rules import cost, numbers, simplify, strings
+from grammar_cache.rules.arrays import ArrayRules
+from grammar_cache.rules.context import FREE, ONE_LINE
+from grammar_cache.rules.model import Alternative, Builder, Multiples, Ref, Rules
+from grammar_cache.rules.objects import ObjectRules
+from grammar_cache.schema import string_formats
+from grammar_cache.schema.graph import Node, link
+from grammar_cache.schema.normal_form import NormalForm
+from grammar_cache.schema.origins import origins
+from grammar_cache.schema.shapes import (
+    NEVER,
+    Array,
+    Number,
+    Object,
+    Shape,
+    String,
+    Term,
+    Word,
+    term_of,
+)
+from grammar_cache.schema.strings import language_of
+
+_MAX_XGRAMMAR_STRING_MS = 500
+
+
+class JsonRules:
+    """Adds schemas to a builder. Those that share a part, such as a string, share its rule."""
+
+    def __init__(
+        self, builder: Builder, options: Constraint, *, xgrammar_only: bool = False
+    ) -> None:
+        """`xgrammar_only`: leave to the final check whatever only llguidance could hold."""
+        self.builder = builder
+        self.normal_form = NormalForm(close_objects=options.disable_additional_properties)
+        self.punctuation = ONE_LINE if options.disable_any_whitespace else FREE
+        self.others_anywhere = not options.disable_additional_properties
+        self._xgrammar_only = xgrammar_only
+        self._roots: dict[str, tuple[Node, Ref]] = {}
+        self._terms: dict[int, Term] = {}
+        self._left: defaultdict[Shape, set[str]] = defaultdict(set)
+
+    def add(self, schema: Any, pointer: str = "") -> Ref:
+        """A schema that comes twice is added once, under its first pointer."""
+        text = json.dumps(schema)
+        if text not in self._roots:
+            root = link(schema, pointer)
+            self._roots[text] = (root, self.value(term_of(root)))
+        return self._roots[text][1]
+
+    def finish(self, roots: list[int]) -> tuple[Rules, tuple[CheckedAfter, ...]]:
+        """The builder's rules, simplified, and what they leave to the final check."""
+        rules = self.builder.finish()
+        shortest = simplify.shortest_lengths(rules)
+        for node, root in self._roots.values():
+            if root.rule not in shortest:
+                raise InvalidConstraint(self._why_unsatisfiable(node, shortest))
+        rules = simplify.prune(rules, roots, shortest)
+        left: set[CheckedAfter] = set()
+        for number in rules.keys() & self._terms.keys():
+            for case in self.normal_form.cases(self._terms[number]):
+                if self._shape(case.shape).rule in rules:
+                    left |= case.unchecked
+                    left |= origins(self._terms[number], self._left.get(case.shape, ()))
+        ordered = sorted(left, key=lambda entry: (entry.pointer, entry.keyword))
+        return simplify.compact(rules, roots), tuple(ordered)
+
+    def value(self, term: Term) -> Ref:
+        reference = self.builder.rule(
+            ("term", term),
+            lambda: [(self._shape(case.shape),) for case in self.normal_form.cases(term)],
+        )
+        self._terms[reference.rule] = term
+        return reference
+
+    def string(self, language: rx.Regular, shape: Shape, *keywords: str) -> rx.Regular:
+        spelled = strings.quoted(language)
+        if self._xgrammar_only and cost.of_terminal(spelled).compile_ms > _MAX_XGRAMMAR_STRING_MS:
+            self.leave(shape, *keywords)
+            return strings.quoted(rx.ANYTHING)
+        return spelled
+
+    def leave(self, shape: Shape, *keywords: str) -> None:
+        self._left[shape].update(keywords)
+
+    def _shape(self, shape: Shape) -> Ref:
+        return self.builder.rule(shape, lambda: self._alternatives(shape))
+
+    def _alternatives(self, shape: Shape) -> Iterator[Alternative]:
+        match shape:
+            case Word(text):
+                yield (text,)
+            case Number():
+                yield from self._number(shape)
+            case String(tuple(values)):
+                yield (rx.any_text_of(map(strings.literal, values)),)
+            case String():
+                if not all(map(string_formats.is_exact, shape.formats)):
+                    self.leave(shape, "format")
+                if not is_empty(language := language_of(shape)):
+                    keywords = ("pattern", "format", "minLength", "maxLength", "not", "oneOf")
+                    yield (self.string(language, shape, *keywords),)
+            case Array():
+                yield from ArrayRules(shape, self).alternatives()
+            case Object():
+                yield from ObjectRules(shape, self).alternatives()
+
+    def _number(self, shape: Number) -> Iterator[Alternative]:
+        spelled = numbers.spellings(shape)
+        if isinstance(spelled, Multiples):
+            if shape.fractional:
+                self.leave(shape, "not", "oneOf")
+            if not self._xgrammar_only and shape.step and numbers.llguidance_holds(shape.step):
+                yield (spelled,)
+                if shape.point and shape.step.denominator == 1:
+                    yield spelled, ".0"
+                return
+            self.leave(shape, "multipleOf")
+        elif rx.is_plain(spelled) or not self._xgrammar_only:
+            yield (spelled,)
+            return
+        if shape.fractional:
+            self.leave(shape, "not", "oneOf")
+        step = Fraction(1) if shape.step and shape.step.denominator == 1 else None
+        yield (numbers.spellings(replace(shape, step=step, fractional=False)),)
+
+    def _why_unsatisfiable(self, root: Node, shortest: dict[int, int]) -> str:
+        """Follows required properties and items down to the first schema that is at fault itself."""
+        satisfiable = {term for number, term in self._terms.items() if number in shortest}
+        hopeless = set(self._terms.values()) - satisfiable
+        node, seen = root, {root}
+        while True:
+            needed: list[Term] = []
+            for case in self.normal_form.cases(term_of(node)):
+                if isinstance(case.shape, Object):
+                    needed += (
+                        v for name, v in case.shape.properties if name in case.shape.required
+                    )
+                elif isinstance(case.shape, Array) and case.shape.least:
+                    needed.append(case.shape.item(0))
+            inner = [
+                t[0] for t in needed if t in hopeless and isinstance(t[0], Node) and t[0].pointer
+            ]
+            reason = f"no value can satisfy the schema at {place(node.pointer)}"
+            if not inner:
+                keywords = ", ".join(f"`{keyword}`" for keyword in node.keywords)
+                return reason if term_of(node) == NEVER else f"{reason}: nothing meets {keywords}"
+            if inner[0] in seen:
+                return f"{reason}: it requires itself, so a value would never end"
+            node = inner[0]
+            seen.add(node)

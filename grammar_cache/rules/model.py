@@ -1,0 +1,64 @@
+"""A grammar as numbered rules, each a list of alternatives."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeAlias
+
+import msgspec
+
+from grammar_cache.errors import ConstraintTooComplex
+from grammar_cache.regular.expressions import Regular
+
+MAX_RULES = 200_000
+MAX_SPACE = 64
+"""The longest run of free whitespace: a line break and fifteen levels of indent."""
+
+
+class Ref(msgspec.Struct, frozen=True):
+    rule: int
+
+
+class Many(msgspec.Struct, frozen=True):
+    rule: int
+    low: int
+    high: int | None
+
+
+class Space(msgspec.Struct, frozen=True):
+    """Optional whitespace between two JSON tokens."""
+
+
+class Multiples(msgspec.Struct, frozen=True):
+    """A number under `multipleOf`, as a schema: only llguidance has an automaton for it."""
+
+    schema: str
+
+
+Symbol: TypeAlias = str | Ref | Many | Space | Multiples | Regular
+"""A `str` is literal text. llguidance reads each literal or expression greedily and never backs up,
+so none may be a prefix of another in a way that the next character does not settle. Whole JSON
+tokens and single characters are safe."""
+
+Alternative: TypeAlias = tuple[Symbol, ...]
+Rules: TypeAlias = dict[int, list[Alternative]]
+
+
+class Builder:
+    """Defines each rule once, and later, so that recursion needs neither care nor stack."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._definitions: list[Callable[[], Iterable[Alternative]]] = []
+
+    def rule(self, key: Hashable, define: Callable[[], Iterable[Alternative]]) -> Ref:
+        number = self._numbers.setdefault(key, len(self._definitions))
+        if number == len(self._definitions):
+            if number == MAX_RULES:
+                raise ConstraintTooComplex(f"the grammar needs more than {MAX_RULES} rules")
+            self._definitions.append(define)
+        return Ref(number)
+
+    def choice(self, *alternatives: Alternative) -> Ref:
+        return self.rule(("choice", alternatives), lambda: alternatives)
+
+    def finish(self) -> Rules:
+        return {number: list(define()) for number, define in enumerate(self._definitions)}

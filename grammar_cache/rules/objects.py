@@ -1,0 +1,130 @@
+"""The rules for an object: its properties in the schema's order, each optional one skippable."""
+
+from collections.abc import Iterator
+
+from grammar_cache.regular import expressions as rx
+from grammar_cache.regular.derivatives import is_empty, matches
+from grammar_cache.rules.context import MAX_COUNTING_RULES, Context
+from grammar_cache.rules.model import Alternative, Ref
+from grammar_cache.rules.strings import literal
+from grammar_cache.schema import string_formats
+from grammar_cache.schema.shapes import ANY, NEVER, Object, String, Term, all_of
+from grammar_cache.schema.strings import language_of
+
+_MAX_KEY_CLASSES = 32
+
+
+class ObjectRules:
+    def __init__(self, shape: Object, context: Context) -> None:
+        self._shape = shape
+        self._context = context
+        self._allowed_names = self._read_names()
+        values = dict(shape.properties)
+        self._members = [
+            (name, values[name])
+            for name in dict.fromkeys([*(shape.listed or ()), *values])
+            if values[name] != NEVER and (shape.names == ANY or matches(self._allowed_names, name))
+        ]
+        needed = [at for at, (name, _) in enumerate(self._members) if name in shape.required]
+        self._is_possible = len(needed) == len(shape.required)
+        self._last_required = max(needed, default=-1)
+        self._others = self._other_members()
+        self._least, self._most = self._counts()
+
+    def alternatives(self) -> Iterator[Alternative]:
+        padding = self._context.punctuation.padding
+        if self._is_possible and self._may_end(0, 0):
+            yield "{", *padding, "}"
+        if self._is_possible and self._most != 0:
+            yield "{", *padding, self._next(0, 0)
+
+    def _read_names(self) -> rx.Regular:
+        languages = []
+        for case in self._context.normal_form.cases(self._shape.names):
+            if isinstance(case.shape, String):
+                languages.append(language_of(case.shape))
+                if case.unchecked or not all(map(string_formats.is_exact, case.shape.formats)):
+                    self._context.leave(self._shape, "propertyNames")
+        return rx.either(*languages)
+
+    def _other_members(self) -> list[Alternative]:
+        """One alternative for each class of unlisted names that have the same rules."""
+        classes = [(self._allowed_names, ANY)]
+        for rule in sorted(self._shape.rules, key=lambda rule: rule.value != NEVER):
+            if len(classes) > _MAX_KEY_CLASSES // 2:
+                self._context.leave(self._shape, "patternProperties")
+                break
+            split: list[tuple[rx.Regular, Term]] = []
+            for names, value in classes:
+                split.append((rx.both(names, rule.names), all_of(value, rule.value)))
+                split.append((rx.both(names, rx.complement(rule.names)), value))
+            classes = [
+                (names, value) for names, value in split if value != NEVER and not is_empty(names)
+            ]
+        members = []
+        for names, value in classes:
+            taken = [name for name, _ in self._shape.properties if matches(names, name)]
+            if taken and is_empty(names := rx.both(names, rx.complement(rx.any_text_of(taken)))):
+                continue
+            key = self._context.string(
+                names, self._shape, "additionalProperties", "patternProperties", "propertyNames"
+            )
+            members.append((key, *self._context.punctuation.colon, self._context.value(value)))
+        return members
+
+    def _counts(self) -> tuple[int, int | None]:
+        """The bounds on the number of properties that the rules have to count for."""
+        shape = self._shape
+        least = shape.least if shape.least > len(shape.required) else 0
+        most = shape.most
+        if most is not None and not self._others and most >= len(self._members):
+            most = None
+        # Nothing stops an unlisted name from coming twice, and then it counts once.
+        if self._others and least > len(shape.required) + 1:
+            self._context.leave(shape, "minProperties")
+        if most is not None and most * (len(self._members) + 1) > MAX_COUNTING_RULES:
+            self._context.leave(shape, "maxProperties")
+            most = None
+        if least > 1 and least * (len(self._members) + 1) > MAX_COUNTING_RULES:
+            self._context.leave(shape, "minProperties")
+            least = 1
+        return least, most
+
+    def _may_end(self, index: int, count: int) -> bool:
+        return index > self._last_required and count >= self._least
+
+    def _next(self, index: int, count: int) -> Ref:
+        """A member, and the rest of the object. `count` members are done, and those before `index`."""
+        if not (self._others and self._context.others_anywhere):
+            return self._from(index, count)
+
+        def define() -> Iterator[Alternative]:
+            if index < len(self._members):
+                yield (self._from(index, count),)
+            for member in self._others:
+                yield from self._followed(member, index, count)
+
+        return self._context.builder.rule((self, "next", index, count), define)
+
+    def _from(self, index: int, count: int) -> Ref:
+        def define() -> Iterator[Alternative]:
+            context = self._context
+            if index == len(self._members):
+                for other in () if context.others_anywhere else self._others:
+                    yield from self._followed(other, index, count)
+                return
+            name, value = self._members[index]
+            member = (literal(name), *context.punctuation.colon, context.value(value))
+            yield from self._followed(member, index + 1, count)
+            if name not in self._shape.required:
+                yield (self._from(index + 1, count),)
+
+        return self._context.builder.rule((self, "from", index, count), define)
+
+    def _followed(self, member: Alternative, index: int, count: int) -> Iterator[Alternative]:
+        punctuation = self._context.punctuation
+        count = min(count + 1, self._least) if self._most is None else count + 1
+        if self._may_end(index, count):
+            yield *member, *punctuation.padding, "}"
+        if count != self._most:
+            yield *member, *punctuation.comma, self._next(index, count)

@@ -1,0 +1,142 @@
+"""Dropping rules that can never finish, and merging the rest into as few as will do.
+
+The count matters: xgrammar writes out its whole automaton once for each rule.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from grammar_cache.regular import expressions as rx
+from grammar_cache.rules.model import Alternative, Many, Multiples, Ref, Rules, Space, Symbol
+
+_MERGE_ROUNDS = 6
+
+
+def shortest_lengths(rules: Rules) -> dict[int, int]:
+    """The length of each rule's shortest text. A rule that has no text has no entry."""
+    users: dict[int, set[int]] = {number: set() for number in rules}
+    for number, alternatives in rules.items():
+        for used in _used(alternatives):
+            users[used].add(number)
+    known: dict[int, int] = {}
+    pending = dict.fromkeys(rules)
+    while pending:
+        number, _ = pending.popitem()
+        lengths = [shortest_length(alternative, known) for alternative in rules[number]]
+        best = min((length for length in lengths if length is not None), default=None)
+        if best is not None and best < known.get(number, best + 1):
+            known[number] = best
+            pending.update(dict.fromkeys(users[number]))
+    return known
+
+
+def shortest_length(alternative: Alternative, known: dict[int, int]) -> int | None:
+    total = 0
+    for symbol in alternative:
+        if isinstance(symbol, str):
+            total += len(symbol)
+        elif isinstance(symbol, Ref | Many):
+            count = 1 if isinstance(symbol, Ref) else symbol.low
+            if count and symbol.rule not in known:
+                return None
+            total += count * known.get(symbol.rule, 0)
+        elif symbol == rx.NOTHING:
+            return None
+        elif not isinstance(symbol, Space | Multiples):
+            total += rx.lengths(symbol)[0]
+    return total
+
+
+def prune(rules: Rules, roots: Iterable[int], shortest: dict[int, int]) -> Rules:
+    """Only what the roots reach and can finish."""
+    kept: Rules = {}
+    pending = list(roots)
+    while pending:
+        number = pending.pop()
+        if number not in kept:
+            kept[number] = [
+                tuple(s for s in alternative if not isinstance(s, Many) or s.rule in shortest)
+                for alternative in rules[number]
+                if shortest_length(alternative, shortest) is not None
+            ]
+            pending += _used(kept[number])
+    return dict(sorted(kept.items()))
+
+
+def compact(rules: Rules, roots: Collection[int]) -> Rules:
+    for _ in range(_MERGE_ROUNDS):
+        merged = _merge_equal(rules, roots)
+        if len(merged) == len(rules):
+            break
+        rules = merged
+    return _inline(rules, roots)
+
+
+def _used(alternatives: list[Alternative]) -> list[int]:
+    return [s.rule for symbols in alternatives for s in symbols if isinstance(s, (Ref, Many))]
+
+
+def _merge_equal(rules: Rules, roots: Collection[int]) -> Rules:
+    """One rule for each distinct definition, and none that only names another."""
+    first: dict[tuple[Alternative, ...], int] = {}
+    replaced: dict[int, int] = {}
+    for number, alternatives in rules.items():
+        match alternatives:
+            case [(Ref(same),)]:
+                pass
+            case _:
+                same = first.setdefault(tuple(alternatives), number)
+        if same != number and number not in roots:
+            replaced[number] = same
+
+    def renamed(symbol: Symbol) -> Symbol:
+        if not isinstance(symbol, (Ref, Many)) or symbol.rule not in replaced:
+            return symbol
+        number = symbol.rule
+        while number in replaced:
+            number = replaced[number]
+        return Ref(number) if isinstance(symbol, Ref) else Many(number, symbol.low, symbol.high)
+
+    return {
+        number: list(dict.fromkeys(tuple(map(renamed, symbols)) for symbols in alternatives))
+        for number, alternatives in rules.items()
+        if number not in replaced
+    }
+
+
+def _inline(rules: Rules, roots: Collection[int]) -> Rules:
+    """A rule moves into its user where that copies no more than one symbol."""
+    uses = Counter(used for alternatives in rules.values() for used in _used(alternatives))
+
+    def is_movable(number: int) -> bool:
+        alternatives = rules[number]
+        is_tiny = len(alternatives) == 1 and len(alternatives[0]) == 1 and not _used(alternatives)
+        return number not in roots and (uses[number] == 1 or is_tiny)
+
+    def spelled_out(alternative: Alternative) -> Alternative:
+        done: list[Symbol] = []
+        pending = list(reversed(alternative))
+        while pending:
+            symbol = pending.pop()
+            if isinstance(symbol, Ref) and len(rules[symbol.rule]) == 1 and is_movable(symbol.rule):
+                pending += reversed(rules[symbol.rule][0])
+            else:
+                done.append(symbol)
+        return tuple(done)
+
+    kept: Rules = {}
+    wanted = list(roots)
+    while wanted:
+        number = wanted.pop()
+        if number in kept:
+            continue
+        kept[number] = []
+        alternatives = list(rules[number])
+        for alternative in alternatives:
+            match spelled_out(alternative):
+                case (Ref(only),) if is_movable(only):
+                    alternatives += rules[only]
+                case symbols:
+                    kept[number].append(symbols)
+        wanted += _used(kept[number])
+    return kept

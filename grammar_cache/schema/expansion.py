@@ -1,0 +1,182 @@
+"""References and combinators, multiplied out into a union of cases."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from grammar_cache.artifact import CheckedAfter
+from grammar_cache.errors import InvalidConstraint
+from grammar_cache.json_text import place
+from grammar_cache.schema import assertions
+from grammar_cache.schema.graph import Node
+from grammar_cache.schema.intersection import meet_cases
+from grammar_cache.schema.shapes import (
+    ANY,
+    EVERYTHING,
+    NEVER,
+    Case,
+    Cases,
+    Excluded,
+    Number,
+    Object,
+    String,
+    Term,
+    Word,
+    only_if_typed,
+    term_of,
+)
+
+MAX_CASES = 64
+"""How far a keyword may multiply a union before it is left to the final check."""
+# Each branch of a `oneOf` is compared with every other.
+_MAX_EXCLUSIVE_BRANCHES = 256
+
+
+class Expansion:
+    def __init__(self) -> None:
+        self._nodes: dict[Node, Cases] = {}
+        self._open: set[Node] = set()
+
+    def of_term(self, term: Term) -> Cases:
+        cases = EVERYTHING
+        for member in term:
+            if isinstance(member, Excluded):
+                cases = _excluding(cases, member)
+            elif cases is EVERYTHING:
+                cases = self.of_node(member)
+            else:
+                cases = product(cases, self.of_node(member), CheckedAfter(member.pointer, "allOf"))
+        return cases
+
+    def of_node(self, node: Node) -> Cases:
+        if node not in self._nodes:
+            if node in self._open:
+                raise InvalidConstraint(
+                    f"the schema at {place(node.pointer)} refers to itself with no object or "
+                    "array in between, so checking it would never end"
+                )
+            self._open.add(node)
+            cases = EVERYTHING
+            for keyword, factor in self._factors(node):
+                cases = product(cases, factor, CheckedAfter(node.pointer, keyword))
+            self._open.remove(node)
+            self._nodes[node] = cases
+        return self._nodes[node]
+
+    def _factors(self, node: Node) -> Iterator[tuple[str, Cases]]:
+        """The unions that a value must be in, as written: that order is the properties' order."""
+        read = set()
+        for keyword, value in node.keywords.items():
+            origin = CheckedAfter(node.pointer, keyword)
+            reader = assertions.READERS.get(keyword)
+            if reader and reader not in read:
+                # `required` ahead of an `allOf` must not bring `properties` forward with it.
+                if keyword == "properties" or not _waits_for_properties(keyword, node):
+                    read.add(reader)
+                    yield keyword, reader(node)
+            elif keyword in ("$ref", "allOf"):
+                for child in value if keyword == "allOf" else [value]:
+                    yield keyword, self.of_node(child)
+            elif keyword == "anyOf":
+                yield keyword, tuple(case for child in value for case in self.of_node(child))
+            elif keyword == "oneOf":
+                yield keyword, self._exactly_one(value, origin)
+            elif keyword == "not":
+                yield keyword, _excluding(EVERYTHING, Excluded(term_of(value), origin))
+            elif keyword == "if" and ("then" in node.keywords or "else" in node.keywords):
+                yield keyword, self._conditional(node, origin)
+            elif keyword in ("dependentRequired", "dependentSchemas"):
+                for name, needs in value.items():
+                    yield keyword, self._dependency(name, needs, origin)
+            elif keyword in assertions.DYNAMIC:
+                yield keyword, tuple(_noted(case, origin, opened=True) for case in EVERYTHING)
+
+    def _exactly_one(self, branches: list[Node], origin: CheckedAfter) -> Cases:
+        unions = [self.of_node(branch) for branch in branches]
+        cases = tuple(case for union in unions for case in union)
+        if _are_distinct_values(cases):
+            return cases
+        if len(branches) > _MAX_EXCLUSIVE_BRANCHES:
+            return tuple(_noted(case, origin) for case in cases)
+        rivals = [Excluded(term_of(branch), origin) for branch in branches]
+        return tuple(
+            case
+            for index, union in enumerate(unions)
+            for case in _excluding(union, *rivals[:index], *rivals[index + 1 :])
+        )
+
+    def _conditional(self, node: Node, origin: CheckedAfter) -> Cases:
+        condition = node.keywords["if"]
+        then, otherwise = (
+            self.of_node(node.keywords[branch]) if branch in node.keywords else EVERYTHING
+            for branch in ("then", "else")
+        )
+        # A condition only tests properties: it does not list them for closing or for order.
+        holds = tuple(
+            replace(case, shape=replace(case.shape, listed=None))
+            if isinstance(case.shape, Object)
+            else case
+            for case in self.of_node(condition)
+        )
+        fails = _excluding(otherwise, Excluded(term_of(condition), origin))
+        return product(holds, then, origin) + fails
+
+    def _dependency(self, name: str, needs: list[str] | Node, origin: CheckedAfter) -> Cases:
+        names = [name, *needs] if isinstance(needs, list) else [name]
+        mentioned = dict.fromkeys(names, ANY)
+        present: Cases = (Case(Object(tuple(mentioned.items()), frozenset(names))),)
+        if isinstance(needs, Node):
+            present = product(present, self.of_node(needs), origin)
+        return only_if_typed(Object(tuple((mentioned | {name: NEVER}).items()))) + present
+
+
+def product(cases: Cases, factor: Cases, origin: CheckedAfter) -> Cases:
+    """The values in both unions. Past the bound, the factor gives only its types."""
+    limit = max(MAX_CASES, len(cases) + len(factor))
+    met: dict[Case, None] = {}
+    for one in cases:
+        for other in factor:
+            if (case := meet_cases(one, other)) is not None:
+                met[case] = None
+        if len(met) > limit:
+            kinds = {type(case.shape) for case in factor}
+            named = set().union(*map(_names, factor))
+            return tuple(
+                _noted(case, origin, opened=not named <= _names(case))
+                for case in cases
+                if type(case.shape) in kinds
+            )
+    return tuple(met)
+
+
+def _waits_for_properties(keyword: str, node: Node) -> bool:
+    readers = assertions.READERS
+    return "properties" in node.keywords and readers[keyword] is readers["properties"]
+
+
+def _names(case: Case) -> set[str]:
+    return {name for name, _ in case.shape.properties} if isinstance(case.shape, Object) else set()
+
+
+def _noted(case: Case, origin: CheckedAfter, *, opened: bool = False) -> Case:
+    """`opened`: what is left out may need properties that the case does not name."""
+    shape = case.shape
+    if opened and isinstance(shape, Object):
+        shape = replace(shape, speaks_of_others=True)
+    return Case(shape, case.unchecked | {origin}, case.excluded)
+
+
+def _excluding(cases: Cases, *excluded: Excluded) -> Cases:
+    return tuple(replace(case, excluded=case.excluded + excluded) for case in cases)
+
+
+def _are_distinct_values(cases: Cases) -> bool:
+    values: list[object] = []
+    for case in cases:
+        if isinstance(case.shape, Word):
+            values.append(case.shape)
+        elif isinstance(case.shape, Number | String) and case.shape.values is not None:
+            values += case.shape.values
+        else:
+            return False
+    return len(values) == len(set(values))

@@ -1,0 +1,91 @@
+"""Schemas, regexes and choices, which are all turned into rules of our own."""
+
+import json
+from collections.abc import Iterator
+
+import xgrammar
+
+from grammar_cache.artifact import CheckedAfter
+from grammar_cache.check.by_schema import SchemaValidator
+from grammar_cache.constraint import Constraint
+from grammar_cache.errors import InvalidConstraint
+from grammar_cache.regular import expressions as rx
+from grammar_cache.regular.derivatives import is_empty
+from grammar_cache.regular.patterns import whole_match
+from grammar_cache.regular.syntax import RegexError
+from grammar_cache.rules import cost, simplify
+from grammar_cache.rules.ebnf import rule_name, to_ebnf
+from grammar_cache.rules.json_values import JsonRules
+from grammar_cache.rules.lark import to_lark
+from grammar_cache.rules.model import Builder, Rules
+from grammar_cache.sources.source import Source
+
+# Past these, llguidance's few milliseconds bring the first token much sooner.
+QUICK_COMPILE_MS = 150
+QUICK_SERIALIZED_BYTES = 1_500_000
+# Past this, xgrammar is not worth trying even where llguidance masks slowly.
+MAX_COMPILE_MS = 3000
+_SHORT_FORCED_TEXT = 4096
+
+
+def of_schema(constraint: Constraint) -> Iterator[Source]:
+    schema = json.loads(constraint.text)
+    values = JsonRules(Builder(), constraint)
+    root = values.add(schema).rule
+    rules, checked_after = values.finish([root])
+    SchemaValidator(schema)  # Better refused now than after an answer has been generated.
+    return _for_both_engines(rules, root, checked_after)
+
+
+def of_regex(constraint: Constraint) -> Iterator[Source]:
+    return _for_both_engines({0: [(regex_language(constraint.text, "`regex`"),)]}, 0)
+
+
+def of_choice(constraint: Constraint) -> Iterator[Source]:
+    return _for_both_engines({0: [(rx.any_text_of(json.loads(constraint.text)),)]}, 0)
+
+
+def regex_language(source: str, what: str) -> rx.Regular:
+    try:
+        language = whole_match(source)
+    except RegexError as error:
+        raise InvalidConstraint(f"{what} is not valid: {error}") from None
+    if language.left_out:
+        raise InvalidConstraint(f"{what} has {language.left_out}, which no grammar here can hold")
+    if is_empty(language.expression):
+        raise InvalidConstraint(f"{what} matches no text")
+    return language.expression
+
+
+def is_quick_for_xgrammar(predicted: cost.Cost) -> bool:
+    return (
+        predicted.compile_ms <= QUICK_COMPILE_MS
+        and predicted.serialized_bytes <= QUICK_SERIALIZED_BYTES
+    )
+
+
+def has_short_forced_text(rules: Rules) -> bool:
+    """Forced text is never longer than the shortest way to finish what has been begun."""
+    shortest = simplify.shortest_lengths(rules)
+    return all(
+        (simplify.shortest_length(symbols, shortest) or 0) <= _SHORT_FORCED_TEXT
+        for alternatives in rules.values()
+        for symbols in alternatives
+    )
+
+
+def _for_both_engines(
+    rules: Rules, root: int, checked_after: tuple[CheckedAfter, ...] = ()
+) -> Iterator[Source]:
+    short = has_short_forced_text(rules)
+
+    def for_xgrammar() -> Source:
+        grammar = xgrammar.Grammar.from_ebnf(to_ebnf(rules), root_rule_name=rule_name(root))
+        return Source(grammar, checked_after, short_forced_text=short)
+
+    predicted = cost.of_rules(rules)
+    if is_quick_for_xgrammar(predicted):
+        yield for_xgrammar()
+    yield Source(to_lark(rules, root), checked_after, short_forced_text=short)
+    if not is_quick_for_xgrammar(predicted) and predicted.compile_ms <= MAX_COMPILE_MS:
+        yield for_xgrammar()

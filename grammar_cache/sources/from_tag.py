@@ -1,0 +1,141 @@
+"""Structural tags. xgrammar converts the frame, and our own rules stand in for its JSON."""
+
+import copy
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import xgrammar
+
+from grammar_cache.artifact import CheckedAfter
+from grammar_cache.check.by_schema import SchemaValidator
+from grammar_cache.constraint import Constraint
+from grammar_cache.engines import Engines
+from grammar_cache.errors import InvalidConstraint
+from grammar_cache.regular.expressions import is_plain
+from grammar_cache.rules import cost
+from grammar_cache.rules.ebnf import rule_name, to_ebnf
+from grammar_cache.rules.json_values import JsonRules
+from grammar_cache.rules.lark import to_lark
+from grammar_cache.rules.model import MAX_SPACE, Builder
+from grammar_cache.schema.plain import plain_schema
+from grammar_cache.sources import from_rules
+from grammar_cache.sources.from_grammar import special_tokens_named_in
+from grammar_cache.sources.source import Source, refusing
+from grammar_cache.tags import formats, wellformed
+from grammar_cache.tags.frame import FrameRules, NeedsXgrammar
+
+# xgrammar's own converter cannot be told to write one line, only to keep its runs short.
+_NATIVE_SPACE = 2
+
+
+def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
+    root = json.loads(constraint.text)["format"]
+    wellformed.check(root)
+    named = _named_tokens(root, engines)
+    for_xgrammar, predicted = _for_xgrammar(root, constraint, engines)
+    for_xgrammar = for_xgrammar._replace(named_tokens=named)
+    schemas = (form["json_schema"] for _, form in formats.walk(root) if "json_schema" in form)
+    for schema in {json.dumps(schema): schema for schema in schemas}.values():
+        SchemaValidator(schema)  # Better refused now than after an answer has been generated.
+    try:
+        for_llguidance = _for_llguidance(root, constraint)._replace(named_tokens=named)
+    except NeedsXgrammar:
+        yield for_xgrammar
+        return
+    holds_as_much = set(for_xgrammar.checked_after) <= set(for_llguidance.checked_after)
+    if holds_as_much and from_rules.is_quick_for_xgrammar(predicted):
+        yield from (for_xgrammar, for_llguidance)
+    else:
+        yield for_llguidance
+        if predicted.compile_ms <= from_rules.MAX_COMPILE_MS:
+            yield for_xgrammar
+
+
+def _for_llguidance(root: formats.Format, constraint: Constraint) -> Source:
+    values = JsonRules(Builder(), constraint)
+    start = FrameRules(values, constraint).whole(root).rule
+    rules, checked_after = values.finish([start])
+    short = from_rules.has_short_forced_text(rules)
+    return Source(to_lark(rules, start), checked_after, short_forced_text=short)
+
+
+def _for_xgrammar(
+    root: formats.Format, constraint: Constraint, engines: Engines
+) -> tuple[Source, cost.Cost]:
+    tag = {"type": "structural_tag", "format": copy.deepcopy(root)}
+    values = JsonRules(Builder(), constraint, xgrammar_only=True)
+    # No tag can hold its own hash, so this text is found only where it was put.
+    marker = hashlib.sha256(constraint.text.encode()).hexdigest()[:24]
+    roots: list[int] = []
+    left: list[CheckedAfter] = []
+    is_bounded = True
+    for pointer, form in list(formats.walk(tag["format"])):
+        rule = None
+        if formats.is_ordinary_json(form, constraint):
+            rule = values.add(form["json_schema"], f"{pointer}/json_schema").rule
+        elif "json_schema" in form:
+            left += _hand_to_converter(form, pointer, constraint)
+        elif form["type"] == "regex":
+            rule = _regex_rule(form["pattern"], f"{pointer}/pattern", values.builder)
+        if rule is not None:
+            roots.append(rule)
+            form.clear()
+            form.update(type="const_string", value=f"{marker}{rule}")
+        is_bounded &= "json_schema" not in form and form["type"] not in ("grammar", "repeat")
+        formats.number_tokens(form, pointer, engines.vocabulary)
+    rules, checked_after = values.finish(roots)
+    with refusing("`structural_tag`"):
+        frame = str(xgrammar.Grammar.from_structural_tag(tag))
+        frame = re.sub(f'"{marker}(\\d+)"', lambda found: rule_name(int(found[1])), frame)
+        grammar = xgrammar.Grammar.from_ebnf(frame + to_ebnf(rules))
+    own = cost.of_rules(rules)
+    frame_edges = sum(map(len, re.findall(r'"(?:[^"\\]|\\.)*"', frame)))
+    predicted = own._replace(
+        edges=own.edges + frame_edges, rules=own.rules + frame.count("TagDispatch") + 2
+    )
+    short = is_bounded and from_rules.has_short_forced_text(rules) and _has_short_literals(tag)
+    return Source(grammar, (*checked_after, *left), short_forced_text=short), predicted
+
+
+def _hand_to_converter(
+    form: formats.Format, pointer: str, constraint: Constraint
+) -> list[CheckedAfter]:
+    """For the XML styles, and for options that only xgrammar's converter has."""
+    if form["type"] == "qwen_xml_parameter":
+        form.update(type="json_schema", style="qwen_xml")
+    where = f"{pointer}/json_schema"
+    values = JsonRules(Builder(), constraint)
+    values.finish([values.add(form["json_schema"], where).rule])  # Refuses what is unsatisfiable.
+    form["json_schema"], left = plain_schema(form["json_schema"], where, values.normal_form)
+    if form.get("max_whitespace_cnt") is None:
+        form["max_whitespace_cnt"] = (
+            _NATIVE_SPACE if constraint.disable_any_whitespace else MAX_SPACE // 4
+        )
+    if form.get("any_order"):
+        left.append(CheckedAfter(where, "required"))
+    return left
+
+
+def _regex_rule(source: str, pointer: str, builder: Builder) -> int:
+    language = from_rules.regex_language(source, pointer)
+    if not is_plain(language):
+        raise InvalidConstraint(f"{pointer} has a lookahead, which a structural tag cannot hold")
+    return builder.choice((language,)).rule
+
+
+def _has_short_literals(tag: Any) -> bool:
+    texts = (text for _, form in formats.walk(tag["format"]) for text in formats.literals(form))
+    return sum(map(len, texts)) <= 32_768
+
+
+def _named_tokens(root: formats.Format, engines: Engines) -> tuple[int, ...]:
+    forms = [form for _, form in formats.walk(root)]
+    wanted = [token for form in forms for token in formats.tokens(form)]
+    texts = [text for form in forms for text in formats.literals(form)]
+    texts += [token for token in wanted if isinstance(token, str)]
+    numbers = {token for token in wanted if isinstance(token, int)}
+    by_number = numbers.intersection(engines.vocabulary.special_tokens)
+    return tuple(sorted({*special_tokens_named_in(texts, engines.vocabulary), *by_number}))

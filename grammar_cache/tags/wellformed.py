@@ -1,0 +1,54 @@
+"""Checking a structural tag against xgrammar's own models of its formats."""
+
+import json
+from typing import Any
+
+import pydantic
+from xgrammar import structural_tag
+
+from grammar_cache.errors import InvalidConstraint
+from grammar_cache.json_text import to_pointer
+from grammar_cache.tags import formats
+
+_MODELS: dict[str, type[pydantic.BaseModel]] = {
+    model.model_fields["type"].default: model
+    for name, model in vars(structural_tag).items()
+    if name.endswith("Format") and isinstance(model, type)
+}
+
+
+def check(root: Any) -> None:
+    """Also writes in the `type` that tags and tokens may leave out."""
+    if not isinstance(root, dict):
+        raise InvalidConstraint("`structural_tag`: /format must be an object")
+    forms = list(formats.walk(root))
+    for pointer, form in forms:
+        kind = form.setdefault("type", "token" if "token" in form else "tag")
+        if not isinstance(kind, str) or kind not in _MODELS:
+            raise InvalidConstraint(f"{pointer}/type must be one of {', '.join(sorted(_MODELS))}")
+        for field in form.keys() - _MODELS[kind].model_fields.keys():
+            raise InvalidConstraint(f"{pointer}: a {kind} format has no field {field!r:.80}")
+        for field, value in form.items():
+            texts = value if isinstance(value, list) else [value]
+            if any(isinstance(text, str) and "\0" in text for text in texts):
+                raise InvalidConstraint(f"{pointer}/{field} has a NUL character")
+    try:
+        structural_tag.StructuralTag.model_validate_json(json.dumps({"format": root}), strict=True)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        raise InvalidConstraint(f"{_pointer(first['loc'], root)}: {first['msg']}") from None
+
+
+def _pointer(location: tuple[int | str, ...], root: Any) -> str:
+    """Pydantic's path, less the names of the union members that it tried."""
+    path: list[int | str] = []
+    value: Any = {"format": root}
+    for step in location:
+        try:
+            value = value[step]
+        except (LookupError, TypeError):
+            if step == location[-1] and isinstance(value, dict):
+                path.append(step)
+        else:
+            path.append(step)
+    return to_pointer(path)
