@@ -1,0 +1,146 @@
+"""Each profile is valid, and Ray schedules it on its overlay's pods. The GPUs are only counts."""
+
+import tempfile
+from collections import Counter
+from contextlib import contextmanager
+
+import pytest
+import ray
+from ray.cluster_utils import Cluster
+from ray.exceptions import ActorUnschedulableError
+from ray.util import placement_group, placement_group_table, remove_placement_group
+from ray.util.scheduling_strategies import (
+    NodeAffinitySchedulingStrategy,
+    PlacementGroupSchedulingStrategy,
+)
+
+from deploy.builder import build
+from deploy.config_file import load_config
+from deploy.placement import compiler_options, replica_options, with_executor
+from deploy.settings import Settings
+from tests.deploy.kubernetes import NAMES, PROFILES, ray_nodes, ray_service
+from tests.live import eventually
+
+# As each model's config.json names it.
+ARCHITECTURES = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "LlamaForCausalLM",
+    "Qwen/Qwen3.8-27B": "Qwen3_5ForConditionalGeneration",
+    "Qwen/Qwen3.8-27B-FP8": "Qwen3_5ForConditionalGeneration",
+    "Qwen/Qwen3.5-397B-A17B": "Qwen3_5MoeForConditionalGeneration",
+}
+
+
+def settings_of(name):
+    """`load_config` holds the file to Ray's schema too, unknown keys included."""
+    [application] = load_config(PROFILES / f"{name}.yaml")["applications"]
+    return Settings(**application["args"])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_serve_and_vllm_take_the_profile(name):
+    from vllm.model_executor.models import ModelRegistry
+    from vllm.reasoning import ReasoningParserManager
+    from vllm.tool_parsers import ToolParserManager
+
+    from app.engine.options import parse_options
+
+    settings = settings_of(name)
+    build(settings)
+    args = parse_options(with_executor(settings))
+    assert args.tensor_parallel_size * args.pipeline_parallel_size == settings.world_size
+    assert ARCHITECTURES[args.model] in ModelRegistry.get_supported_archs()
+    assert ToolParserManager.get_tool_parser(args.tool_call_parser).structural_tag_model
+    if settings.device == "gpu":
+        assert args.reasoning_parser in ReasoningParserManager.list_registered()
+        assert args.speculative_config is None
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    # A folder of its own hides it from other Rays. pytest's are too long for a socket's path.
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_TMPDIR", folder)
+        patch.setenv("RAY_enable_worker_prestart", "0")
+        cluster = Cluster()
+        try:
+            cluster.add_node(num_cpus=0, include_dashboard=False)
+            ray.init(address=cluster.address, log_to_driver=False)
+            yield cluster
+        finally:
+            ray.shutdown()
+            cluster.shutdown()
+
+
+@contextmanager
+def joined(cluster, nodes):
+    """Yields each new node's id."""
+    added = [cluster.add_node(**node) for node in nodes]
+    try:
+        yield [node.node_id for node in added]
+    finally:
+        for node in added:
+            cluster.remove_node(node)
+
+
+def pods_of(name, group):
+    return [node for kind, node in ray_nodes(ray_service(name)["spec"]) if kind == group]
+
+
+def start(options, strategy=None):
+    """An actor that asks for what the deployment does, and the node and GPUs that it got."""
+
+    @ray.remote
+    class Tenant:
+        def place(self):
+            return ray.get_runtime_context().get_node_id(), ray.get_gpu_ids()
+
+    actor = Tenant.options(**options["ray_actor_options"], scheduling_strategy=strategy).remote()
+    return actor, *ray.get(actor.place.remote(), timeout=120)
+
+
+def assert_cannot_run(options, node_ids):
+    for node_id in node_ids:
+        with pytest.raises(ActorUnschedulableError):
+            start(options, NodeAffinitySchedulingStrategy(node_id, soft=False))
+
+
+@pytest.mark.parametrize(("name", "gpus"), [("cpu", 0), ("gpu", 1), ("gpu-tp4", 4)])
+def test_replica_and_compiler_fit_their_own_pods_only(cluster, name, gpus):
+    settings = settings_of(name)
+    replica, compiler = replica_options(settings), compiler_options(settings)
+    pods = [pods_of(name, "replica")[0], *pods_of(name, "compiler")]
+    with joined(cluster, pods) as (replica_pod, compiler_pod):
+        assert_cannot_run(replica, [cluster.head_node.node_id, compiler_pod])
+        assert_cannot_run(compiler, [cluster.head_node.node_id, replica_pod])
+        started = [start(replica), start(compiler)]
+        places = [(node_id, len(gpu_ids)) for _, node_id, gpu_ids in started]
+        assert places == [(replica_pod, gpus), (compiler_pod, 0)]
+
+
+def test_tensor_parallel_ranks_are_not_spread_over_nodes(cluster):
+    half = {**pods_of("gpu-tp4", "replica")[0], "num_gpus": 2}
+    with joined(cluster, [half, half]) as node_ids:
+        assert_cannot_run(replica_options(settings_of("gpu-tp4")), node_ids)
+
+
+def test_a_replica_across_nodes_needs_both_and_fills_them(cluster):
+    options = replica_options(settings_of("gpu-multinode"))
+    first, second = pods_of("gpu-multinode", "replica")
+    with joined(cluster, [first]) as [first_id]:
+        group = placement_group(
+            options["placement_group_bundles"], options["placement_group_strategy"]
+        )
+
+        def verdict():
+            state = placement_group_table(group)["stats"]["scheduling_state"]
+            return state in ("INFEASIBLE", "NO_RESOURCES", "FINISHED") and state
+
+        assert eventually(verdict) != "FINISHED"
+        with joined(cluster, [second]) as [second_id]:
+            assert group.wait(120)
+            nodes = placement_group_table(group)["bundles_to_node_id"]
+            assert Counter(nodes.values()) == {first_id: 8, second_id: 8}
+            # Serve puts the replica in the first bundle, whose GPU must stay free for rank 0.
+            _, node_id, gpu_ids = start(options, PlacementGroupSchedulingStrategy(group, 0))
+            assert (node_id, gpu_ids) == (nodes[0], [])
+            remove_placement_group(group)
