@@ -25,8 +25,8 @@ class Context(Protocol):
     builder: Builder
     normal_form: NormalForm
     punctuation: Punctuation
-    others_anywhere: bool
-    """Whether unlisted properties may come among the listed ones, and not only after them."""
+    loose_order: bool
+    """Whether only the required properties that are listed keep their order."""
 
     def value(self, term: Term) -> Ref: ...
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from grammar_cache.regular import expressions as rx
-from grammar_cache.rules.model import MAX_SPACE, Many, Multiples, Ref, Rules, Space
+from grammar_cache.rules.model import MAX_SPACE, AnyOrder, Many, Multiples, Rules, Slot, Space, Use
 
 _STATE_MS = 0.03
 _WORD_STATE_MS = 6.0
@@ -42,10 +42,12 @@ def of_rules(rules: Rules) -> Cost:
         }
         for *_, symbol in starts:
             edges += len(symbol) if isinstance(symbol, str) else 1
+            if isinstance(symbol, AnyOrder | Slot):
+                return Cost(math.inf)
             if isinstance(symbol, Many):
                 copies = symbol.low if symbol.high is None else symbol.high
                 edges, count = edges + 2 * copies, count + copies
-            elif not isinstance(symbol, str | Ref):
+            elif not isinstance(symbol, str | Use):
                 terminals.add(symbol)
     compile_ms = edges * _STATE_MS
     for terminal in terminals:

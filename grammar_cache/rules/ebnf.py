@@ -4,7 +4,17 @@ import json
 
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.printing import quantifier, to_regex
-from grammar_cache.rules.model import MAX_SPACE, Many, Multiples, Ref, Rules, Space, Symbol
+from grammar_cache.rules.model import (
+    MAX_SPACE,
+    Many,
+    Multiples,
+    Ref,
+    Rules,
+    Slot,
+    Space,
+    Symbol,
+    Use,
+)
 
 # Without the lookahead, every word that starts with a blank is tested anew at each step.
 _SPACE = f'Regex("[ \\\\t\\\\n\\\\r]{{0,{MAX_SPACE}}}") (=[",:\\[\\]{{}}0-9tfn-])'
@@ -25,8 +35,8 @@ def to_ebnf(rules: Rules) -> str:
                 return rule_name(rule)
             case Many(rule, low, high):
                 return rule_name(rule) + quantifier(low, high)
-            case Multiples():
-                raise ValueError("xgrammar has no automaton for multipleOf")
+            case Multiples() | Use() | Slot():
+                raise ValueError(f"only llguidance can hold {symbol}")
         key = rx.Text(symbol) if isinstance(symbol, str) else symbol
         return terminals.setdefault(key, f"railbed_terminal_{len(terminals)}")
 

@@ -49,7 +49,7 @@ class JsonRules:
         self.builder = builder
         self.normal_form = NormalForm(close_objects=options.disable_additional_properties)
         self.punctuation = ONE_LINE if options.disable_any_whitespace else FREE
-        self.others_anywhere = not options.disable_additional_properties
+        self.loose_order = not options.disable_additional_properties and not xgrammar_only
         self._xgrammar_only = xgrammar_only
         self._roots: dict[str, tuple[Node, Ref]] = {}
         self._terms: dict[int, Term] = {}

@@ -1,40 +1,110 @@
 """Rules in llguidance's Lark."""
 
+from collections.abc import Iterator
+from typing import cast
+
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.printing import quantifier, to_regex
-from grammar_cache.rules.model import MAX_SPACE, Many, Multiples, Ref, Rules, Space, Symbol
+from grammar_cache.rules.model import (
+    MAX_SPACE,
+    Alternative,
+    AnyOrder,
+    Many,
+    Multiples,
+    Rules,
+    Slot,
+    Space,
+    Symbol,
+    Use,
+)
 
-_SPACE = rx.repeat(rx.one_of(" \t\n\r"), 1, MAX_SPACE)
+_SPACE = rx.repeat(rx.one_of(" \t\n\r"), 0, MAX_SPACE)
 
 
 def to_lark(rules: Rules, root: int) -> str:
-    terminals: dict[rx.Regular, str] = {}
-    multiples: dict[str, str] = {}
+    return _Printer(rules).whole(root)
 
-    def spelled(symbol: Symbol) -> str:
+
+class _Printer:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._terminals: dict[rx.Regular, str] = {}
+        self._multiples: dict[str, str] = {}
+        self._any_orders = {
+            symbol.rule: symbol
+            for alternatives in rules.values()
+            for symbols in alternatives
+            for symbol in symbols
+            if isinstance(symbol, AnyOrder)
+        }
+
+    def whole(self, root: int) -> str:
+        lines = [f"start: r{root}"]
+        for number, alternatives in self._rules.items():
+            if number in self._any_orders:
+                lines += self._any_order(self._any_orders[number])
+            else:
+                lines.append(f"r{number}: {' | '.join(map(self._sequence, alternatives))}")
+        lines += (f"{name}: {_terminal(terminal)}" for terminal, name in self._terminals.items())
+        lines += (f"{name}: %json {schema}" for schema, name in self._multiples.items())
+        return "\n".join(lines) + "\n"
+
+    def _any_order(self, symbol: AnyOrder) -> Iterator[str]:
+        members = {slot: [m[1:] for m in self._rules[symbol.rule] if m[0] is slot] for slot in Slot}
+        counted = members[Slot.IN_TURN] + members[Slot.ONCE] + members[Slot.OPTIONAL]
+        required = len(counted) - len(members[Slot.OPTIONAL])
+        after = f"a{symbol.rule}"
+        options = [f"{self._sequence(member)} {after}::_" for member in members[Slot.REPEATED]]
+        for bit, member in enumerate(counted):
+            is_due = f"bit_clear({bit})"
+            if 0 < bit < len(members[Slot.IN_TURN]):
+                is_due = f"and({is_due}, bit_set({bit - 1}))"
+            options.append(f"{self._sequence(member)} {after}::set_bit({bit}) %if {is_due}")
+        may_close = f" %if is_ones([0:{required}])" if required else ""
+        may_go_on = "" if members[Slot.REPEATED] else f" %if not(is_ones([0:{len(counted)}]))"
+        yield f"r{symbol.rule}::_ : {' | '.join(options)}"
+        yield (
+            f"{after}::_ : {self._sequence(symbol.closing)}{may_close}"
+            f" | {self._sequence(symbol.comma)} r{symbol.rule}::_{may_go_on}"
+        )
+
+    def _sequence(self, symbols: Alternative) -> str:
+        return " ".join(map(self._symbol, _with_spaces_attached(symbols))) or '""'
+
+    def _symbol(self, symbol: Symbol) -> str:
         match symbol:
-            case Ref(rule):
-                return f"r{rule}"
+            case AnyOrder(rule):
+                return f"r{rule}::0"
             case Many(rule, low, high):
                 return f"r{rule}{quantifier(low, high)}"
-            case Space():
-                return spelled(_SPACE) + "?"
+            case Use(rule):
+                return f"r{rule}"
             case Multiples(schema):
-                return multiples.setdefault(schema, f"m{len(multiples)}")
+                return self._multiples.setdefault(schema, f"m{len(self._multiples)}")
+            case Slot() | Space():
+                raise ValueError(f"{symbol} is out of place")
             case "" | rx.EMPTY:
                 return '""'
         terminal = rx.Text(symbol) if isinstance(symbol, str) else symbol
-        return terminals.setdefault(terminal, f"T{len(terminals)}")
+        return self._terminals.setdefault(terminal, f"T{len(self._terminals)}")
 
-    lines = [f"start: r{root}"]
-    lines += (
-        f"r{number}: "
-        + " | ".join(" ".join(map(spelled, symbols)) or '""' for symbols in alternatives)
-        for number, alternatives in rules.items()
-    )
-    lines += (f"{name}: {_terminal(terminal)}" for terminal, name in terminals.items())
-    lines += (f"{name}: %json {schema}" for schema, name in multiples.items())
-    return "\n".join(lines) + "\n"
+
+def _with_spaces_attached(symbols: Alternative) -> list[Symbol]:
+    """Whitespace joins the punctuation beside it, which halves the parser's work."""
+    joined: list[Symbol] = []
+    is_open = False
+    for symbol, following in zip(symbols, (*symbols[1:], None), strict=False):
+        if isinstance(symbol, Space) and not is_open:
+            joined.append(_SPACE)
+            is_open = True
+        elif isinstance(symbol, Space) or (is_open and symbol in (",", ":", "}", "]")):
+            piece = rx.Text(symbol) if isinstance(symbol, str) else _SPACE
+            joined[-1] = rx.concat(cast(rx.Regular, joined[-1]), piece)
+            is_open = isinstance(symbol, Space) or symbol in (",", ":")
+        else:
+            is_open = isinstance(following, Space) and symbol in ("{", "[")
+            joined.append(rx.Text(symbol) if is_open and isinstance(symbol, str) else symbol)
+    return joined
 
 
 def _terminal(expression: rx.Regular) -> str:

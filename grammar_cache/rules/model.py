@@ -1,5 +1,6 @@
 """A grammar as numbered rules, each a list of alternatives."""
 
+import enum
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeAlias
 
@@ -9,18 +10,46 @@ from grammar_cache.errors import ConstraintTooComplex
 from grammar_cache.regular.expressions import Regular
 
 MAX_RULES = 200_000
+MAX_SLOTS = 64
 MAX_SPACE = 64
 """The longest run of free whitespace: a line break and fifteen levels of indent."""
 
 
-class Ref(msgspec.Struct, frozen=True):
+class Use(msgspec.Struct, frozen=True):
+    """A symbol that names a rule."""
+
     rule: int
 
 
-class Many(msgspec.Struct, frozen=True):
-    rule: int
+class Ref(Use, frozen=True):
+    """One text of the rule."""
+
+
+class Many(Use, frozen=True):
     low: int
     high: int | None
+
+
+class Provided(Use, frozen=True):
+    """No text, but its alternative is dropped if the rule has none."""
+
+
+class AnyOrder(Use, frozen=True):
+    """One or more of the rule's alternatives, each marked with a `Slot`, and then the closing.
+
+    Only llguidance can hold this: its rules can carry 64 bits, here one for each member used.
+    """
+
+    comma: "Alternative"
+    closing: "Alternative"
+
+
+class Slot(enum.Enum):
+    IN_TURN = enum.auto()
+    """Exactly once, and after the alternatives so marked before it."""
+    ONCE = enum.auto()
+    OPTIONAL = enum.auto()
+    REPEATED = enum.auto()
 
 
 class Space(msgspec.Struct, frozen=True):
@@ -33,7 +62,7 @@ class Multiples(msgspec.Struct, frozen=True):
     schema: str
 
 
-Symbol: TypeAlias = str | Ref | Many | Space | Multiples | Regular
+Symbol: TypeAlias = str | Use | Slot | Space | Multiples | Regular
 """A `str` is literal text. llguidance reads each literal or expression greedily and never backs up,
 so none may be a prefix of another in a way that the next character does not settle. Whole JSON
 tokens and single characters are safe."""

@@ -1,11 +1,11 @@
-"""The rules for an object: its properties in the schema's order, each optional one skippable."""
+"""The rules for an object: its properties in the schema's order, and then any others."""
 
 from collections.abc import Iterator
 
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.derivatives import is_empty, matches
 from grammar_cache.rules.context import MAX_COUNTING_RULES, Context
-from grammar_cache.rules.model import Alternative, Ref
+from grammar_cache.rules.model import MAX_SLOTS, Alternative, AnyOrder, Provided, Ref, Slot
 from grammar_cache.rules.strings import literal
 from grammar_cache.schema import string_formats
 from grammar_cache.schema.shapes import ANY, NEVER, Object, String, Term, all_of
@@ -32,11 +32,18 @@ class ObjectRules:
         self._least, self._most = self._counts()
 
     def alternatives(self) -> Iterator[Alternative]:
-        padding = self._context.punctuation.padding
-        if self._is_possible and self._may_end(0, 0):
+        context = self._context
+        comma, _, padding = context.punctuation
+        if not self._is_possible:
+            return
+        if self._may_end(0, 0):
             yield "{", *padding, "}"
-        if self._is_possible and self._most != 0:
-            yield "{", *padding, self._next(0, 0)
+        if slots := self._slots():
+            members = AnyOrder(context.builder.choice(*slots).rule, comma, (*padding, "}"))
+            needed = (value for name, value in self._members if name in self._shape.required)
+            yield "{", *padding, members, *(Provided(context.value(v).rule) for v in needed)
+        elif self._most != 0:
+            yield "{", *padding, self._from(0, 0)
 
     def _read_names(self) -> rx.Regular:
         languages = []
@@ -93,33 +100,41 @@ class ObjectRules:
     def _may_end(self, index: int, count: int) -> bool:
         return index > self._last_required and count >= self._least
 
-    def _next(self, index: int, count: int) -> Ref:
-        """A member, and the rest of the object. `count` members are done, and those before `index`."""
-        if not (self._others and self._context.others_anywhere):
-            return self._from(index, count)
+    def _member(self, name: str, value: Term) -> Alternative:
+        return (literal(name), *self._context.punctuation.colon, self._context.value(value))
 
-        def define() -> Iterator[Alternative]:
-            if index < len(self._members):
-                yield (self._from(index, count),)
-            for member in self._others:
-                yield from self._followed(member, index, count)
-
-        return self._context.builder.rule((self, "next", index, count), define)
+    def _slots(self) -> list[Alternative]:
+        """The members for an object in loose order; none where it is as well or must be strict."""
+        shape = self._shape
+        if not self._context.loose_order or len(self._members) > MAX_SLOTS or not self._members:
+            return []
+        if self._least > 1 or self._most is not None:
+            return []
+        slots: list[Alternative] = []
+        for name, value in self._members:
+            slot = Slot.IN_TURN if name in (shape.listed or ()) else Slot.ONCE
+            slots.append(
+                (slot if name in shape.required else Slot.OPTIONAL, *self._member(name, value))
+            )
+        slots += ((Slot.REPEATED, *member) for member in self._others)
+        return (
+            slots if len(slots) > 1 and any(slot is not Slot.IN_TURN for slot, *_ in slots) else []
+        )
 
     def _from(self, index: int, count: int) -> Ref:
+        """A member and the rest of the object, once `count` are written and `index` passed."""
+
         def define() -> Iterator[Alternative]:
-            context = self._context
             if index == len(self._members):
-                for other in () if context.others_anywhere else self._others:
+                for other in self._others:
                     yield from self._followed(other, index, count)
                 return
             name, value = self._members[index]
-            member = (literal(name), *context.punctuation.colon, context.value(value))
-            yield from self._followed(member, index + 1, count)
+            yield from self._followed(self._member(name, value), index + 1, count)
             if name not in self._shape.required:
                 yield (self._from(index + 1, count),)
 
-        return self._context.builder.rule((self, "from", index, count), define)
+        return self._context.builder.rule((self, index, count), define)
 
     def _followed(self, member: Alternative, index: int, count: int) -> Iterator[Alternative]:
         punctuation = self._context.punctuation
@@ -127,4 +142,4 @@ class ObjectRules:
         if self._may_end(index, count):
             yield *member, *punctuation.padding, "}"
         if count != self._most:
-            yield *member, *punctuation.comma, self._next(index, count)
+            yield *member, *punctuation.comma, self._from(index, count)

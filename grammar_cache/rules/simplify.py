@@ -6,8 +6,21 @@ The count matters: xgrammar writes out its whole automaton once for each rule.
 from collections import Counter
 from collections.abc import Collection, Iterable
 
+from msgspec.structs import replace
+
 from grammar_cache.regular import expressions as rx
-from grammar_cache.rules.model import Alternative, Many, Multiples, Ref, Rules, Space, Symbol
+from grammar_cache.rules.model import (
+    Alternative,
+    Many,
+    Multiples,
+    Provided,
+    Ref,
+    Rules,
+    Slot,
+    Space,
+    Symbol,
+    Use,
+)
 
 _MERGE_ROUNDS = 6
 
@@ -35,27 +48,33 @@ def shortest_length(alternative: Alternative, known: dict[int, int]) -> int | No
     for symbol in alternative:
         if isinstance(symbol, str):
             total += len(symbol)
-        elif isinstance(symbol, Ref | Many):
-            count = 1 if isinstance(symbol, Ref) else symbol.low
+        elif isinstance(symbol, Use):
+            count = symbol.low if isinstance(symbol, Many) else 1
             if count and symbol.rule not in known:
                 return None
             total += count * known.get(symbol.rule, 0)
         elif symbol == rx.NOTHING:
             return None
-        elif not isinstance(symbol, Space | Multiples):
+        elif not isinstance(symbol, Space | Slot | Multiples):
             total += rx.lengths(symbol)[0]
     return total
 
 
 def prune(rules: Rules, roots: Iterable[int], shortest: dict[int, int]) -> Rules:
     """Only what the roots reach and can finish."""
+
+    def is_written(symbol: Symbol) -> bool:
+        if isinstance(symbol, Use):
+            return symbol.rule in shortest and not isinstance(symbol, Provided)
+        return True
+
     kept: Rules = {}
     pending = list(roots)
     while pending:
         number = pending.pop()
         if number not in kept:
             kept[number] = [
-                tuple(s for s in alternative if not isinstance(s, Many) or s.rule in shortest)
+                tuple(s for s in alternative if is_written(s))
                 for alternative in rules[number]
                 if shortest_length(alternative, shortest) is not None
             ]
@@ -73,7 +92,7 @@ def compact(rules: Rules, roots: Collection[int]) -> Rules:
 
 
 def _used(alternatives: list[Alternative]) -> list[int]:
-    return [s.rule for symbols in alternatives for s in symbols if isinstance(s, (Ref, Many))]
+    return [s.rule for symbols in alternatives for s in symbols if isinstance(s, Use)]
 
 
 def _merge_equal(rules: Rules, roots: Collection[int]) -> Rules:
@@ -90,12 +109,12 @@ def _merge_equal(rules: Rules, roots: Collection[int]) -> Rules:
             replaced[number] = same
 
     def renamed(symbol: Symbol) -> Symbol:
-        if not isinstance(symbol, (Ref, Many)) or symbol.rule not in replaced:
+        if not isinstance(symbol, Use) or symbol.rule not in replaced:
             return symbol
         number = symbol.rule
         while number in replaced:
             number = replaced[number]
-        return Ref(number) if isinstance(symbol, Ref) else Many(number, symbol.low, symbol.high)
+        return replace(symbol, rule=number)
 
     return {
         number: list(dict.fromkeys(tuple(map(renamed, symbols)) for symbols in alternatives))
