@@ -42,6 +42,10 @@ spec:
             - name: ray
               image: railbed
               securityContext: *container-security
+              env:
+                # Else Prometheus would need Ray's token, which also runs code. The network policy
+                # guards the port instead.
+                - &open-metrics {name: RAY_AUTH_SKIP_METRICS, value: "1"}
               resources:
                 requests: {cpu: "2", memory: 8Gi}
                 limits: {memory: 8Gi}
@@ -85,6 +89,7 @@ spec:
                 image: railbed
                 securityContext: *container-security
                 env:
+                  - *open-metrics
                   - name: RAILBED_API_KEYS  # required, so that the server never starts open
                     valueFrom:
                       secretKeyRef: {name: railbed-api-keys, key: keys}
@@ -140,6 +145,8 @@ spec:
               - name: ray
                 image: railbed
                 securityContext: *container-security
+                env:
+                  - *open-metrics
                 resources:
                   # Room for every worker at its memory cap, the memory cache and Ray.
                   requests: {cpu: "4", memory: 12Gi}

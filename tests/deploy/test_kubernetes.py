@@ -186,6 +186,8 @@ def test_the_pods_are_sized_for_the_settings(name):
     assert replicas["template"]["spec"]["terminationGracePeriodSeconds"] > settings.drain_s
 
     compiler = settings.compiler
+    offered = {name: float(count) for name, count in groups(spec)["compiler"]["resources"].items()}
+    assert offered == {"CPU": compiler.num_cpus, **compiler.resources}
     [container] = groups(spec)["compiler"]["template"]["spec"]["containers"]
     limit = int(container["resources"]["limits"]["memory"].removesuffix("Gi")) << 30
     assert limit > compiler.workers * compiler.memory_cap + compiler.memory_cache

@@ -2,8 +2,10 @@
 
 import tempfile
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
+import httpx
 import pytest
 import ray
 from ray.cluster_utils import Cluster
@@ -14,11 +16,12 @@ from ray.util.scheduling_strategies import (
     PlacementGroupSchedulingStrategy,
 )
 
+from bench.servers import free_port
 from deploy.builder import build
 from deploy.config_file import load_config
 from deploy.placement import compiler_options, replica_options, with_executor
 from deploy.settings import Settings
-from tests.deploy.kubernetes import NAMES, PROFILES, ray_nodes, ray_service
+from tests.deploy.kubernetes import NAMES, PROFILES, groups, ray_nodes, ray_service
 from tests.live import eventually
 
 # As each model's config.json names it.
@@ -72,61 +75,85 @@ def cluster():
 
 
 @contextmanager
-def joined(cluster, nodes):
-    """Yields each new node's id."""
-    added = [cluster.add_node(**node) for node in nodes]
+def joined(cluster, pod):
+    node = cluster.add_node(**pod)
     try:
-        yield [node.node_id for node in added]
+        yield node.node_id
     finally:
-        for node in added:
-            cluster.remove_node(node)
+        cluster.remove_node(node)
+
+
+def container_of(group):
+    return groups(ray_service("gpu")["spec"])[group]["template"]["spec"]["containers"][0]
 
 
 def pods_of(name, group):
     return [node for kind, node in ray_nodes(ray_service(name)["spec"]) if kind == group]
 
 
-def start(options, strategy=None):
-    """An actor that asks for what the deployment does, and the node and GPUs that it got."""
+def place(options, strategy=None):
+    """The node, and the number of GPUs, that an actor gets by asking as the deployment does."""
 
     @ray.remote
     class Tenant:
         def place(self):
-            return ray.get_runtime_context().get_node_id(), ray.get_gpu_ids()
+            return ray.get_runtime_context().get_node_id(), len(ray.get_gpu_ids())
 
     actor = Tenant.options(**options["ray_actor_options"], scheduling_strategy=strategy).remote()
-    return actor, *ray.get(actor.place.remote(), timeout=120)
+    return ray.get(actor.place.remote(), timeout=120)
 
 
-def assert_cannot_run(options, node_ids):
+def assert_cannot_run(options, *node_ids):
     for node_id in node_ids:
         with pytest.raises(ActorUnschedulableError):
-            start(options, NodeAffinitySchedulingStrategy(node_id, soft=False))
+            place(options, NodeAffinitySchedulingStrategy(node_id, soft=False))
+
+
+@pytest.fixture(scope="module")
+def compiler_pod(cluster):
+    """Stays for the whole module, since a node takes seconds to start."""
+    ports = {"dashboard_agent_listen_port": free_port(), "metrics_export_port": free_port()}
+    with pytest.MonkeyPatch.context() as patch:
+        for variable in container_of("compiler")["env"]:
+            patch.setenv(variable["name"], variable["value"])
+        node = cluster.add_node(**pods_of("gpu", "compiler")[0], **ports)
+    return SimpleNamespace(node_id=node.node_id, **ports)
+
+
+def test_the_kubelet_and_prometheus_need_no_token(compiler_pod):
+    def status(port, path):
+        with suppress(httpx.TransportError):
+            return httpx.get(f"http://127.0.0.1:{port}{path}", timeout=30).status_code
+
+    container, agent = container_of("compiler"), compiler_pod.dashboard_agent_listen_port
+    assert eventually(lambda: status(agent, container["livenessProbe"]["httpGet"]["path"])) == 200
+    assert eventually(lambda: status(compiler_pod.metrics_export_port, "/metrics")) == 200
+    assert status(agent, "/logs/") == 401
+    for group in ("head", "replica"):
+        assert all(variable in container_of(group)["env"] for variable in container["env"])
 
 
 @pytest.mark.parametrize(("name", "gpus"), [("cpu", 0), ("gpu", 1), ("gpu-tp4", 4)])
-def test_replica_and_compiler_fit_their_own_pods_only(cluster, name, gpus):
+def test_replica_and_compiler_fit_their_own_pods_only(cluster, compiler_pod, name, gpus):
     settings = settings_of(name)
     replica, compiler = replica_options(settings), compiler_options(settings)
-    pods = [pods_of(name, "replica")[0], *pods_of(name, "compiler")]
-    with joined(cluster, pods) as (replica_pod, compiler_pod):
-        assert_cannot_run(replica, [cluster.head_node.node_id, compiler_pod])
-        assert_cannot_run(compiler, [cluster.head_node.node_id, replica_pod])
-        started = [start(replica), start(compiler)]
-        places = [(node_id, len(gpu_ids)) for _, node_id, gpu_ids in started]
-        assert places == [(replica_pod, gpus), (compiler_pod, 0)]
+    head_id = cluster.head_node.node_id
+    with joined(cluster, pods_of(name, "replica")[0]) as replica_id:
+        assert_cannot_run(replica, head_id, compiler_pod.node_id)
+        assert_cannot_run(compiler, head_id, replica_id)
+        assert place(replica) == (replica_id, gpus)
+        assert place(compiler) == (compiler_pod.node_id, 0)
 
 
-def test_tensor_parallel_ranks_are_not_spread_over_nodes(cluster):
-    half = {**pods_of("gpu-tp4", "replica")[0], "num_gpus": 2}
-    with joined(cluster, [half, half]) as node_ids:
-        assert_cannot_run(replica_options(settings_of("gpu-tp4")), node_ids)
+def test_tensor_parallel_needs_all_its_gpus_on_one_node(cluster):
+    with joined(cluster, {**pods_of("gpu-tp4", "replica")[0], "num_gpus": 3}) as node_id:
+        assert_cannot_run(replica_options(settings_of("gpu-tp4")), node_id)
 
 
 def test_a_replica_across_nodes_needs_both_and_fills_them(cluster):
     options = replica_options(settings_of("gpu-multinode"))
     first, second = pods_of("gpu-multinode", "replica")
-    with joined(cluster, [first]) as [first_id]:
+    with joined(cluster, first) as first_id:
         group = placement_group(
             options["placement_group_bundles"], options["placement_group_strategy"]
         )
@@ -136,11 +163,10 @@ def test_a_replica_across_nodes_needs_both_and_fills_them(cluster):
             return state in ("INFEASIBLE", "NO_RESOURCES", "FINISHED") and state
 
         assert eventually(verdict) != "FINISHED"
-        with joined(cluster, [second]) as [second_id]:
+        with joined(cluster, second) as second_id:
             assert group.wait(120)
             nodes = placement_group_table(group)["bundles_to_node_id"]
             assert Counter(nodes.values()) == {first_id: 8, second_id: 8}
             # Serve puts the replica in the first bundle, whose GPU must stay free for rank 0.
-            _, node_id, gpu_ids = start(options, PlacementGroupSchedulingStrategy(group, 0))
-            assert (node_id, gpu_ids) == (nodes[0], [])
+            assert place(options, PlacementGroupSchedulingStrategy(group, 0)) == (nodes[0], 0)
             remove_placement_group(group)
