@@ -21,4 +21,4 @@ async def preload(folder: Path, grammars: GrammarClient, limits: Limits, at_once
             except RailbedError as error:
                 raise RuntimeError(f"preload: {path}: {error}") from None
 
-    await asyncio.gather(*map(load, constraint_files(folder.expanduser())))
+    await asyncio.gather(*map(load, constraint_files(folder)))

@@ -36,7 +36,7 @@ def default_config(**args: Any) -> dict[str, Any]:
 
 
 class ServerProcess:
-    """A command that serves at `url`, with its output in a file."""
+    """A command that serves at `url`. It runs in the folder of its log."""
 
     def __init__(
         self, command: Sequence[str], url: str, log: Path, env: Mapping[str, str] | None = None
@@ -47,6 +47,7 @@ class ServerProcess:
         with log.open("wb") as output:
             self.process = subprocess.Popen(
                 command,
+                cwd=log.parent,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
@@ -81,10 +82,14 @@ class ServerProcess:
 
 
 def start_railbed(
-    config: dict[str, Any], folder: Path, metrics_port: int, env: Mapping[str, str] | None = None
+    config: dict[str, Any],
+    folder: Path,
+    metrics_port: int,
+    env: Mapping[str, str] | None = None,
+    command: Path | None = None,
 ) -> ServerProcess:
-    path, port = folder / "config.yaml", free_port()
+    path, port = folder.resolve() / "config.yaml", free_port()
     path.write_text(yaml.safe_dump(config))
-    command = [str(Path(sys.executable).with_name("railbed")), "serve", "--verbose"]
-    command += [f"--config={path}", f"--port={port}", f"--metrics-port={metrics_port}"]
-    return ServerProcess(command, f"http://127.0.0.1:{port}", folder / "railbed.log", env)
+    words = [str(command or Path(sys.executable).with_name("railbed")), "serve", "--verbose"]
+    words += [f"--config={path}", f"--port={port}", f"--metrics-port={metrics_port}"]
+    return ServerProcess(words, f"http://127.0.0.1:{port}", folder / "railbed.log", env)

@@ -12,6 +12,8 @@ _DEFAULTS = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     # Despite its name, this binds Ray's ports to loopback on Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Metrics hold no secret and are on loopback, so Prometheus need not have Ray's token.
+    "RAY_AUTH_SKIP_METRICS": "1",
     # Ray's default of 15 would put the engine behind every other process.
     "RAY_worker_niceness": "0",
     # Under `uv run`, each worker would start in a new, empty environment.

@@ -25,6 +25,7 @@ from deploy.config_file import railbed_applications
 from deploy.settings import Settings
 
 _PROGRESS_EVERY_S = 10
+_OUR_PACKAGES = Path(__file__).parent.parent
 _EXAMPLE_SCHEMA = {
     "type": "object",
     "properties": {"city": {"type": "string"}, "country": {"type": "string"}},
@@ -110,7 +111,8 @@ def _deploy(config: dict[str, Any]) -> None:
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
         yaml.safe_dump(config, file, sort_keys=False)
         file.flush()
-        serve_run.main([file.name, "--non-blocking"], standalone_mode=False)
+        words = [file.name, "--non-blocking", f"--app-dir={_OUR_PACKAGES}"]
+        serve_run.main(words, standalone_mode=False)
 
 
 def _wait_until_running(stop: threading.Event, began: float, log_dir: Path) -> bool:

@@ -37,7 +37,7 @@ def compiler_options(settings: Settings) -> dict[str, Any]:
 
 def with_executor(settings: Settings) -> Settings:
     """Inside a Ray placement group vLLM would pick the Ray executor by itself."""
-    executor = "ray" if settings.across_nodes else "mp" if settings.world_size > 1 else None
+    executor = "ray" if settings.across_nodes else "mp" if settings.world_size > 1 else "uni"
     engine = {**settings.engine, "distributed_executor_backend": executor}
     return settings.model_copy(update={"engine": engine})
 
@@ -51,8 +51,8 @@ def replica_environment(settings: Settings) -> dict[str, str]:
         if settings.engine.get("enforce_eager"):
             # Else the first request for logprobs waits half a minute for a C++ compiler.
             defaults["TORCHDYNAMO_DISABLE"] = "1"
-        if settings.world_size > 1:
-            # vLLM's own binding wants a NUMA node for each rank.
+        if settings.world_size > 1 or settings.replicas != 1:
+            # vLLM's own binding wants a NUMA node for each rank, and the machine to itself.
             threads = max(int(settings.num_cpus) // settings.world_size, 1)
             defaults |= {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": str(threads)}
     return defaults | {name: str(value) for name, value in settings.env.items()}

@@ -16,6 +16,7 @@ KINDS = {
 
 def constraint_files(folder: Path) -> list[Path]:
     """The files at any depth below `folder`. Hidden ones, such as a ConfigMap's copies, are not."""
+    folder = folder.expanduser()
     found = sorted(
         path
         for path in folder.rglob("*")

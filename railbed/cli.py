@@ -2,8 +2,10 @@
 
 import typer
 
+from railbed.bench import bench
 from railbed.check import check
 from railbed.serve import serve
+from railbed.warm import warm
 
 cli = typer.Typer(
     help="An OpenAI-compatible server for structured output.",
@@ -11,7 +13,7 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve, check):
+for command in (serve, check, warm, bench):
     cli.command()(command)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from deploy.environment import prepare_local_ray
+from railbed.options import fail
 
 
 def serve(
@@ -34,5 +35,4 @@ def serve(
         path = config.expanduser() if config else None
         launch(load_config(path, model, port), metrics_port, verbose=verbose)
     except (ConfigError, LaunchError) as error:
-        typer.echo(f"railbed: {error}", err=True)
-        raise typer.Exit(1) from None
+        fail(str(error))

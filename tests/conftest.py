@@ -15,3 +15,17 @@ def pytest_collection_modifyitems(items):
         if Path(item.path).parent.name in ENGINE_FOLDERS:
             item.add_marker(pytest.mark.engine)
     items.sort(key=lambda item: item.get_closest_marker("engine") is not None)
+
+
+@pytest.fixture(scope="session")
+def vocabulary():
+    from grammar_cache.vocabulary import Vocabulary
+
+    return Vocabulary.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def engines(vocabulary):
+    from grammar_cache.engines import Engines
+
+    return Engines(vocabulary)

@@ -56,9 +56,11 @@ class Server:
 
 
 @contextmanager
-def running(config, folder, env=None):
+def running(config, folder, command=None):
     port = free_port()
-    process = start_railbed(config, folder, port, {"RAILBED_API_KEYS": API_KEY, **(env or {})})
+    process = start_railbed(
+        config, folder, port, {"RAILBED_API_KEYS": f"other-key, {API_KEY}"}, command
+    )
     try:
         process.wait_until_ready()
         yield Server(process.url, f"http://127.0.0.1:{port}", API_KEY, process)

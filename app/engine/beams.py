@@ -94,8 +94,9 @@ class _Search:
         finished: list[Beam] = []
         for _ in range(self._params.max_tokens):
             grown = await self._grow(live)
-            finished = self._best([*finished, *(beam for beam in grown if beam.finish_reason)])
-            live = self._best(beam for beam in grown if not beam.finish_reason)
+            ended = [beam for beam in grown if beam.finish_reason]
+            finished = self._ranked([*finished, *ended])[:width]
+            live = self._diverse(self._ranked(beam for beam in grown if not beam.finish_reason))
             # The usual early stop: no live beam scores above the worst of a full set.
             if not live or (
                 len(finished) == width and self._score(live[0]) <= self._score(finished[-1])
@@ -141,12 +142,24 @@ class _Search:
         # The mask comes before the softmax, so forbidden tokens are at minus infinity.
         return {token: each for token, each in logprobs[0].items() if math.isfinite(each.logprob)}
 
-    def _best(self, beams: Iterable[Beam]) -> list[Beam]:
+    def _ranked(self, beams: Iterable[Beam]) -> list[Beam]:
         """One beam per text: a narrow grammar would otherwise fill the set with its spellings."""
         by_text: dict[bytes, Beam] = {}
         for beam in sorted(beams, key=self._score, reverse=True):
             by_text.setdefault(self._text(beam), beam)
-        return list(by_text.values())[: self._params.beam_width]
+        return list(by_text.values())
+
+    def _diverse(self, ranked: list[Beam]) -> list[Beam]:
+        """A beam whose text only lags behind another's, or runs ahead, gets a place left over."""
+        distinct: dict[bytes, Beam] = {}
+        spare = []
+        for beam in ranked:
+            text = self._text(beam)
+            if any(text.startswith(other) or other.startswith(text) for other in distinct):
+                spare.append(beam)
+            else:
+                distinct[text] = beam
+        return [*distinct.values(), *spare][: self._params.beam_width]
 
     def _score(self, beam: Beam) -> float:
         # As in vLLM, the length counts the prompt and not the end token.

@@ -3,6 +3,7 @@
 import difflib
 import json
 from argparse import Action, BooleanOptionalAction, Namespace
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -46,15 +47,23 @@ def wants_our_drafts(settings: ReplicaSettings) -> bool:
 
 
 def parse_options(settings: ReplicaSettings) -> Namespace:
-    parser = make_arg_parser(_Parser())
-    actions = {action.dest: action for action in parser._actions if action.option_strings}
+    args: Namespace = _parser().parse_args(as_command_line(settings))
+    validate_parsed_serve_args(args)
+    return args
+
+
+def as_command_line(settings: ReplicaSettings) -> list[str]:
+    actions = {action.dest: action for action in _parser()._actions if action.option_strings}
     _check_names(settings, set(actions) - {"help"})
     words = [f"--model={settings.model}"]
     for name, value in _with_defaults(settings).items():
         words += _as_words(actions[name], value)
-    args: Namespace = parser.parse_args(words)
-    validate_parsed_serve_args(args)
-    return args
+    return words
+
+
+@cache
+def _parser() -> FlexibleArgumentParser:
+    return make_arg_parser(_Parser())
 
 
 def _check_names(settings: ReplicaSettings, known: set[str]) -> None:

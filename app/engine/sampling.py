@@ -39,7 +39,7 @@ def constraint_of(params: SamplingParams, exchange: Exchange) -> Constraint | No
 def refuse_ignore_eos(ignore_eos: bool) -> None:
     if ignore_eos:
         raise InvalidConstraint(
-            "`ignore_eos` conflicts with a constraint: the answer has to end where its grammar does."
+            "`ignore_eos` conflicts with a constraint: the answer must end with its grammar."
         )
 
 
@@ -64,6 +64,6 @@ def explain_dead_end(params: SamplingParams) -> RailbedError:
     for name in ("allowed_token_ids", "bad_words", "logit_bias", "min_tokens"):
         if getattr(params, name):
             return InvalidConstraint(
-                f"`{name}` conflicts with the constraint: it leaves no token that the grammar allows."
+                f"`{name}` conflicts with the constraint: it bans every token that would fit."
             )
     return RailbedError("The engine failed while generating this answer.")

@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ from vllm.reasoning import ReasoningParserManager
 from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.tool_parsers import ToolParserManager
 from vllm.usage.usage_lib import UsageContext
+from vllm.utils.ompmultiprocessing import OMPProcessManager
 from vllm.v1.metrics.ray_wrappers import RayPrometheusStatLogger
 
 from app.engine.beams import beam_search
@@ -32,6 +34,9 @@ from grammar_cache.vocabulary import Vocabulary
 
 # Later releases move the hooks that we use, some of them without an error.
 SUPPORTED_VLLM = "0.32.0"
+# On a CPU, vLLM turns "uni" into a separate worker so that it can set OpenMP's variables first.
+# That costs another import of vLLM, and a core that spins while it waits. We set them ourselves.
+_IN_PROCESS_EXECUTOR = "vllm.v1.executor.uniproc_executor.UniProcExecutor"
 
 
 def require_supported_vllm(version: str = vllm.__version__) -> None:
@@ -52,6 +57,8 @@ def configure(settings: ReplicaSettings) -> tuple[Namespace, VllmConfig]:
         ToolParserManager.import_tool_parser(args.tool_parser_plugin)
     if args.reasoning_parser_plugin:
         ReasoningParserManager.import_reasoning_parser(args.reasoning_parser_plugin)
+    if args.distributed_executor_backend == "uni":
+        args.distributed_executor_backend = _IN_PROCESS_EXECUTOR
     engine_args = AsyncEngineArgs.from_cli_args(args)
     config = engine_args.create_engine_config(UsageContext.OPENAI_API_SERVER)
     config.scheduler_config.scheduler_cls = scheduler_for(settings, config)
@@ -90,7 +97,7 @@ def start_engine(
         settings.limits.mask_ms_per_token,
         settings.step_cost_tokens,
     )
-    with shared(msgspec.msgpack.encode(setup)) as path:
+    with shared(msgspec.msgpack.encode(setup)) as path, _threads_bound(config):
         os.environ[CORE_SETUP_VARIABLE] = path
         engine = ConstrainedLLM.from_vllm_config(
             config,
@@ -102,6 +109,12 @@ def start_engine(
     assert isinstance(engine, ConstrainedLLM)
     engine.attach(grammars, metrics, has_our_drafts=wants_our_drafts(settings))
     return engine
+
+
+def _threads_bound(config: VllmConfig) -> AbstractContextManager[object]:
+    if config.parallel_config.distributed_executor_backend != _IN_PROCESS_EXECUTOR:
+        return nullcontext()
+    return OMPProcessManager(config).configure_omp_envs(rank=0, local_rank=0)
 
 
 async def build_vllm_app(engine: ConstrainedLLM, args: Namespace) -> FastAPI:

@@ -22,7 +22,7 @@ class WorkerExtension:
     """vLLM mixes this into its worker class."""
 
     def restore_logits_processors(self: Any) -> None:
-        """Speculation drops those for `min_p` and `logit_bias`, as they ignore drafted positions."""
+        """Speculation drops those for `min_p` and `logit_bias`, which miss drafted positions."""
         self.model_runner.input_batch.logitsprocs = LogitsProcessors(
             kind(self.vllm_config, self.device, self.device.type == "cuda")
             for kind in BUILTIN_LOGITS_PROCESSORS

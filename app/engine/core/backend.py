@@ -1,8 +1,10 @@
 """vLLM's structured output backend, for grammars that arrive compiled."""
 
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -68,16 +70,15 @@ class LoadingLanes(Executor):
 
     def __init__(self, backend: ArtifactBackend) -> None:
         self._backend = backend
-        self._quick = ThreadPoolExecutor(1, "grammar-load")
-        self._slow = ThreadPoolExecutor(1, "grammar-build")
+        self._quick = ThreadPoolExecutor(1, "grammar-load", _use_any_core)
+        self._slow = ThreadPoolExecutor(1, "grammar-build", _use_any_core)
 
     def submit(self, make: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         (request,) = args
         spec = request.structured_output_request.params.grammar
         handle = msgspec.json.decode(spec, type=Handle)
-        if self._backend.cached(handle.key) is None or handle.prefix:
-            is_slow = handle.slow_to_load and self._backend.cached(handle.key) is None
-            return (self._slow if is_slow else self._quick).submit(make, request)
+        if self._backend.cached(handle.key) is None:
+            return (self._slow if handle.slow_to_load else self._quick).submit(make, request)
         made: Future[Any] = Future()
         try:
             made.set_result(make(request))  # on vLLM's input thread, not in its step loop
@@ -88,3 +89,9 @@ class LoadingLanes(Executor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         for lane in (self._quick, self._slow):
             lane.shutdown(wait=False, cancel_futures=True)
+
+
+def _use_any_core() -> None:
+    """A thread inherits the step loop's binding, and would compete with decode for its core."""
+    with suppress(OSError):
+        os.sched_setaffinity(0, os.sched_getaffinity(os.getppid()))

@@ -1,0 +1,150 @@
+"""Driving an OpenAI-compatible server with streamed chat completions, and timing them."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import httpx
+import numpy as np
+
+from bench.validity import is_valid
+from bench.workloads import Body
+
+
+@dataclass
+class Sample:
+    """One request. Times are in seconds from when it was sent."""
+
+    chunk_times: list[float] = field(default_factory=list)
+    seconds: float = 0
+    tokens: int = 0
+    content: str = ""
+    calls: dict[int, list[str]] = field(default_factory=dict)
+    finish_reason: str | None = None
+    error: str | None = None
+    valid: bool | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    requests: int
+    errors: int
+    answers_per_s: float
+    tokens_per_s: float
+    first_token_ms_p50: float | None
+    first_token_ms_p99: float | None
+    between_tokens_ms_p50: float | None
+    between_tokens_ms_p99: float | None
+    valid_share: float | None
+    """Of the constrained requests. One that failed or ran out of tokens is not valid."""
+    first_error: str | None
+
+
+@dataclass(frozen=True)
+class Target:
+    url: str
+    model: str | None = None
+    api_key: str | None = None
+
+    def client(self) -> httpx.AsyncClient:
+        return httpx.AsyncClient(
+            base_url=self.url.rstrip("/").removesuffix("/v1"),
+            headers={"Authorization": f"Bearer {self.api_key}"} if self.api_key else {},
+            timeout=600,
+            limits=httpx.Limits(max_connections=None),
+        )
+
+
+async def run(
+    target: Target,
+    requests: Sequence[Body],
+    concurrency: int,
+    on_done: Callable[[], object] = lambda: None,
+) -> tuple[Summary, list[Sample]]:
+    slots = asyncio.Semaphore(concurrency)
+    async with target.client() as client:
+        model = (
+            target.model
+            or (await client.get("/v1/models")).raise_for_status().json()["data"][0]["id"]
+        )
+
+        async def one(request: Body) -> Sample:
+            async with slots:
+                sample = await send(client, {**request, "model": model})
+            on_done()
+            return sample
+
+        began = time.perf_counter()
+        samples = await asyncio.gather(*map(one, requests))
+        seconds = time.perf_counter() - began
+    for request, sample in zip(requests, samples, strict=True):
+        calls = [(name, arguments) for name, arguments in sample.calls.values()]
+        sample.valid = is_valid(request, sample.content, calls)
+        if sample.valid and (sample.error or sample.finish_reason == "length"):
+            sample.valid = False
+    return summarize(samples, seconds), samples
+
+
+async def send(client: httpx.AsyncClient, request: Body) -> Sample:
+    body = {**request, "stream": True, "stream_options": {"include_usage": True}}
+    sample, began = Sample(), time.perf_counter()
+    try:
+        async with client.stream("POST", "/v1/chat/completions", json=body) as response:
+            if not response.is_success:
+                sample.error = f"{response.status_code} {(await response.aread()).decode()[:300]}"
+            else:
+                async for line in response.aiter_lines():
+                    if line.startswith("data: {"):
+                        _read_chunk(json.loads(line[6:]), sample, time.perf_counter() - began)
+    except httpx.HTTPError as error:
+        sample.error = repr(error)
+    if sample.error is None and sample.finish_reason is None:
+        sample.error = "the stream ended with no finish reason"
+    sample.seconds = time.perf_counter() - began
+    return sample
+
+
+def _read_chunk(chunk: dict[str, Any], sample: Sample, at: float) -> None:
+    if "error" in chunk:
+        sample.error = json.dumps(chunk["error"])[:300]
+    sample.tokens = (chunk.get("usage") or {}).get("completion_tokens", sample.tokens)
+    for choice in chunk.get("choices", ()):
+        if choice["index"] != 0:
+            continue
+        delta = choice["delta"]
+        if any(delta.get(part) for part in ("content", "reasoning", "tool_calls")):
+            sample.chunk_times.append(at)
+        sample.content += delta.get("content") or ""
+        for piece in delta.get("tool_calls") or ():
+            call = sample.calls.setdefault(piece["index"], ["", ""])
+            call[0] += piece["function"].get("name") or ""
+            call[1] += piece["function"].get("arguments") or ""
+        sample.finish_reason = choice.get("finish_reason") or sample.finish_reason
+
+
+def summarize(samples: Sequence[Sample], seconds: float) -> Summary:
+    errors = [sample.error for sample in samples if sample.error]
+    firsts = [sample.chunk_times[0] for sample in samples if sample.chunk_times]
+    # A chunk may hold several tokens. The wait between chunks is what a reader feels.
+    gaps = [b - a for sample in samples for a, b in pairwise(sample.chunk_times)]
+    judged = [sample.valid for sample in samples if sample.valid is not None]
+    return Summary(
+        requests=len(samples),
+        errors=len(errors),
+        answers_per_s=(len(samples) - len(errors)) / seconds,
+        tokens_per_s=sum(sample.tokens for sample in samples) / seconds,
+        first_token_ms_p50=_percentile_ms(firsts, 50),
+        first_token_ms_p99=_percentile_ms(firsts, 99),
+        between_tokens_ms_p50=_percentile_ms(gaps, 50),
+        between_tokens_ms_p99=_percentile_ms(gaps, 99),
+        valid_share=sum(judged) / len(judged) if judged else None,
+        first_error=next(iter(errors), None),
+    )
+
+
+def _percentile_ms(seconds: list[float], rank: float) -> float | None:
+    return float(np.percentile(seconds, rank)) * 1e3 if seconds else None

@@ -1,0 +1,90 @@
+"""Results as a table, as JSON and as a plot."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from bench.load import Summary
+
+
+@dataclass(frozen=True)
+class Result:
+    server: str
+    workload: str
+    concurrency: int
+    summary: Summary
+
+
+_COLUMNS = {
+    "answers/s": ("answers_per_s", ".2f"),
+    "tokens/s": ("tokens_per_s", ".1f"),
+    "first ms\np50": ("first_token_ms_p50", ".0f"),
+    "first ms\np99": ("first_token_ms_p99", ".0f"),
+    "gap ms\np50": ("between_tokens_ms_p50", ".0f"),
+    "gap ms\np99": ("between_tokens_ms_p99", ".0f"),
+    "valid": ("valid_share", ".0%"),
+    "errors": ("errors", ".0f"),
+}
+
+
+def _groups(results: Sequence[Result]) -> dict[tuple[str, int, str], list[Summary]]:
+    groups: dict[tuple[str, int, str], list[Summary]] = {}
+    for result in results:
+        key = (result.workload, result.concurrency, result.server)
+        groups.setdefault(key, []).append(result.summary)
+    return groups
+
+
+def _median(summaries: list[Summary], name: str) -> float | None:
+    values = [value for summary in summaries if (value := getattr(summary, name)) is not None]
+    return median(values) if values else None
+
+
+def as_table(results: Sequence[Result]) -> Table:
+    """Repeated runs of one case are shown by their median."""
+    shows_server = len({result.server for result in results}) > 1
+    table = Table("workload", "at once", *["server"] * shows_server, box=None, pad_edge=False)
+    for title in _COLUMNS:
+        table.add_column(title, justify="right")
+    for (workload, concurrency, server), summaries in _groups(results).items():
+        medians = [(_median(summaries, name), spec) for name, spec in _COLUMNS.values()]
+        cells = ["-" if value is None else format(value, spec) for value, spec in medians]
+        table.add_row(Text(workload), str(concurrency), *[Text(server)] * shows_server, *cells)
+    return table
+
+
+def write_json(results: Sequence[Result], path: Path, **more: Any) -> None:
+    document = {"results": [asdict(result) for result in results], **more}
+    path.write_text(json.dumps(document, indent=2) + "\n")
+
+
+def write_plot(results: Sequence[Result], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    groups = _groups(results)
+    workloads, levels, servers = (list(dict.fromkeys(part)) for part in zip(*groups, strict=True))
+    figure = Figure(figsize=(4.5 * len(levels) + 1, 0.65 * len(workloads) + 1.5), layout="tight")
+    panels = figure.subplots(1, len(levels), sharey=True, squeeze=False)[0]
+    height = 0.8 / len(servers)
+    for panel, level in zip(panels, levels, strict=True):
+        for place, server in enumerate(servers):
+            rows = [row for row, name in enumerate(workloads) if (name, level, server) in groups]
+            rates = [
+                _median(groups[workloads[row], level, server], "answers_per_s") for row in rows
+            ]
+            offsets = [row - 0.4 + (place + 0.5) * height for row in rows]
+            bars = panel.barh(offsets, rates, height, label=server)
+            panel.bar_label(bars, fmt="%.2f", padding=2, fontsize=8)
+        panel.set(title=f"{level} at a time", xlabel="answers per second")
+        panel.margins(x=0.12)
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[0].set_yticks(range(len(workloads)), workloads, parse_math=False)
+    panels[0].invert_yaxis()
+    panels[-1].legend(frameon=False, loc="lower right")
+    figure.savefig(path, dpi=110)

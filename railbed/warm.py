@@ -1,0 +1,54 @@
+"""`railbed warm`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from railbed.options import DEFAULT_URL, ApiKey, fail
+
+
+def warm(
+    folder: Annotated[
+        Path, typer.Argument(help="Holds .json, .regex, .ebnf, .gbnf or .lark files.")
+    ],
+    url: Annotated[str, typer.Option(help="A running Railbed.")] = DEFAULT_URL,
+    api_key: ApiKey = None,
+) -> None:
+    """Compile a folder of schemas and grammars into a running server's caches."""
+    import httpx
+    from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_exponential
+
+    from grammar_cache.errors import RailbedError
+    from grammar_cache.files import constraint_files, read_constraint_file
+
+    headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+    route = f"{url.rstrip('/').removesuffix('/v1')}/v1/grammars"
+    patiently = Retrying(
+        retry=retry_if_result(lambda response: "retry-after" in response.headers),
+        wait=wait_exponential(max=8),
+        stop=stop_after_attempt(5),
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )
+
+    def load(path: Path) -> str:
+        body = read_constraint_file(path)
+        response = patiently(httpx.post, route, json=body, headers=headers, timeout=120)
+        if response.status_code in (400, 413):
+            raise RailbedError(response.json()["error"]["message"])
+        described = response.raise_for_status().json()
+        return f"{described['engine']}, cache {described['cache']}, {described['compile_ms']} ms"
+
+    refused = 0
+    try:
+        paths = constraint_files(folder)
+        for number, path in enumerate(paths, 1):
+            try:
+                outcome = load(path)
+            except RailbedError as error:
+                outcome, refused = f"refused: {error}", refused + 1
+            typer.echo(f"[{number}/{len(paths)}] {path}: {outcome}")
+    except (RailbedError, httpx.HTTPError, httpx.InvalidURL) as error:
+        fail(str(error) if isinstance(error, RailbedError) else f"{route}: {error}")
+    if refused:
+        fail(f"{refused} of {len(paths)} files were refused.")

@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+
+from app.engine.drafts.drafter import Drafter, least_chance
+from app.engine.drafts.habits import Habits
+from app.engine.drafts.position import Position
+from app.engine.drafts.situation import Speller
+from tests.live import record
+
+PERSON = record(name={"type": "string"}, age={"type": "integer"})
+MOOD = record(mood={"enum": ["positive", "negative"]})
+
+
+class Sequence:
+    def __init__(self, engines, matcher, habits, prompt):
+        self.engines, self.matcher = engines, matcher
+        stops = engines.vocabulary.stop_tokens
+        self.drafter = Drafter(
+            matcher, Speller(engines), habits.of("key"), engines.encode(prompt), stops
+        )
+
+    def write(self, *pieces):
+        """Returns the ending that the drafter found, if any."""
+        tokens = [token for piece in pieces for token in self.engines.encode(piece)]
+        ending = self.drafter.observe(tokens)
+        assert all(map(self.matcher.accept, tokens))
+        return None if ending is None else b"".join(self.spelled(ending))
+
+    def draft(self, limit=16, threshold=0.1):
+        return self.spelled(self.drafter.propose(limit, threshold))
+
+    def spelled(self, tokens):
+        return [self.engines.vocabulary.tokens[token] for token in tokens]
+
+    def mask(self):
+        row = np.empty(len(self.engines.vocabulary.tokens) // 32, np.int32)
+        self.matcher.fill_mask(row)
+        return row.tobytes()
+
+
+@pytest.fixture
+def start(engines, matcher_of):
+    habits = Habits()
+    return lambda schema, prompt="": Sequence(engines, matcher_of(json=schema), habits, prompt)
+
+
+def test_forced_text_is_drafted_and_the_matcher_is_left_as_it_was(start):
+    sequence = start(PERSON)
+    before = sequence.mask()
+    assert b"".join(sequence.draft()) == b'{"name": "'
+    assert len(sequence.draft(limit=2)) == 2
+    assert sequence.mask() == before
+
+
+def test_drafts_learn_the_models_own_spelling(start):
+    assert start(PERSON).draft()[0] == b'{"'
+    for _ in range(3):
+        start(PERSON).write("{", '"', "name", '":', ' "')
+    assert start(PERSON).draft() == [b"{", b'"', b"name", b'":', b' "']
+    assert start(MOOD).draft()[0] == b"{"
+
+
+def test_a_value_is_copied_from_its_own_prompt_and_then_closed(start):
+    sequence = start(PERSON, "Maria Smith, 34, lives here.")
+    sequence.write('{"name": "', "Maria")
+    assert b"".join(sequence.draft()).startswith(b' Smith", "age":')
+
+
+def test_one_requests_values_never_become_anothers_drafts(start):
+    for _ in range(20):
+        start(PERSON, "Maria Secret").write(
+            '{"name": "', "Maria", " Secret", '", "age": ', "77", "}"
+        )
+        start(MOOD).write('{"mood": "', "positive")
+    other = start(PERSON, "Nothing here.")
+    assert b"".join(other.draft(threshold=0)) == b'{"name": "'
+    other.write('{"name": "', "Maria")
+    assert b"Secret" not in (draft := b"".join(other.draft(threshold=0))) and b"7" not in draft
+    assert b"".join(start(MOOD).draft(threshold=0)) == b'{"mood": "'
+
+
+def test_an_answer_with_one_way_left_is_ended(start):
+    sequence = start(MOOD)
+    assert sequence.write('{"mood": "') is None
+    assert sequence.write("neg") == b'ative"}'
+    assert start({"type": "integer"}).write("4") is None
+
+
+def test_a_character_split_across_tokens_does_no_harm(start):
+    sequence = start({"enum": ["Zürich", "Zöblitz"]})
+    assert b"".join(sequence.draft()).startswith(b'"Z')
+    assert sequence.write('"Z', "ü") == b'rich"'
+
+
+def test_guesses_are_dropped_as_the_batch_grows(start):
+    sequence = start(PERSON, "Maria Smith, 34")
+    sequence.write('{"name": "', "Maria")
+    assert sequence.draft(threshold=least_chance(1, 10))
+    assert not sequence.draft(threshold=least_chance(64, 10))
+
+
+def test_a_guess_that_keeps_failing_is_given_up(start):
+    def at_second_word():
+        sequence = start(PERSON, "Maria Smith")
+        sequence.write('{"name": "', "Maria")
+        return sequence
+
+    for _ in range(10):
+        at_second_word().write(" the")
+    assert at_second_word().draft() == []
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "word", "expects_key"),
+    [
+        (b'{"a": "x\\"y', b"a", b'x\\"y', False),
+        (b'{"a": [1, 23', b"a", b"23", False),
+        (b'{"a": {"b": 1}, "c', b"b", b"c", True),
+        (b']]}"', b"", b"", False),
+    ],
+)
+def test_position(text, key, word, expects_key):
+    position = Position().after(text[:4]).after(text[4:])
+    assert (position.key, position.word, position.expects_key) == (key, word, expects_key)

@@ -1,0 +1,112 @@
+import copy
+import json
+import random
+
+import pytest
+
+from app.api.dialects import DIALECTS
+from app.api.reading import read_request
+from app.api.wire import parse_body
+from app.errors import InvalidRequest
+from app.exchange import Exchange
+from app.settings import Limits
+from bench.fuzz import fuzz_requests
+from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
+
+SCHEMA = {"type": "boolean"}
+TAG = {"type": "structural_tag", "format": {"type": "const_string", "value": "a"}}
+SPELLINGS = [
+    {"structured_outputs": {"json": SCHEMA, "regex": None}},
+    {"guided_json": json.dumps(SCHEMA)},
+    {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": SCHEMA}}},
+    {"text": {"format": {"type": "json_schema", "name": "a", "schema": SCHEMA}}},
+    {"output_config": {"format": {"type": "json_schema", "schema": SCHEMA}}},
+    {"output_format": {"type": "json_schema", "schema": SCHEMA}},
+]
+
+
+def read(body, route="/v1/chat/completions", **limits):
+    body, exchange = copy.deepcopy(body), Exchange(Limits(**limits))
+    read_request(body, DIALECTS[route](exchange, body), exchange)
+    return exchange, body
+
+
+@pytest.mark.parametrize("route", DIALECTS)
+@pytest.mark.parametrize("body", SPELLINGS, ids=lambda body: next(iter(body)))
+def test_every_route_takes_every_spelling(route, body):
+    assert json.loads(read(body, route)[0].format.text) == SCHEMA
+
+
+def test_the_same_constraint_twice_is_no_conflict():
+    assert read(SPELLINGS[0] | SPELLINGS[1])[0].format.kind == "json"
+
+
+def test_a_structural_tag_never_reaches_vllm():
+    for body in (
+        {"response_format": TAG},
+        {"structured_outputs": {"structural_tag": json.dumps(TAG)}},
+    ):
+        exchange, left = read(body)
+        assert (exchange.format.kind, left) == ("structural_tag", {})
+
+
+def test_narrowing_alone_is_no_constraint_and_is_kept_for_tools():
+    exchange, left = read({"structured_outputs": {"disable_any_whitespace": False}})
+    assert (exchange.format, left) == (None, {})
+    assert not exchange.read({"json": SCHEMA}).disable_any_whitespace
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        ({"guided_regex": "a", "guided_choice": ["a"]}, "guided_choice"),
+        ({"structured_outputs": {"jsn": SCHEMA}}, "jsn"),
+        ({"structured_outputs": "json"}, "structured_outputs"),
+        ({"structured_outputs": {"json": SCHEMA, "whitespace_pattern": " "}}, "whitespace_pattern"),
+        ({"response_format": {"type": "json_schema", "json_schema": {"name": "a"}}}, "no `schema`"),
+        ({"response_format": {"type": "json_object", "schema": SCHEMA}}, "only json_schema"),
+        ({"response_format": {"type": "regex"}}, "response_format"),
+        ({"regex": "a"}, "`regex`"),
+        ({"json_schema": SCHEMA}, "`json_schema`"),
+        ({"functions": [{"name": "f"}]}, "`tools`"),
+        ({"guided_regex": "a", "background": True}, "background"),
+        ({"tools": [{}], "tool_choice": {"type": "allowed_tools"}}, "allowed_tools"),
+    ],
+)
+def test_nothing_that_asks_for_a_constraint_is_ignored(body, named):
+    with pytest.raises(InvalidConstraint, match=named):
+        read(body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [{"n": 65}, {"n": "65"}, {"n": 11, "use_beam_search": True}, {"n": 2, "prompt": ["a"] * 33}],
+)
+def test_counts_are_bounded(body):
+    with pytest.raises(InvalidRequest, match="`n`"):
+        read(body)
+
+
+def test_size_and_depth_are_bounded_in_formats_and_in_tools():
+    deep = json.loads('{"items":' * 20 + "{}" + "}" * 20)
+    tools = [{"type": "function", "function": {"name": "f", "parameters": deep}}]
+    for body in ({"guided_json": deep}, {"tools": tools}):
+        with pytest.raises(ConstraintTooComplex, match="nested"):
+            read(body, constraint_depth=10)
+    with pytest.raises(ConstraintTooComplex, match="100 bytes"):
+        read({"guided_regex": "a" * 101}, constraint_size=100)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [b"", b"[]", b"{", b"\xff\xfe\xfd", b"[" * 100_000, b'{"n":' + b"9" * 9000 + b"}"],
+    ids=range(6),
+)
+def test_a_body_that_is_no_json_object_is_refused(body):
+    with pytest.raises(InvalidRequest, match="request body"):
+        parse_body(body)
+
+
+def test_mutated_requests_are_read_or_refused():
+    outcomes = fuzz_requests(random.Random(0), 5000)
+    assert outcomes["read"] > 500 and outcomes["invalid_constraint"] > 500

@@ -1,0 +1,48 @@
+import pytest
+import torch
+
+from app.engine.core.meter import MeteredMatcher
+from app.engine.core.sequence import SequenceGrammar
+from app.engine.handoff import Handle
+
+BOTH_ENGINES = pytest.mark.parametrize("pattern", ["abc[0-9]", r"(\w+\s?){1,450}"])
+
+
+@pytest.fixture
+def sequence(matcher_of, pattern):
+    return SequenceGrammar(Handle("", "", False), MeteredMatcher(matcher_of(regex=pattern), 1000))
+
+
+def mask(sequence, vocabulary):
+    bitmask = torch.zeros(2, len(vocabulary.tokens) // 32, dtype=torch.int32)
+    sequence.fill_bitmask(bitmask, 1)
+    assert not bitmask[0].any()
+    return bitmask[1].tolist()
+
+
+@BOTH_ENGINES
+def test_checking_a_draft_leaves_the_matcher_as_it_was(sequence, engines, vocabulary):
+    before = mask(sequence, vocabulary)
+    whole = [*engines.encode("abc1"), vocabulary.stop_tokens[0]]
+    assert sequence.validate_tokens([*whole, *whole]) == whole
+    assert sequence.validate_tokens(
+        [*engines.encode("ab"), *engines.encode("!")]
+    ) == engines.encode("ab")
+    assert mask(sequence, vocabulary) == before
+
+
+@BOTH_ENGINES
+def test_rollback_crosses_the_end(sequence, engines, vocabulary):
+    sequence.accept_tokens("id", engines.encode("abc"))
+    before = mask(sequence, vocabulary)
+    assert sequence.accept_tokens("id", [*engines.encode("1"), vocabulary.stop_tokens[0]])
+    assert sequence.is_terminated()
+    sequence.rollback(2)
+    assert not sequence.is_terminated() and mask(sequence, vocabulary) == before
+
+
+@BOTH_ENGINES
+def test_an_exception_in_a_matcher_fails_its_sequence_alone(sequence, engines):
+    assert not sequence.accept_tokens("id", ["not a token"])
+    assert sequence.report(None).fault.code == "constraint_too_complex"
+    assert not sequence.accept_tokens("id", engines.encode("a"))

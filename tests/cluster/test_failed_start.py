@@ -1,0 +1,32 @@
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import yaml
+
+from bench.servers import default_config, free_port
+from tests.live import titled
+
+RAILBED = Path(sys.executable).with_name("railbed")
+
+
+def test_a_misspelt_engine_option_ends_the_command_with_the_cause(tmp_path):
+    (config := tmp_path / "config.yaml").write_text(
+        yaml.safe_dump(default_config(engine={"max_model_length": 9}))
+    )
+    command = [RAILBED, "serve", f"--config={config}", f"--port={free_port()}"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 1
+    assert result.stderr.strip().endswith("Did you mean max_model_len?"), result.stderr
+    assert "Traceback" not in result.stderr
+    session = result.stderr.split("Logs are in ")[1].split("/logs")[0]
+    assert titled(psutil.process_iter(), session) == []
+
+
+def test_a_port_in_use_ends_the_command_with_the_cause():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        command = [RAILBED, "serve", f"--port={taken.getsockname()[1]}"]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 1 and "Address already in use" in result.stderr

@@ -1,0 +1,220 @@
+"""The Kubernetes CPU overlay's Serve config, on one raylet for each of its pods.
+
+The tests are one story, in order: one replica, two, a replica lost, and back to one.
+"""
+
+import json
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import httpx
+import psutil
+import pytest
+import ray
+from ray import serve
+from ray.cluster_utils import Cluster
+from ray.serve.context import _get_global_client
+from ray.serve.schema import ServeDeploySchema
+
+from bench.servers import free_port
+from tests.cluster.lora import write_adapter
+from tests.deploy.kubernetes import cpu_overlay
+from tests.live import Server, error_of, events, eventually, is_gone, new_schema, titled
+
+START_S = 400
+LONG = {"guided_regex": r"\d{2000}", "max_tokens": 2000, "stream": True}
+
+
+class Deployment:
+    def __init__(self, config, port):
+        self.config, self.url = config, f"http://127.0.0.1:{port}"
+        self.args = config["applications"][0]["args"]
+
+    def apply(self):
+        _get_global_client().deploy_apps(ServeDeploySchema.model_validate(self.config))
+
+    def replicas(self, name="replica", application="railbed", state="RUNNING"):
+        applications = _get_global_client().get_serve_details()["applications"]
+        deployments = applications.get(application, {}).get("deployments", {})
+        return [r for r in deployments.get(name, {}).get("replicas", []) if r["state"] == state]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("nodes"), free_port()
+    config, nodes = cpu_overlay()
+    config["http_options"] = {"host": "127.0.0.1", "port": port}
+    config["proxy_location"] = "HeadOnly"
+    deployment = Deployment(config, port)
+    args = deployment.args
+    args["replicas"] |= {"target_requests": 2, "upscale_delay_s": 0}
+    args["compiler"]["cache_dir"] = str(folder / "cache")
+    args["engine"] |= {
+        "max_model_len": 4096,
+        "enable_lora": True,
+        "lora_modules": [f"noise={write_adapter(folder / 'lora')}"],
+    }
+    args |= {"engine_timeout_s": 20, "env": {"OMP_NUM_THREADS": 1, "VLLM_CPU_KVCACHE_SPACE": 1}}
+    other = {
+        "model": "distilbert/distilgpt2",
+        "device": "cpu",
+        "num_cpus": 0,
+        "compiler": args["compiler"] | {"num_cpus": 0, "resources": {}},
+    }
+    other |= {
+        "engine": {"dtype": "float32", "enforce_eager": True},
+        "env": {"VLLM_CPU_KVCACHE_SPACE": 1},
+    }
+    config["applications"].append(
+        {
+            "name": "other",
+            "route_prefix": "/other",
+            "import_path": "deploy.builder:build",
+            "args": other,
+        }
+    )
+
+    before = set(psutil.Process().children(recursive=True))
+    raylets = Cluster()
+    try:
+        for node in nodes:
+            raylets.add_node(**node, object_store_memory=100 << 20, include_dashboard=False)
+        ray.init(address=raylets.address, namespace="serve")
+        serve.start(proxy_location="HeadOnly", http_options=config["http_options"])
+        deployment.apply()
+        eventually(
+            lambda: deployment.replicas() and deployment.replicas(application="other"), START_S
+        )
+        deployment.server = Server(deployment.url, None)
+        yield deployment
+    finally:
+        started = set(psutil.Process().children(recursive=True)) - before
+        ray.shutdown()
+        raylets.shutdown()
+        for process in started:
+            with suppress(psutil.Error):
+                process.kill()
+
+
+def engine_of(replica):
+    (core,) = titled(psutil.Process(replica["pid"]).children(), "EngineCore")
+    return core
+
+
+def test_the_compiler_has_a_node_of_its_own(cluster):
+    (compiler,), (replica,) = cluster.replicas("compiler"), cluster.replicas()
+    resources = {node["NodeID"]: node["Resources"] for node in ray.nodes()}
+    assert "compiler" in resources[compiler["node_id"]]
+    assert "compiler" not in resources[replica["node_id"]]
+    assert json.loads(cluster.server.answer(structured_outputs={"json": new_schema()}))
+
+
+def test_a_lora_adapter_answers_under_a_grammar(cluster):
+    answers = [
+        cluster.server.answer(model=m, guided_regex="[a-z ]{12}")
+        for m in ("noise", cluster.server.model)
+    ]
+    assert len(answers[0]) == 12 and answers[0] != answers[1]
+
+
+def test_two_models_never_get_each_others_artifacts(cluster):
+    schema, other = new_schema(), Server(f"{cluster.url}/other", None)
+    first, second = (server.compile(json=schema).json() for server in (cluster.server, other))
+    assert first["id"] != second["id"] and second["cache"] == "miss"
+    reply = other.http.post(
+        "/v1/completions", json={"prompt": "a", "guided_json": schema, "max_tokens": 30}
+    )
+    assert list(json.loads(reply.json()["choices"][0]["text"])) == schema["required"]
+    del cluster.config["applications"][1]
+    cluster.apply()
+
+
+def test_load_scales_one_replica_to_two(cluster):
+    server, scaled = cluster.server, threading.Event()
+
+    def hold_a_request():
+        with server.http.stream("POST", "/v1/chat/completions", json=server.chat_body(**LONG)):
+            scaled.wait(START_S)
+
+    with ThreadPoolExecutor(4) as pool:
+        holders = [pool.submit(hold_a_request) for _ in range(4)]
+        try:
+            eventually(lambda: cluster.replicas(state="STARTING"), 120)
+        finally:
+            scaled.set()
+        assert [holder.result() for holder in holders] == [None] * 4
+    eventually(lambda: len(cluster.replicas()) == 2, START_S)
+    assert len({replica["node_id"] for replica in cluster.replicas()}) == 2
+
+
+def test_two_replicas_compile_a_schema_once(cluster):
+    schema, tiers = new_schema(), []
+
+    def both_replicas_have_it():
+        response = cluster.server.chat(structured_outputs={"json": schema})
+        assert (
+            list(json.loads(response.json()["choices"][0]["message"]["content"]))
+            == schema["required"]
+        )
+        tiers.append(response.headers["x-grammar-cache"])
+        return "actor" in tiers
+
+    eventually(both_replicas_have_it, 120)
+    assert tiers.count("miss") == 1
+
+
+def streams_on_both_replicas(cluster, stack, fields):
+    """Serve prefers the replica with fewer requests, so a few streams reach both."""
+    server = cluster.server
+    body = server.chat_body(**fields)
+    return [
+        stack.enter_context(server.http.stream("POST", "/v1/chat/completions", json=body))
+        for _ in range(4)
+    ]
+
+
+def last_events(streams):
+    for stream in streams:
+        stream.read()
+    return [events(stream)[-1] for stream in streams]
+
+
+def test_a_hung_engine_fails_its_requests_and_is_replaced_while_the_other_serves(cluster):
+    victim, survivor = cluster.replicas()
+    processes = psutil.Process(victim["pid"]).children(recursive=True)
+    with ExitStack() as stack:
+        streams = streams_on_both_replicas(cluster, stack, {**LONG, "guided_regex": r"\d{40}"})
+        engine_of(victim).send_signal(signal.SIGSTOP)
+        ends = last_events(streams)
+    assert {end["error"]["code"] for end in ends if "error" in end} == {"engine_unavailable"}
+    assert any("error" not in end for end in ends)
+    eventually(lambda: [r["pid"] for r in cluster.replicas()] == [survivor["pid"]])
+    assert eventually(lambda: cluster.server.chat(guided_choice=["a"]).status_code == 200)
+    eventually(lambda: all(map(is_gone, processes)))
+    eventually(lambda: len(cluster.replicas()) == 2, START_S)
+
+
+def test_scaling_down_drains(cluster):
+    with ExitStack() as stack:
+        streams = streams_on_both_replicas(cluster, stack, {**LONG, "guided_regex": r"\d{80}"})
+        override = {"name": "replica", "autoscaling_config": {"min_replicas": 1, "max_replicas": 1}}
+        cluster.config["applications"][0]["deployments"] = [override]
+        cluster.apply()
+        eventually(lambda: cluster.replicas(state="STOPPING"))
+        assert [end["choices"][0]["finish_reason"] for end in last_events(streams)] == ["stop"] * 4
+    eventually(lambda: not cluster.replicas(state="STOPPING"))
+
+
+def test_a_dead_engine_fails_requests_and_health_at_once(cluster):
+    (replica,) = cluster.replicas()
+    server = cluster.server
+    with server.http.stream(
+        "POST", "/v1/chat/completions", json=server.chat_body(**LONG)
+    ) as stream:
+        engine_of(replica).kill()
+        assert last_events([stream])[0]["error"]["code"] == "engine_unavailable"
+    assert httpx.get(f"{cluster.url}/health").status_code == 503
+    error_of(server.chat(), 503, "engine_unavailable")
+    eventually(lambda: cluster.replicas(state="STARTING"))

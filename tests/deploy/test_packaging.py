@@ -1,0 +1,36 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.installing import ROOT, build_wheel, install
+
+DATA_FILES = [
+    "deploy/config.yaml",
+    "deploy/profiles/cpu.yaml",
+    "app/engine/chat_templates/chatml_tools.jinja",
+    "app/api/playground/static/index.html",
+]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_outside_the_checkout_is_whole(tmp_path, source):
+    if source == "git" and not (ROOT / ".git").exists():
+        pytest.skip("this copy is not a git checkout")
+    requirement = build_wheel(tmp_path) if source == "wheel" else f"railbed @ git+{ROOT.as_uri()}"
+    command = install(requirement, tmp_path / "venv")
+    (packages,) = tmp_path.glob("venv/lib/python*/site-packages")
+    assert [name for name in DATA_FILES if not (packages / name).exists()] == []
+    code = "from deploy import config_file as c; c.load_config(None); print(c.__file__)"
+    loaded = subprocess.check_output(
+        [command.with_name("python"), "-c", code], cwd=tmp_path, text=True
+    )
+    assert loaded.startswith(str(packages))
+    usage = subprocess.check_output([command, "--help"], cwd=tmp_path, text=True)
+    assert all(name in usage for name in ("serve", "check", "warm", "bench"))
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, railbed.cli; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "ray", "vllm", "xgrammar", "transformers", "numpy"} & set(modules)

@@ -1,0 +1,109 @@
+"""A slow or dying part costs its own request and no other."""
+
+import asyncio
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import psutil
+import pytest
+
+from bench.hard_constraints import SLOW_TO_MASK, stuck_in_compiler, three_hundred_strings
+from tests.live import error_of, events, eventually, is_gone, new_schema
+
+CACHED = {"choice": ["yes", "no"]}
+ENDLESS = {"structured_outputs": {"regex": r"\d{3000}"}, "max_tokens": 3000}
+
+
+def compiler_process(server):
+    (compiler,) = server.processes("ServeReplica:railbed:compiler")
+    return compiler
+
+
+def busy_worker(server):
+    """The compile worker that has been running for a while, if there is one."""
+    for template in compiler_process(server).children():
+        for worker in template.children():
+            if worker.cpu_percent(0.3) > 20 and worker.status() == psutil.STATUS_RUNNING:
+                return worker
+    return None
+
+
+def test_a_cached_request_completes_while_the_compiler_is_busy(server):
+    server.compile(**CACHED)
+    with ThreadPoolExecutor(2) as pool:
+        stuck = pool.submit(server.compile, **stuck_in_compiler())
+        large = pool.submit(server.compile, **three_hundred_strings())
+        assert server.answer(structured_outputs=CACHED) in CACHED["choice"]
+        assert json.loads(server.answer(structured_outputs={"json": new_schema()}))
+        assert not stuck.done()
+        assert "deadline" in error_of(stuck.result(), 400, "constraint_too_complex")["message"]
+        assert large.result().status_code == 200 or error_of(
+            large.result(), 400, "constraint_too_complex"
+        )
+
+
+@pytest.mark.parametrize("name", SLOW_TO_MASK)
+def test_a_grammar_that_masks_slowly_is_served_or_refused_clearly(server, name):
+    response = server.chat(structured_outputs=SLOW_TO_MASK[name], max_tokens=12)
+    if response.status_code != 200:
+        error_of(response, 400, "constraint_too_complex")
+    assert server.answer(structured_outputs=CACHED) in CACHED["choice"]
+
+
+def test_a_killed_worker_fails_its_key_alone(own_server):
+    server, constraint = own_server, stuck_in_compiler()
+    with ThreadPoolExecutor(1) as pool:
+        stuck = pool.submit(server.compile, **constraint)
+        worker = eventually(lambda: busy_worker(server))
+        assert worker.nice() == 19
+        worker.kill()
+        error = error_of(stuck.result(), 400, "constraint_too_complex")
+    assert "crashed" in error["message"]
+    assert server.compile(**constraint).json()["error"] == error
+    assert server.compile(json=new_schema()).status_code == 200
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_disconnect_stops_generation(server, stream):
+    def running():
+        return server.metric("vllm_num_requests_running")
+
+    async with httpx.AsyncClient(
+        base_url=server.url, headers=server.headers, timeout=None
+    ) as client:
+        body = server.chat_body(stream=stream, **ENDLESS)
+        request = asyncio.create_task(client.post("/v1/chat/completions", json=body))
+        await asyncio.to_thread(eventually, lambda: running() == 1)
+        request.cancel()
+
+    def is_idle():
+        server.chat(max_tokens=1)  # vLLM updates the gauge only when it takes a step
+        return running() == 0
+
+    assert await asyncio.to_thread(eventually, is_idle, 40)
+
+
+def test_the_compiler_is_killed_and_returns_with_its_disk_cache(own_server):
+    server, cached = own_server, {"json": new_schema()}
+    server.compile(**cached)
+    old = compiler_process(server)
+    workers = old.children(recursive=True)
+    body = server.chat_body(structured_outputs={"regex": r"\d{30}"}, stream=True)
+    with server.http.stream("POST", "/v1/chat/completions", json=body) as stream:
+        old.kill()
+        assert json.loads(server.answer(structured_outputs=cached))
+        stream.read()
+    assert events(stream)[-1]["choices"][0]["finish_reason"] == "stop"
+
+    def compiles():
+        response = server.compile(json=new_schema())
+        if response.status_code != 200:
+            error_of(response, 503, "compiler_unavailable")
+            assert int(response.headers["retry-after"]) > 0
+        return response.status_code == 200
+
+    eventually(compiles, 120)
+    assert compiler_process(server).pid != old.pid
+    assert all(map(is_gone, workers))
+    assert eventually(lambda: server.metric("railbed_cache_bytes", 'tier="disk"') > 0)

@@ -1,0 +1,166 @@
+"""The compiler with its real workers, and clients joined to it without Serve in between."""
+
+import asyncio
+import logging
+import signal
+
+import psutil
+import pytest
+import pytest_asyncio
+
+from bench.hard_constraints import stuck_in_compiler
+from grammar_cache.constraint import read_constraint
+from grammar_cache.errors import (
+    CompilerUnavailable,
+    ConstraintTooComplex,
+    InvalidConstraint,
+    Overloaded,
+)
+from grammar_cache.service import client as client_module
+from grammar_cache.service.client import GrammarClient
+from grammar_cache.service.compiler import Compiler
+from grammar_cache.service.memory import MemoryCache
+from grammar_cache.service.settings import CompilerSettings
+from grammar_cache.workers.messages import Compile, Compiled, Setup
+from grammar_cache.workers.pool import WorkerPool
+from tests.live import is_gone, new_schema, titled
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+def fresh():
+    return read_constraint({"json": new_schema()})
+
+
+def stuck():
+    return read_constraint(stuck_in_compiler())
+
+
+def workers():
+    templates = titled(psutil.Process().children(), "workers.template")
+    return [worker for template in templates for worker in template.children()]
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    return CompilerSettings(workers=1, max_queued=1, deadline_s=2, cache_dir=folder)
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def compiler(settings):
+    compiler = Compiler(settings)
+    yield compiler
+    compiler.close()
+
+
+@pytest.fixture
+def connect(compiler, vocabulary, caplog):
+    caplog.set_level(logging.INFO, "railbed")
+
+    def connect(transport=compiler.handle, cache_bytes=10**6, max_waiting=8):
+        return GrammarClient(transport, vocabulary, MemoryCache(cache_bytes, 60), max_waiting)
+
+    return connect
+
+
+async def test_concurrent_misses_from_two_replicas_compile_once(connect, caplog):
+    constraint, clients = fresh(), [connect(), connect()]
+    found = await asyncio.gather(*(client.resolve(constraint) for client in clients * 3))
+    assert len({grammar.artifact for grammar in found}) == 1
+    assert caplog.text.count(f"compile key={found[0].key}") == 1
+
+
+async def test_each_tier_in_turn(connect, settings):
+    constraint, first = fresh(), connect()
+    tiers = [(await client.resolve(constraint)).tier for client in (first, first, connect())]
+    assert tiers == ["miss", "replica", "actor"]
+    key = (await first.resolve(constraint)).key
+    while not (settings.cache_dir / f"{key}.grammar").exists():  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+    assert (await connect(Compiler(settings).handle).resolve(constraint)).tier == "disk"
+
+
+async def test_an_evicted_artifact_stays_with_its_holder(connect):
+    constraint = fresh()
+    size = len((await connect().resolve(constraint)).artifact)
+    client = connect(cache_bytes=size + 500)
+    held = await client.resolve(constraint)
+    await client.resolve(fresh())
+    assert client.cache.get(held.key) is None and client.cache.size_bytes <= size + 500
+    assert not (await client.judge(held, ["{}"]))[0].accepted
+
+
+async def test_the_deadline_kills_the_worker_and_the_failure_is_remembered(connect, caplog):
+    client, constraint = connect(), stuck()
+    await client.register()
+    (worker,) = workers()
+    for _ in range(2):
+        with pytest.raises(ConstraintTooComplex, match="deadline of 2 s"):
+            await client.resolve(constraint)
+    assert caplog.text.count("outcome=constraint_too_complex") == 1
+    assert (await client.resolve(fresh())).tier == "miss"
+    assert is_gone(worker)
+
+
+async def test_a_worker_that_gets_no_cpu_does_not_blame_its_key(connect):
+    client, constraint = connect(), fresh()
+    await client.register()
+    workers()[0].send_signal(signal.SIGSTOP)
+    with pytest.raises(Overloaded, match="too little CPU"):
+        await client.resolve(constraint)
+    assert (await client.resolve(constraint)).tier == "miss"
+
+
+async def test_a_full_queue_refuses_misses_serves_hits_and_forgets_who_left(connect, caplog):
+    cached, abandoned = fresh(), fresh()
+    await connect().resolve(cached)
+    running = asyncio.ensure_future(connect().resolve(stuck()))
+    await asyncio.sleep(0.2)
+    queued = asyncio.ensure_future(connect().resolve(abandoned))
+    await asyncio.sleep(0.2)
+    with pytest.raises(Overloaded, match="queued"):
+        await connect().resolve(fresh())
+    assert (await connect().resolve(cached)).tier == "actor"
+    assert not running.done()
+    queued.cancel()
+    await asyncio.sleep(0.1)
+    await connect().resolve(fresh())
+    with pytest.raises(ConstraintTooComplex):
+        await running
+    assert (await connect().resolve(abandoned)).tier == "miss"
+
+
+async def test_a_refusal_crosses_the_processes_whole(connect):
+    with pytest.raises(InvalidConstraint, match="strng"):
+        await connect().resolve(read_constraint({"json": {"type": "strng"}}))
+
+
+async def test_a_quarantined_key_is_refused_by_every_replica_that_asks(connect):
+    constraint, client = fresh(), connect()
+    client.quarantine((await client.resolve(constraint)).key, ConstraintTooComplex("too slow"))
+    await asyncio.sleep(0.1)
+    for asker in (client, connect()):
+        with pytest.raises(ConstraintTooComplex, match="too slow"):
+            await asker.resolve(constraint)
+
+
+async def test_a_silent_compiler_is_a_503_and_waiters_are_bounded(connect, monkeypatch):
+    monkeypatch.setattr(client_module, "_PING_EVERY_S", 0.05)
+    monkeypatch.setattr(client_module, "_PING_TIMEOUT_S", 0.05)
+    client = connect(lambda message: asyncio.Future(), max_waiting=1)
+    errors = await asyncio.gather(
+        client.resolve(fresh()), client.resolve(fresh()), return_exceptions=True
+    )
+    assert [type(error) for error in errors] == [CompilerUnavailable, Overloaded]
+
+
+async def test_the_memory_cap_ends_the_work(vocabulary):
+    pool = WorkerPool(Setup(vocabulary, 64 << 20, idle_priority=False), 1, 60, "Compiling")
+    hungry = read_constraint({"choice": [f"{number:x}{number}" * 8 for number in range(20_000)]})
+    try:
+        with pytest.raises(ConstraintTooComplex, match="memory"):
+            await pool.run(Compile(hungry), Compiled)
+        assert (await pool.run(Compile(fresh()), Compiled)).artifact
+    finally:
+        pool.close()
