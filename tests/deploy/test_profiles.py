@@ -114,6 +114,7 @@ def compiler_pod(cluster):
     """Stays for the whole module, since a node takes seconds to start."""
     ports = {"dashboard_agent_listen_port": free_port(), "metrics_export_port": free_port()}
     with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("RAY_AUTH_SKIP_METRICS", raising=False)  # only the manifest may open the port
         for variable in container_of("compiler")["env"]:
             patch.setenv(variable["name"], variable["value"])
         node = cluster.add_node(**pods_of("gpu", "compiler")[0], **ports)
