@@ -8,7 +8,7 @@ import xgrammar
 import zstandard
 
 from grammar_cache.artifact import Artifact, EngineName, Form
-from grammar_cache.constraint import Constraint
+from grammar_cache.constraint import Constraint, read_constraint
 from grammar_cache.engines import Engines, shrink
 from grammar_cache.engines.interface import Grammar
 from grammar_cache.engines.llguidance_engine import LlguidanceError
@@ -21,7 +21,8 @@ from grammar_cache.sources.source import Source, refusing
 # Milliseconds a step, sustained. Below this the other engine is not tried. The bar is lower for
 # llguidance because trying xgrammar after it can take seconds.
 FAST_MASK_MS: dict[EngineName, float] = {"xgrammar": 1.0, "llguidance": 5.0}
-MAX_SUSTAINED_MASK_MS = 20.0
+# Below the server's default budget for a token, which also has to pay for drafts.
+MAX_SUSTAINED_MASK_MS = 15.0
 MAX_SINGLE_MASK_MS = 200.0
 # Writing takes about a tenth of a second for each megabyte.
 MAX_UNSHRUNK_BYTES = 8_000_000
@@ -58,10 +59,17 @@ def compile_constraint(constraint: Constraint, engines: Engines) -> Artifact:
     )
 
 
+def warm_up(engines: Engines) -> None:
+    """Pays for what nearly every schema needs. Call it before forking workers."""
+    kinds = [{"type": kind} for kind in ("string", "number", "integer")]
+    schema = {"type": "array", "prefixItems": kinds, "items": False}
+    compile_constraint(read_constraint({"json": schema}), engines)
+
+
 def sources(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     match constraint.kind:
         case "json":
-            return from_rules.of_schema(constraint)
+            return from_rules.of_schema(constraint, engines)
         case "regex":
             return from_rules.of_regex(constraint)
         case "choice":

@@ -1,25 +1,140 @@
 """`railbed check`: what `POST /v1/grammars` does, offline."""
 
+import json
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NoReturn
 
 import typer
 
+from grammar_cache import json_text
+from grammar_cache.constraint import Constraint, read_constraint
+from grammar_cache.errors import InvalidConstraint, RailbedError
+
+REFUSED, UNUSABLE, SAMPLE_FAILED = 1, 2, 3
+
+
+class Kind(StrEnum):
+    JSON = "json"
+    REGEX = "regex"
+    CHOICE = "choice"
+    GRAMMAR = "grammar"
+    STRUCTURAL_TAG = "structural_tag"
+
+
+_BY_SUFFIX = dict.fromkeys((".ebnf", ".gbnf", ".lark"), Kind.GRAMMAR) | {".regex": Kind.REGEX}
+_BODY_FIELDS = {*Kind, "json_object"}
+
 
 def check(
-    file: Annotated[Path, typer.Argument(help="A JSON Schema.")],
-    sample: Annotated[list[str] | None, typer.Option(help="An answer to judge.")] = None,
-    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
+    file: Annotated[
+        Path,
+        typer.Argument(
+            exists=True,
+            dir_okay=False,
+            help="A JSON Schema, a body for POST /v1/grammars, a structural tag, a list of "
+            "choices, a grammar (.ebnf, .gbnf, .lark) or a regex (.regex).",
+        ),
+    ],
+    sample: Annotated[
+        list[str] | None, typer.Option(help="A whole answer to judge. Can be repeated.")
+    ] = None,
+    kind: Annotated[
+        Kind | None, typer.Option(help="What the file holds, if not as guessed.")
+    ] = None,
+    any_whitespace: Annotated[
+        bool, typer.Option("--any-whitespace", help="Allow JSON in any layout.")
+    ] = False,
+    additional_properties: Annotated[
+        bool, typer.Option("--additional-properties", help="Allow properties that are not listed.")
+    ] = False,
+    model: Annotated[
+        str, typer.Option(help="The model whose tokenizer to use.")
+    ] = "HuggingFaceTB/SmolLM2-135M-Instruct",
 ) -> None:
-    """Compile a constraint, and judge sample answers against it."""
-    from grammar_cache.check import judge_samples
+    """Compile a constraint and judge sample answers, with no server.
+
+    Exits with 1 if the constraint is refused, and with 3 if a sample fails.
+    """
+    try:
+        body = _read_body(file, kind)
+        samples = body.pop("samples", None) or []
+        if not isinstance(samples, list) or not all(isinstance(text, str) for text in samples):
+            raise InvalidConstraint("`samples` must be a list of strings")
+        if any_whitespace:
+            body["disable_any_whitespace"] = False
+        if additional_properties:
+            body["disable_additional_properties"] = False
+        all_pass = _report(read_constraint(body), samples + (sample or []), model)
+    except RailbedError as error:
+        _stop(f"{file}: refused ({error.code}): {error}", REFUSED)
+    if not all_pass:
+        raise typer.Exit(SAMPLE_FAILED)
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    typer.echo(message, err=True)
+    raise typer.Exit(status)
+
+
+def _read_body(file: Path, kind: Kind | None) -> dict[str, Any]:
+    data = file.read_bytes()
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise InvalidConstraint(f"byte {error.start + 1} is not UTF-8; save it as UTF-8") from None
+    kind = kind or _BY_SUFFIX.get(file.suffix.lower())
+    if kind is Kind.REGEX:
+        return {"regex": text.rstrip("\r\n")}
+    if kind is Kind.GRAMMAR:
+        return {"grammar": text}
+    document = json_text.parse(text, file.name)
+    if kind:
+        return {kind.value: document}
+    if isinstance(document, list):
+        return {"choice": document}
+    if isinstance(document, dict) and document.get("type") == "structural_tag":
+        return {"structural_tag": document}
+    # None of these fields is a keyword, so a schema that has one constrains with `type` or the like.
+    if isinstance(document, dict) and _BODY_FIELDS & document.keys() and "type" not in document:
+        return document
+    return {"json": document}
+
+
+def _report(constraint: Constraint, samples: list[str], model: str) -> bool:
+    # These import torch, which `railbed --help` should not wait for.
+    from grammar_cache.check import build_validator
+    from grammar_cache.check.by_grammar import GrammarValidator
     from grammar_cache.compile import compile_constraint
-    from grammar_cache.constraint import read_constraint
     from grammar_cache.engines import Engines
     from grammar_cache.vocabulary import Vocabulary
 
-    constraint = read_constraint({"json": file.read_text(encoding="utf-8")})
-    engines = Engines(Vocabulary.from_pretrained(model))
+    try:
+        engines = Engines(Vocabulary.from_pretrained(model))
+    except (OSError, ValueError) as error:
+        _stop(f"cannot load the tokenizer of {model}: {error}", UNUSABLE)
     artifact = compile_constraint(constraint, engines)
-    typer.echo(f"{artifact.engine}, {artifact.form}")
-    typer.echo(judge_samples(constraint, artifact, engines, sample or []))
+    typer.echo(f"{constraint.kind}: compiles for {artifact.engine}, in {artifact.form} form")
+    typer.echo(f"id {artifact.key}")
+    typer.echo(f"{len(artifact.encode()):,} bytes in {artifact.compile_ms:.0f} ms", err=True)
+    for entry in artifact.checked_after:
+        typer.echo(
+            f"checked after generation: `{entry.keyword}` at {json_text.place(entry.pointer)}"
+        )
+    if not samples:
+        return True
+    grammar = GrammarValidator(artifact, engines)
+    validator = build_validator(constraint, artifact, engines)
+    all_pass = True
+    for number, text in enumerate(samples, start=1):
+        rejection, violation = grammar.violation(text), validator.violation(text)
+        all_pass = all_pass and not (rejection or violation)
+        accepted = "not accepted" if rejection else "accepted"
+        typer.echo(f"sample {number}: {accepted}, {'not valid' if violation else 'valid'}")
+        if rejection:
+            typer.echo(f"  grammar: {rejection.message}")
+        if violation and violation != rejection:
+            typer.echo(
+                f"  final check, at {json_text.place(violation.pointer)}: {violation.message}"
+            )
+    return all_pass

@@ -9,10 +9,11 @@ from grammar_cache.engines.matcher import Parser, Row
 from grammar_cache.errors import ConstraintTooComplex
 from grammar_cache.vocabulary import Vocabulary
 
-# The limits on building are raised, since a worker has timed the build. Those on a step stay.
+# The limits are raised, since a worker has timed the build and the server times each step.
 # Verbose errors would quote the text so far.
 _LIMITS = LLParserLimits(
     initial_lexer_fuel=20_000_000,
+    step_lexer_fuel=1_000_000,
     max_grammar_size=2_000_000,
     max_items_in_row=10_000,
     verbose_errors=False,

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from grammar_cache.engines.interface import Grammar
-from grammar_cache.engines.matcher import Row, empty_row, row_of, tokens_of
+from grammar_cache.engines.matcher import Row, empty_row, row_of
 from grammar_cache.vocabulary import Vocabulary
 
 _MAX_SECONDS = 1.0
+# After this long, a walk goes on only while its steps are getting slower.
+_ENOUGH_SECONDS = 0.1
 _WINDOW = 16
 
 
@@ -21,6 +23,11 @@ class Timing(NamedTuple):
     dead_end: bytes | None
     """A text that the grammar allowed and that can neither go on nor stop."""
     walks: list[list[int]]
+
+
+def _is_steady(times: list[float]) -> bool:
+    middle = len(times) // 2
+    return middle >= _WINDOW and sum(times[-_WINDOW:]) < 1.2 * sum(times[middle - _WINDOW : middle])
 
 
 class Walker:
@@ -34,13 +41,14 @@ class Walker:
 
     def choose(self, row: Row, rng: random.Random, haste: float) -> int | None:
         """An allowed token. With probability `haste` it is punctuation, which ends free text."""
-        if rng.random() < haste and (marks := row & self._marks).any():
+        if rng.random() < haste and np.count_nonzero(marks := row & self._marks):
             row = marks
-        words = np.flatnonzero(row)
+        (words,) = row.nonzero()
         if not len(words):
             return None
         word = int(words[rng.randrange(len(words))])
-        return 32 * word + int(rng.choice(tokens_of(row[word : word + 1]).tolist()))
+        bits = int(row[word])
+        return 32 * word + rng.choice([bit for bit in range(32) if bits >> bit & 1])
 
     def time(self, grammar: Grammar, steps: int) -> Timing:
         """Seeded. Thread CPU time is measured, since a worker may wait long for a core."""
@@ -64,6 +72,8 @@ class Walker:
                     break
                 times[-1] += time.thread_time() - started
                 walks[-1].append(token)
+                if started > deadline - _MAX_SECONDS + _ENOUGH_SECONDS and _is_steady(times):
+                    break
         window = min(_WINDOW, len(times))
         sustained = np.convolve(times, np.ones(window) / window, mode="valid").max()
         return Timing(1000 * float(sustained), 1000 * max(times), dead_end, walks)

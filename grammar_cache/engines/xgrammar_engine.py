@@ -7,9 +7,6 @@ import xgrammar
 from grammar_cache.engines.matcher import Parser, Row
 from grammar_cache.vocabulary import Vocabulary
 
-# Holds the masks of rules that grammars share, such as the one for a JSON string.
-_RULE_CACHE_BYTES = 96 * 1024 * 1024
-
 
 class XgrammarEngine:
     def __init__(self, vocabulary: Vocabulary) -> None:
@@ -18,20 +15,12 @@ class XgrammarEngine:
             vocab_size=len(vocabulary.tokens),
             stop_token_ids=list(vocabulary.stop_tokens),
         )
-        self._compiler = xgrammar.GrammarCompiler(
-            self.info, max_threads=1, cache_limit_bytes=_RULE_CACHE_BYTES
-        )
+        # Its cache stays off. With it on, a grammar is printed and parsed again, which turns "öb"
+        # into U+0F6B, and masks reused from another grammar can lack tokens.
+        self._compiler = xgrammar.GrammarCompiler(self.info, max_threads=1, cache_enabled=False)
 
     def compile(self, grammar: xgrammar.Grammar) -> xgrammar.CompiledGrammar:
-        try:
-            return self._compiler.compile_grammar(grammar)
-        except RuntimeError:
-            # With the rule cache on, xgrammar fails an assertion on some long repeats.
-            return self.compile_afresh(grammar)
-
-    def compile_afresh(self, grammar: xgrammar.Grammar) -> xgrammar.CompiledGrammar:
-        compiler = xgrammar.GrammarCompiler(self.info, max_threads=1, cache_enabled=False)
-        return compiler.compile_grammar(grammar)
+        return self._compiler.compile_grammar(grammar)
 
     def build(self, source: str) -> xgrammar.CompiledGrammar:
         """From the `source` form: a parsed grammar, serialized."""

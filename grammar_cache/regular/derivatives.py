@@ -30,7 +30,7 @@ _MAX_DERIVATIVES = 3000
 
 def matches(expression: Regular, text: str) -> bool:
     for character in text:
-        expression = _after(expression, ord(character))
+        expression = after(expression, ord(character))
         if expression == NOTHING:
             return False
     return is_nullable(expression)
@@ -49,9 +49,9 @@ def is_empty(expression: Regular) -> bool:
         state = heapq.heappop(frontier)[2]
         if is_nullable(state) or work > _MAX_DERIVATIVES:
             return False
-        for point in sorted(_boundaries(state) - {0xD800, 0x110000} | {0, 0xE000}):
+        for point in sorted(boundaries(state) - {0xD800, 0x110000} | {0, 0xE000}):
             work += 1
-            following = _after(state, point)
+            following = after(state, point)
             if following not in seen:
                 seen.add(following)
                 shortest, longest = lengths(following)
@@ -61,7 +61,7 @@ def is_empty(expression: Regular) -> bool:
 
 
 @lru_cache(maxsize=1 << 16)
-def _after(expression: Regular, point: int) -> Regular:
+def after(expression: Regular, point: int) -> Regular:
     """What may follow once one character has been read."""
     match expression:
         case Chars():
@@ -71,23 +71,23 @@ def _after(expression: Regular, point: int) -> Regular:
         case Concat(parts):
             options = []
             for index, part in enumerate(parts):
-                options.append(concat(_after(part, point), *parts[index + 1 :]))
+                options.append(concat(after(part, point), *parts[index + 1 :]))
                 if not is_nullable(part):
                     break
             return either(*options)
         case Either(parts):
-            return either(*(_after(part, point) for part in parts))
+            return either(*(after(part, point) for part in parts))
         case Both(parts):
-            return both(*(_after(part, point) for part in parts))
+            return both(*(after(part, point) for part in parts))
         case Repeat(body, low, high):
             fewer = 0 if is_nullable(body) else max(low - 1, 0)
-            return concat(_after(body, point), repeat(body, fewer, high and high - 1))
+            return concat(after(body, point), repeat(body, fewer, high and high - 1))
         case Not(body):
-            return complement(_after(body, point))
+            return complement(after(body, point))
 
 
 @lru_cache(maxsize=1 << 14)
-def _boundaries(expression: Regular) -> frozenset[int]:
+def boundaries(expression: Regular) -> frozenset[int]:
     """The code points at which the derivative may differ from that of the point before."""
     match expression:
         case Chars(ranges):
@@ -95,10 +95,10 @@ def _boundaries(expression: Regular) -> frozenset[int]:
         case Text(text):
             return frozenset((ord(text[0]), ord(text[0]) + 1) if text else ())
         case Repeat(body, _, _) | Not(body):
-            return _boundaries(body)
+            return boundaries(body)
     points: set[int] = set()
     for part in expression.parts:
-        points |= _boundaries(part)
+        points |= boundaries(part)
         if isinstance(expression, Concat) and not is_nullable(part):
             break
     return frozenset(points)

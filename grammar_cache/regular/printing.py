@@ -1,5 +1,7 @@
 """A plain expression in the syntax that xgrammar, llguidance and the validator all read alike."""
 
+from functools import lru_cache
+
 from grammar_cache.regular.expressions import (
     EMPTY,
     Chars,
@@ -14,6 +16,7 @@ from grammar_cache.regular.expressions import (
 _UTF8_LENGTHS = ((0, 0x7F), (0x80, 0x7FF), (0x800, 0xFFFF), (0x10000, 0x10FFFF))
 
 
+@lru_cache(maxsize=4096)
 def to_regex(expression: Regular) -> str:
     match expression:
         case Text(text):
@@ -24,7 +27,10 @@ def to_regex(expression: Regular) -> str:
             return "".join(map(to_regex, parts))
         case Either(parts):
             options = "|".join(sorted(to_regex(part) for part in parts - {EMPTY}))
-            return f"(?:{options})?" if EMPTY in parts else f"(?:{options})"
+            return f"(?:{options}|)" if EMPTY in parts else f"(?:{options})"
+        case Repeat(body, 0, 1):
+            # xgrammar gets `?` wrong after a group far more often.
+            return f"(?:{to_regex(body)}|)"
         case Repeat(body, low, high):
             atom = to_regex(body) if isinstance(body, Chars) else f"(?:{to_regex(body)})"
             return atom + quantifier(low, high)

@@ -2,8 +2,9 @@
 
 import json
 
+from grammar_cache.engines import xgrammar_regex
 from grammar_cache.regular import expressions as rx
-from grammar_cache.regular.printing import quantifier, to_regex
+from grammar_cache.regular.printing import quantifier
 from grammar_cache.rules.model import (
     MAX_SPACE,
     Many,
@@ -57,7 +58,29 @@ def _terminal(terminal: rx.Regular | Space) -> str:
         # Literals that start alike come to share their states, which those of a regex do not.
         if len(texts) == len(terminal.parts) and not any("\0" in text for text in texts):
             return " | ".join(map(_literal, sorted(texts)))
-    return f"Regex({json.dumps(to_regex(terminal))})"
+    if xgrammar_regex.is_built_faithfully(terminal):
+        return xgrammar_regex.macro(terminal)
+    return _spelled_out(terminal)
+
+
+def _spelled_out(expression: rx.Regular) -> str:
+    """In plain EBNF, which xgrammar turns into many small rules."""
+    match expression:
+        case rx.Text(text):
+            return (
+                _literal(text)
+                if "\0" not in text
+                else " ".join(map(_spelled_out, map(rx.one_of, text)))
+            )
+        case rx.Chars(ranges):
+            return "[" + "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in ranges) + "]"
+        case rx.Concat(parts):
+            return " ".join(map(_spelled_out, parts))
+        case rx.Either(options):
+            return f"({' | '.join(sorted(map(_spelled_out, options)))})"
+        case rx.Repeat(body, low, high):
+            return f"({_spelled_out(body)}){quantifier(low, high)}"
+    raise ValueError("only llguidance can hold an intersection or a complement")
 
 
 def _literal(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
 
@@ -14,10 +14,11 @@ from grammar_cache.errors import InvalidConstraint
 from grammar_cache.json_text import place
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.derivatives import is_empty
-from grammar_cache.rules import cost, numbers, simplify, strings
+from grammar_cache.regular.printing import to_regex
+from grammar_cache.rules import multiples, numbers, simplify, strings
 from grammar_cache.rules.arrays import ArrayRules
 from grammar_cache.rules.context import FREE, ONE_LINE
-from grammar_cache.rules.model import Alternative, Builder, Multiples, Ref, Rules
+from grammar_cache.rules.model import Alternative, Builder, Ref, Rules
 from grammar_cache.rules.objects import ObjectRules
 from grammar_cache.schema import string_formats
 from grammar_cache.schema.graph import Node, link
@@ -36,16 +37,20 @@ from grammar_cache.schema.shapes import (
 )
 from grammar_cache.schema.strings import language_of
 
-_MAX_XGRAMMAR_STRING_MS = 500
-
 
 class JsonRules:
     """Adds schemas to a builder. Those that share a part, such as a string, share its rule."""
 
     def __init__(
-        self, builder: Builder, options: Constraint, *, xgrammar_only: bool = False
+        self,
+        builder: Builder,
+        options: Constraint,
+        can_hold: Callable[[rx.Regular], bool] = lambda _: True,
+        *,
+        xgrammar_only: bool = False,
     ) -> None:
-        """`xgrammar_only`: leave to the final check whatever only llguidance could hold."""
+        """What fails `can_hold`, or with `xgrammar_only` needs llguidance, is checked after."""
+        self._can_hold = can_hold
         self.builder = builder
         self.normal_form = NormalForm(close_objects=options.disable_additional_properties)
         self.punctuation = ONE_LINE if options.disable_any_whitespace else FREE
@@ -89,11 +94,15 @@ class JsonRules:
         return reference
 
     def string(self, language: rx.Regular, shape: Shape, *keywords: str) -> rx.Regular:
-        spelled = strings.quoted(language)
-        if self._xgrammar_only and cost.of_terminal(spelled).compile_ms > _MAX_XGRAMMAR_STRING_MS:
-            self.leave(shape, *keywords)
-            return strings.quoted(rx.ANYTHING)
-        return spelled
+        if self._can_hold(spelled := strings.quoted(language)):
+            return spelled
+        self.leave(shape, *keywords)
+        # Of an intersection, keep the part that says most.
+        parts = language.parts if isinstance(language, rx.Both) else ()
+        kept = [
+            part for part in parts if rx.is_plain(part) and self._can_hold(strings.quoted(part))
+        ]
+        return strings.quoted(max(kept, key=_detail, default=rx.ANYTHING))
 
     def leave(self, shape: Shape, *keywords: str) -> None:
         self._left[shape].update(keywords)
@@ -121,23 +130,19 @@ class JsonRules:
                 yield from ObjectRules(shape, self).alternatives()
 
     def _number(self, shape: Number) -> Iterator[Alternative]:
-        spelled = numbers.spellings(shape)
-        if isinstance(spelled, Multiples):
-            if shape.fractional:
-                self.leave(shape, "not", "oneOf")
-            if not self._xgrammar_only and shape.step and numbers.llguidance_holds(shape.step):
-                yield (spelled,)
-                if shape.point and shape.step.denominator == 1:
-                    yield spelled, ".0"
+        held = multiples.narrowed(shape)
+        needs_division = multiples.needs_division(held)
+        if held.fractional and (needs_division or self._xgrammar_only):
+            self.leave(shape, "not", "oneOf")
+            held = replace(held, fractional=False)
+        if needs_division:
+            if not self._xgrammar_only and (alternatives := multiples.by_division(held)):
+                yield from alternatives
                 return
             self.leave(shape, "multipleOf")
-        elif rx.is_plain(spelled) or not self._xgrammar_only:
-            yield (spelled,)
-            return
-        if shape.fractional:
-            self.leave(shape, "not", "oneOf")
-        step = Fraction(1) if shape.step and shape.step.denominator == 1 else None
-        yield (numbers.spellings(replace(shape, step=step, fractional=False)),)
+            is_whole = held.step and held.step.denominator == 1
+            held = replace(held, step=Fraction(1) if is_whole else None)
+        yield (numbers.spellings(held),)
 
     def _why_unsatisfiable(self, root: Node, shortest: dict[int, int]) -> str:
         """Follows required properties and items down to the first schema that is at fault itself."""
@@ -154,7 +159,7 @@ class JsonRules:
                 elif isinstance(case.shape, Array) and case.shape.least:
                     needed.append(case.shape.item(0))
             inner = [
-                t[0] for t in needed if t in hopeless and isinstance(t[0], Node) and t[0].pointer
+                t[0] for t in needed if t in hopeless and t != NEVER and isinstance(t[0], Node)
             ]
             reason = f"no value can satisfy the schema at {place(node.pointer)}"
             if not inner:
@@ -164,3 +169,9 @@ class JsonRules:
                 return f"{reason}: it requires itself, so a value would never end"
             node = inner[0]
             seen.add(node)
+
+
+def _detail(language: rx.Regular) -> tuple[int, str]:
+    spelled = to_regex(language)
+    is_only_a_length = isinstance(language, rx.Repeat) and language.body == rx.ANY_CHAR
+    return 0 if is_only_a_length else len(spelled), spelled

@@ -1,6 +1,6 @@
 """The spellings of the numbers in a range. Every part has a bounded length."""
 
-import json
+import itertools
 import math
 from fractions import Fraction
 from functools import lru_cache
@@ -11,17 +11,14 @@ from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.classes import DIGIT
 from grammar_cache.regular.expressions import Regular
 from grammar_cache.regular.patterns import whole_match
-from grammar_cache.rules.model import Multiples
 from grammar_cache.schema.intersection import admits_number, multiples_between
 from grammar_cache.schema.shapes import Bound, Number
 
 MAX_DIGITS = 20
 """Before the point, and after it. Enough for any 64-bit integer or double; a bound can ask for more."""
 _MAX_BOUND_DIGITS = 40
-_DOUBLE_DIGITS = 15
 _DOUBLE_PLACES = 340
 _MAX_EXPONENT = 307
-_MAX_LISTED_MULTIPLES = 64
 _ZERO = Bound(Fraction(0))
 
 _ANY_NUMBER = whole_match(
@@ -34,58 +31,26 @@ _POINT_ZERO = rx.optional(rx.Text(".0"))
 
 
 @lru_cache(maxsize=1024)
-def spellings(shape: Number) -> Regular | Multiples:
+def spellings(shape: Number) -> Regular:
+    """The step, if there is one, must be 1, 0.1, 0.01 or the like."""
     if shape.values is not None:
         return rx.any_text_of(text for value in shape.values for text in _texts(value, shape.point))
     if shape.fractional:
-        whole_or_not = spellings(replace(shape, fractional=False))
-        return (
-            whole_or_not
-            if isinstance(whole_or_not, Multiples)
-            else rx.both(whole_or_not, _NOT_WHOLE)
-        )
+        return rx.both(spellings(replace(shape, fractional=False)), _NOT_WHOLE)
     if shape == Number():
         return _ANY_NUMBER
-    if shape.step is None:
-        low, high = (
-            _clear_of_rounding(shape.low, math.inf),
-            _clear_of_rounding(shape.high, -math.inf),
-        )
-        shape = replace(shape, low=low, high=high)
-        found = _signed(shape, MAX_DIGITS)
-        return _signed(shape, _DOUBLE_PLACES) if found == rx.NOTHING else found
-    places = _places(shape.step)
     if shape.step == 1:
         return rx.concat(_signed(shape, 0), _POINT_ZERO if shape.point else rx.EMPTY)
-    # Past a double's precision, a multiple would not be one any more once it is read.
-    reach = 10 ** (MAX_DIGITS - 2 if not places and not shape.point else _DOUBLE_DIGITS - places)
-    limit = max(Fraction(reach), shape.step * 1000)
-    low = shape.low or Bound(min(shape.high or _ZERO, _ZERO, key=lambda b: b.value).value - limit)
-    high = shape.high or Bound(max(low.value, Fraction(0)) + limit)
-    if shape.step == Fraction(1, 10**places):
-        return _signed(replace(shape, low=low, high=high), places)
-    first, last = multiples_between(low, high, shape.step)
-    if last - first < _MAX_LISTED_MULTIPLES:
-        values = tuple(shape.step * count for count in range(first, last + 1))
-        return spellings(Number(values, point=shape.point))
-    return _multiples(shape.step, first, last, limit)
+    if shape.step:
+        return _signed(shape, places_of(shape.step))
+    low, high = _clear_of_rounding(shape.low, math.inf), _clear_of_rounding(shape.high, -math.inf)
+    shape = replace(shape, low=low, high=high)
+    found = _signed(shape, MAX_DIGITS)
+    return _signed(shape, _DOUBLE_PLACES) if found == rx.NOTHING else found
 
 
-def _multiples(step: Fraction, first: int, last: int, limit: Fraction) -> Multiples:
-    low, high = step * first, step * last
-    low, high = max(low, min(high, Fraction(0)) - limit), min(high, max(low, Fraction(0)) + limit)
-    schema = {
-        "type": "integer" if step.denominator == 1 else "number",
-        "minimum": float(low),
-        "maximum": float(high),
-        "multipleOf": float(step),
-        "x-guidance": {"whitespace_flexible": False},
-    }
-    return Multiples(json.dumps(schema))
-
-
-def _places(value: Fraction) -> int:
-    return next(places for places in range(10**4) if (value * 10**places).denominator == 1)
+def places_of(decimal: Fraction) -> int:
+    return next(places for places in itertools.count() if (decimal * 10**places).denominator == 1)
 
 
 def shortest_text(value: Fraction) -> str:
@@ -226,9 +191,3 @@ def _same_length(low: str, high: str) -> Regular:
         last -= 1
     options.append(rx.concat(rx.chars([(first, last)]), rx.repeat(DIGIT, rest, rest)))
     return rx.concat(rx.Text(start), rx.either(*options))
-
-
-def llguidance_holds(step: Fraction) -> bool:
-    """Its automaton has a state for each remainder, and it builds them all."""
-    places = _places(step)
-    return places <= 4 and step * 10**places <= 10_000

@@ -56,18 +56,22 @@ class ObjectRules:
 
     def _other_members(self) -> list[Alternative]:
         """One alternative for each class of unlisted names that have the same rules."""
-        classes = [(self._allowed_names, ANY)]
+        classes = [] if is_empty(self._allowed_names) else [(self._allowed_names, ANY)]
         for rule in sorted(self._shape.rules, key=lambda rule: rule.value != NEVER):
             if len(classes) > _MAX_KEY_CLASSES // 2:
                 self._context.leave(self._shape, "patternProperties")
                 break
             split: list[tuple[rx.Regular, Term]] = []
             for names, value in classes:
-                split.append((rx.both(names, rule.names), all_of(value, rule.value)))
-                split.append((rx.both(names, rx.complement(rule.names)), value))
-            classes = [
-                (names, value) for names, value in split if value != NEVER and not is_empty(names)
-            ]
+                inside = rx.both(names, rule.names)
+                outside = rx.both(names, rx.complement(rule.names))
+                if is_empty(inside):
+                    split.append((names, value))
+                elif is_empty(outside):
+                    split.append((names, all_of(value, rule.value)))
+                else:
+                    split += [(inside, all_of(value, rule.value)), (outside, value)]
+            classes = [(names, value) for names, value in split if value != NEVER]
         members = []
         for names, value in classes:
             taken = [name for name, _ in self._shape.properties if matches(names, name)]

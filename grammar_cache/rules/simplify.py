@@ -3,7 +3,8 @@
 The count matters: xgrammar writes out its whole automaton once for each rule.
 """
 
-from collections import Counter
+import heapq
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
@@ -26,20 +27,32 @@ _MERGE_ROUNDS = 6
 
 
 def shortest_lengths(rules: Rules) -> dict[int, int]:
-    """The length of each rule's shortest text. A rule that has no text has no entry."""
-    users: dict[int, set[int]] = {number: set() for number in rules}
-    for number, alternatives in rules.items():
-        for used in _used(alternatives):
-            users[used].add(number)
+    """The length of each rule's shortest text. A rule that has no text has no entry.
+
+    Knuth's extension of Dijkstra's algorithm: an alternative is measured once all it needs is known.
+    """
+    ready: list[tuple[int, int]] = []
+    waiting: defaultdict[int, list[tuple[int, Alternative, set[int]]]] = defaultdict(list)
     known: dict[int, int] = {}
-    pending = dict.fromkeys(rules)
-    while pending:
-        number, _ = pending.popitem()
-        lengths = [shortest_length(alternative, known) for alternative in rules[number]]
-        best = min((length for length in lengths if length is not None), default=None)
-        if best is not None and best < known.get(number, best + 1):
-            known[number] = best
-            pending.update(dict.fromkeys(users[number]))
+
+    def measure(number: int, alternative: Alternative) -> None:
+        if number not in known and (length := shortest_length(alternative, known)) is not None:
+            heapq.heappush(ready, (length, number))
+
+    for number, alternatives in rules.items():
+        for alternative in alternatives:
+            needs = {s.rule for s in alternative if isinstance(s, Use) and _least(s)}
+            for needed in needs:
+                waiting[needed].append((number, alternative, needs))
+            if not needs:
+                measure(number, alternative)
+    while ready:
+        length, number = heapq.heappop(ready)
+        known.setdefault(number, length)
+        for user, alternative, needs in waiting.pop(number, ()):
+            needs.remove(number)
+            if not needs:
+                measure(user, alternative)
     return known
 
 
@@ -49,15 +62,19 @@ def shortest_length(alternative: Alternative, known: dict[int, int]) -> int | No
         if isinstance(symbol, str):
             total += len(symbol)
         elif isinstance(symbol, Use):
-            count = symbol.low if isinstance(symbol, Many) else 1
+            count = _least(symbol)
             if count and symbol.rule not in known:
                 return None
             total += count * known.get(symbol.rule, 0)
-        elif symbol == rx.NOTHING:
-            return None
-        elif not isinstance(symbol, Space | Slot | Multiples):
+        elif not isinstance(symbol, (Space, Slot, Multiples)):
+            if symbol == rx.NOTHING:
+                return None
             total += rx.lengths(symbol)[0]
     return total
+
+
+def _least(use: Use) -> int:
+    return use.low if isinstance(use, Many) else 1
 
 
 def prune(rules: Rules, roots: Iterable[int], shortest: dict[int, int]) -> Rules:

@@ -28,6 +28,8 @@ from grammar_cache.schema.shapes import (
 
 MAX_CASES = 64
 """How far a keyword may multiply a union before it is left to the final check."""
+# Past this many pairs merged in a whole schema, no keyword may multiply a union any more.
+_MAX_MERGES = 400_000
 # Each branch of a `oneOf` is compared with every other.
 _MAX_EXCLUSIVE_BRANCHES = 256
 
@@ -36,6 +38,7 @@ class Expansion:
     def __init__(self) -> None:
         self._nodes: dict[Node, Cases] = {}
         self._open: set[Node] = set()
+        self._merges = 0
 
     def of_term(self, term: Term) -> Cases:
         cases = EVERYTHING
@@ -45,7 +48,9 @@ class Expansion:
             elif cases is EVERYTHING:
                 cases = self.of_node(member)
             else:
-                cases = product(cases, self.of_node(member), CheckedAfter(member.pointer, "allOf"))
+                cases = self._product(
+                    cases, self.of_node(member), CheckedAfter(member.pointer, "allOf")
+                )
         return cases
 
     def of_node(self, node: Node) -> Cases:
@@ -58,7 +63,7 @@ class Expansion:
             self._open.add(node)
             cases = EVERYTHING
             for keyword, factor in self._factors(node):
-                cases = product(cases, factor, CheckedAfter(node.pointer, keyword))
+                cases = self._product(cases, factor, CheckedAfter(node.pointer, keyword))
             self._open.remove(node)
             self._nodes[node] = cases
         return self._nodes[node]
@@ -119,34 +124,34 @@ class Expansion:
             for case in self.of_node(condition)
         )
         fails = _excluding(otherwise, Excluded(term_of(condition), origin))
-        return product(holds, then, origin) + fails
+        return self._product(holds, then, origin) + fails
 
     def _dependency(self, name: str, needs: list[str] | Node, origin: CheckedAfter) -> Cases:
         names = [name, *needs] if isinstance(needs, list) else [name]
         mentioned = dict.fromkeys(names, ANY)
         present: Cases = (Case(Object(tuple(mentioned.items()), frozenset(names))),)
         if isinstance(needs, Node):
-            present = product(present, self.of_node(needs), origin)
+            present = self._product(present, self.of_node(needs), origin)
         return only_if_typed(Object(tuple((mentioned | {name: NEVER}).items()))) + present
 
-
-def product(cases: Cases, factor: Cases, origin: CheckedAfter) -> Cases:
-    """The values in both unions. Past the bound, the factor gives only its types."""
-    limit = max(MAX_CASES, len(cases) + len(factor))
-    met: dict[Case, None] = {}
-    for one in cases:
-        for other in factor:
-            if (case := meet_cases(one, other)) is not None:
-                met[case] = None
-        if len(met) > limit:
-            kinds = {type(case.shape) for case in factor}
-            named = set().union(*map(_names, factor))
-            return tuple(
-                _noted(case, origin, opened=not named <= _names(case))
-                for case in cases
-                if type(case.shape) in kinds
-            )
-    return tuple(met)
+    def _product(self, cases: Cases, factor: Cases, origin: CheckedAfter) -> Cases:
+        """The values in both unions. Past the bound, the factor gives only its types."""
+        self._merges += len(cases) * len(factor)
+        limit = max(MAX_CASES if self._merges < _MAX_MERGES else 0, len(cases) + len(factor))
+        met: dict[Case, None] = {}
+        for one in cases:
+            for other in factor:
+                if (case := meet_cases(one, other)) is not None:
+                    met[case] = None
+            if len(met) > limit:
+                kinds = {type(case.shape) for case in factor}
+                named = set().union(*map(_names, factor))
+                return tuple(
+                    _noted(case, origin, opened=not named <= _names(case))
+                    for case in cases
+                    if type(case.shape) in kinds
+                )
+        return tuple(met)
 
 
 def _waits_for_properties(keyword: str, node: Node) -> bool:

@@ -24,7 +24,7 @@ from grammar_cache.schema.shapes import (
 from grammar_cache.schema.strings import language_of
 
 # Counted in properties compared, not in time, so that a schema always compiles alike.
-MAX_NEGATION_WORK = 400_000
+MAX_NEGATION_WORK = 250_000
 _MAX_PIECES = 24
 _MAX_PROOF_DEPTH = 8
 

@@ -23,10 +23,12 @@ _DURATION = r"P(?:(?:#D|#M(?:#D)?|#Y(?:#M(?:#D)?)?)(?:@)?|@|#W)".replace(
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
 
-_LABEL = "[a-zA-Z0-9](?:[a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?"
-# Two hyphens in the third and fourth place mark Punycode, which no regex can check.
-_HOSTNAME = rf"(?=.{{1,253}}$)(?!(?:.*\.)?[^.]{{2}}--){_LABEL}(?:\.{_LABEL})*"
-_ATOM = r"[a-zA-Z0-9!#$%&'*+/=?^_`{|}~-]+"
+# Names and addresses have limits on their whole length, and intersecting with those makes masks
+# far too slow. So their parts are bounded instead, which leaves out a few very long valid ones.
+_HOSTNAME = r"(?:@{0,30}(?:\.@{0,30}){0,3}|@{0,13}(?:\.@{0,13}){4,8})".replace(
+    "@", "[a-zA-Z0-9](?:-?[a-zA-Z0-9])"
+)
+_LOCAL_PART = r"(?:@(?:\.?@){0,31}|@{33,64})".replace("@", "[a-zA-Z0-9!#$%&'*+/=?^_`{|}~-]")
 _LOOSE_HOSTNAME = r"[a-zA-Z0-9.\-\u0080-\U0010ffff]+"
 
 _POINTER = "(?:/(?:[^~]|~[01])*)?"
@@ -70,7 +72,7 @@ _EXACT = {
     "ipv4": _IPV4,
     "ipv6": _ipv6(),
     "hostname": _HOSTNAME,
-    "email": rf"(?=[^@]{{1,64}}@){_ATOM}(?:\.{_ATOM})*@{_HOSTNAME}",
+    "email": f"{_LOCAL_PART}@{_HOSTNAME}",
     "uri": _uri(relative=False),
     "uri-reference": _uri(relative=True),
     "iri": _uri(relative=False, more=_IRI_CHARACTERS),

@@ -8,6 +8,7 @@ import xgrammar
 from grammar_cache.artifact import CheckedAfter
 from grammar_cache.check.by_schema import SchemaValidator
 from grammar_cache.constraint import Constraint
+from grammar_cache.engines import Engines
 from grammar_cache.errors import InvalidConstraint
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.derivatives import is_empty
@@ -19,6 +20,7 @@ from grammar_cache.rules.json_values import JsonRules
 from grammar_cache.rules.lark import to_lark
 from grammar_cache.rules.model import Builder, Rules
 from grammar_cache.sources.source import Source
+from grammar_cache.sources.strings import LlguidanceTrials
 
 # Past these, llguidance's few milliseconds bring the first token much sooner.
 QUICK_COMPILE_MS = 150
@@ -28,9 +30,9 @@ MAX_COMPILE_MS = 3000
 _SHORT_FORCED_TEXT = 4096
 
 
-def of_schema(constraint: Constraint) -> Iterator[Source]:
+def of_schema(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     schema = json.loads(constraint.text)
-    values = JsonRules(Builder(), constraint)
+    values = JsonRules(Builder(), constraint, LlguidanceTrials(engines).can_hold)
     root = values.add(schema).rule
     rules, checked_after = values.finish([root])
     SchemaValidator(schema)  # Better refused now than after an answer has been generated.

@@ -24,6 +24,7 @@ from grammar_cache.schema.plain import plain_schema
 from grammar_cache.sources import from_rules
 from grammar_cache.sources.from_grammar import special_tokens_named_in
 from grammar_cache.sources.source import Source, refusing
+from grammar_cache.sources.strings import LlguidanceTrials, xgrammar_can_hold
 from grammar_cache.tags import formats, wellformed
 from grammar_cache.tags.frame import FrameRules, NeedsXgrammar
 
@@ -41,7 +42,7 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     for schema in {json.dumps(schema): schema for schema in schemas}.values():
         SchemaValidator(schema)  # Better refused now than after an answer has been generated.
     try:
-        for_llguidance = _for_llguidance(root, constraint)._replace(named_tokens=named)
+        for_llguidance = _for_llguidance(root, constraint, engines)._replace(named_tokens=named)
     except NeedsXgrammar:
         yield for_xgrammar
         return
@@ -54,8 +55,8 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
             yield for_xgrammar
 
 
-def _for_llguidance(root: formats.Format, constraint: Constraint) -> Source:
-    values = JsonRules(Builder(), constraint)
+def _for_llguidance(root: formats.Format, constraint: Constraint, engines: Engines) -> Source:
+    values = JsonRules(Builder(), constraint, LlguidanceTrials(engines).can_hold)
     start = FrameRules(values, constraint).whole(root).rule
     rules, checked_after = values.finish([start])
     short = from_rules.has_short_forced_text(rules)
@@ -66,7 +67,7 @@ def _for_xgrammar(
     root: formats.Format, constraint: Constraint, engines: Engines
 ) -> tuple[Source, cost.Cost]:
     tag = {"type": "structural_tag", "format": copy.deepcopy(root)}
-    values = JsonRules(Builder(), constraint, xgrammar_only=True)
+    values = JsonRules(Builder(), constraint, xgrammar_can_hold, xgrammar_only=True)
     # No tag can hold its own hash, so this text is found only where it was put.
     marker = hashlib.sha256(constraint.text.encode()).hexdigest()[:24]
     roots: list[int] = []
@@ -88,7 +89,7 @@ def _for_xgrammar(
         formats.number_tokens(form, pointer, engines.vocabulary)
     rules, checked_after = values.finish(roots)
     with refusing("`structural_tag`"):
-        frame = str(xgrammar.Grammar.from_structural_tag(tag))
+        frame = _printed(xgrammar.Grammar.from_structural_tag(tag))
         frame = re.sub(f'"{marker}(\\d+)"', lambda found: rule_name(int(found[1])), frame)
         grammar = xgrammar.Grammar.from_ebnf(frame + to_ebnf(rules))
     own = cost.of_rules(rules)
@@ -98,6 +99,15 @@ def _for_xgrammar(
     )
     short = is_bounded and from_rules.has_short_forced_text(rules) and _has_short_literals(tag)
     return Source(grammar, (*checked_after, *left), short_forced_text=short), predicted
+
+
+def _printed(grammar: xgrammar.Grammar) -> str:
+    """xgrammar prints "öb" with the escape `xf6`, and would read the "b" back as a third digit."""
+    return re.sub(
+        r"\\(?:x([0-9a-f]{2})|.)",
+        lambda escape: f"\\u00{escape[1]}" if escape[1] else escape[0],
+        str(grammar),
+    )
 
 
 def _hand_to_converter(

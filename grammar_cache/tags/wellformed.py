@@ -43,7 +43,12 @@ def _pointer(location: tuple[int | str, ...], root: Any) -> str:
     """Pydantic's path, less the names of the union members that it tried."""
     path: list[int | str] = []
     value: Any = {"format": root}
+    entered = True
     for step in location:
+        if not entered and isinstance(value, dict) and step == value.get("type"):
+            entered = True
+            continue
+        entered = False
         try:
             value = value[step]
         except (LookupError, TypeError):

@@ -1,0 +1,114 @@
+import itertools
+import random
+import re
+
+import pytest
+import xgrammar
+
+from grammar_cache.engines.xgrammar_regex import is_built_faithfully
+from grammar_cache.errors import InvalidConstraint
+from grammar_cache.regular import expressions as rx
+from grammar_cache.regular.derivatives import is_empty, matches
+from grammar_cache.regular.patterns import found_anywhere, whole_match
+from grammar_cache.rules.ebnf import rule_name, to_ebnf
+from tests.grammar_cache.support import dumps
+
+TEXTS = ["".join(text) for size in range(5) for text in itertools.product("ab1", repeat=size)]
+
+
+def random_regex(rng, depth=3):
+    if not depth or rng.random() < 0.2:
+        return rng.choice(["a", "b", "ab", ".", r"\d", "[ab]", "[^a]", "^", "$", "a?", "b*"])
+    one, other = random_regex(rng, depth - 1), random_regex(rng, depth - 1)
+    count = rng.choice(["*", "+", "?", "{2}", "{1,2}", "{2,}", "*?"])
+    look = rng.choice(["(?=", "(?!"])
+    return rng.choice(
+        [one + other, one + other, f"({one}|{other})", f"(?:{one}){count}", f"{look}{one}){other}"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("read", "oracle"), [(whole_match, re.fullmatch), (found_anywhere, re.search)]
+)
+def test_a_language_agrees_with_python_or_says_what_it_left_out(read, oracle):
+    rng, exact = random.Random(0), 0
+    for source in (random_regex(rng) for _ in range(200)):
+        language = read(source)
+        expected = {text for text in TEXTS if oracle(source, text)}
+        found = {text for text in TEXTS if matches(language.expression, text)}
+        assert found >= expected if language.left_out else found == expected, source
+        assert not (found and is_empty(language.expression)), source
+        exact += not language.left_out
+    assert exact > 120
+
+
+def test_xgrammar_matches_each_expression_exactly_though_its_own_regexes_may_not(engines):
+    rng, unfaithful = random.Random(1), 0
+    sources = ["b(?:(?:(?:ab){2,3}){0,2}){2,}", "(?:[ab]|[ab]{1,3})?", "(?:(?:a{2,}){0,2})*"]
+    for source in [*sources, *(random_regex(rng) for _ in range(80))]:
+        expression = whole_match(source).expression
+        if rx.is_plain(expression) and expression != rx.NOTHING:
+            unfaithful += not is_built_faithfully(expression)
+            parsed = xgrammar.Grammar.from_ebnf(
+                to_ebnf({0: [(expression,)]}), root_rule_name=rule_name(0)
+            )
+            matcher = xgrammar.GrammarMatcher(engines.xgrammar.compile(parsed))
+            for text in TEXTS:
+                matcher.reset()
+                taken = matcher.accept_string(text) and matcher.is_completed()
+                assert taken == matches(expression, text), (source, text)
+    assert unfaithful
+
+
+def test_an_intersection_with_no_member_is_seen_to_be_empty():
+    starts_with_a, starts_with_b = (found_anywhere(p).expression for p in ("^a", "^b"))
+    assert is_empty(rx.both(starts_with_a, starts_with_b))
+    assert not is_empty(rx.both(starts_with_a, rx.complement(starts_with_b)))
+
+
+@pytest.mark.parametrize(
+    ("regex", "good", "bad"),
+    [
+        (r"((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}\d{1,3}", ["10.0.0.1"], ["256.1.1.1", "1.1.1"]),
+        (r"\d+(\s*,\s*\d+)*\s*", ["1, 2 ,3 "], ["1,", ""]),
+        (r"^(?i)yes|no$", ["YES", "No"], ["yes!"]),
+        (r"\p{Greek}+", ["λόγος"], ["logos"]),
+        (r"(?!0)\d{3}", ["100"], ["099"]),
+        (r"a*", ["", "aaa"], ["b"]),
+        (r"", [""], ["a"]),
+        (r"[[:upper:]]\x41\u00e9\ud83d\ude00/\"", ['BAé😀/"'], ['bAé😀/"']),
+        (r"\d{1,300}", ["1" * 300], ["1" * 301]),
+        (r"(\w+\s?){1,450}", ["many words here"], ["two  blanks"]),
+    ],
+)
+def test_regexes(build, regex, good, bad):
+    compiled = build(regex=regex)
+    assert [text for text in good if not (compiled.accepts(text) and compiled.is_valid(text))] == []
+    assert [text for text in bad if compiled.accepts(text) or compiled.is_valid(text)] == []
+
+
+@pytest.mark.parametrize(
+    ("regex", "reason"),
+    [
+        ("ab(c", r"`\(` is never closed at column 3"),
+        ("[z-a]", "out of order at column 2"),
+        ("*a", "nothing to repeat at column 1"),
+        (r"a\q", "not an escape at column 2"),
+        (r"(a)\1", "a backreference"),
+        (r"(?<=a)b", "a lookbehind"),
+        ("a$b", "matches no text"),
+    ],
+)
+def test_a_bad_regex_is_refused_with_its_reason(build, regex, reason):
+    with pytest.raises(InvalidConstraint, match=reason):
+        build(regex=regex)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "good", "bad"),
+    [(r"^[\w-.]+$", "a-b.c", "a b"), ("^a{$", "a{", "a"), (r'^"\\\n$', '"\\\n', '"\\n')],
+)
+def test_the_grammar_and_the_check_both_read_a_lenient_pattern(build, pattern, good, bad):
+    compiled = build(json={"type": "string", "pattern": pattern})
+    assert compiled.accepts(dumps(good)) and compiled.is_valid(dumps(good))
+    assert not compiled.accepts(dumps(bad)) and not compiled.is_valid(dumps(bad))

@@ -1,0 +1,236 @@
+"""Schemas as people send them."""
+
+import datetime
+import enum
+import json
+import uuid
+from typing import Annotated, Literal
+
+import pydantic
+import pytest
+
+from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
+from tests.grammar_cache.support import LIFTED, dumps, record
+
+STRING, INTEGER = {"type": "string"}, {"type": "integer"}
+
+
+class Colour(enum.Enum):
+    RED = "red"
+    BLUE = "blue"
+
+
+class Book(pydantic.BaseModel):
+    kind: Literal["book"]
+    title: str
+
+
+class Rank(pydantic.BaseModel):
+    kind: Literal["rank"]
+    title: int
+
+
+class Order(pydantic.BaseModel):
+    id: uuid.UUID
+    description: str | None
+    placed: datetime.datetime
+    quantity: Annotated[int, pydantic.Field(ge=1, le=99)]
+    price: Annotated[float, pydantic.Field(gt=0)]
+    colours: set[Colour]
+    items: list[Annotated[Book | Rank, pydantic.Field(discriminator="kind")]]
+    notes: dict[str, int] = {}
+
+
+ORDER = {
+    "id": str(uuid.UUID(int=7)),
+    "description": None,
+    "placed": "2024-02-29T10:00:00Z",
+    "quantity": 3,
+    "price": 9.5,
+    "colours": ["blue", "red"],
+    "items": [{"kind": "book", "title": "Emma"}, {"kind": "rank", "title": 4}],
+}
+
+
+def test_a_pydantic_model_is_held_exactly_by_a_serialized_grammar(build):
+    compiled = build(json=Order.model_json_schema())
+    assert (compiled.artifact.engine, compiled.artifact.form) == ("xgrammar", "compiled")
+    assert compiled.checked_after == []
+    assert compiled.accepts(dumps(ORDER))
+    for change in (
+        {"placed": "2023-02-29T10:00:00Z"},
+        {"quantity": 100},
+        {"price": 0},
+        {"colours": ["red", "red"]},
+        {"items": [{"kind": "rank", "title": "four"}]},
+        {"unlisted": 1},
+    ):
+        assert not compiled.accepts(dumps(ORDER | change)), change
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"type": "string", "nullable": True}, [None, "a"], [1]),
+        ({"nullable": True, "allOf": [{"enum": [1]}]}, [None, 1], [2]),
+        ({"type": "string", "format": "colour", "x-guidance": {"lenient": True}}, ["any"], [1]),
+        ({"type": "string", "format": None, "enum": None}, ["a"], [None]),
+        ({"type": "string", "format": "email"}, ["a.b+c@d-e.org"], ["a..b@c", "a@-b", "ab"]),
+        ({"type": "string", "minLength": 2, "maxLength": 2}, ["😀é", '"\n'], ["😀", "abc"]),
+        ({"type": "integer", "minimum": 1, "exclusiveMinimum": True}, [2], [1]),
+        (record(**{'é"\\\n': INTEGER}), [{'é"\\\n': 1}], [{"é": 1}]),
+        ({"$ref": "#x", "$defs": {"d": {"$anchor": "x", **INTEGER}}}, [1], ["a"]),
+        ({"$ref": "#/components/a%20b", "components": {"a b": INTEGER}}, [1], ["a"]),
+        ({"$id": "urn:x:y", "$ref": "urn:x:y#/$defs/d", "$defs": {"d": INTEGER}}, [1], ["a"]),
+        ({"$ref": "n.json", "$defs": {"d": {"$id": "n.json", **INTEGER}}}, [1], ["a"]),
+        ({"type": "array", "minItems": 20, "maxItems": 900}, [[0] * 20], [[0] * 19, [0] * 901]),
+        ({"type": "array", "contains": {"const": 1}, "maxContains": 1}, [[0, 1]], [[0], [1, 1]]),
+        (
+            record(a=INTEGER) | {"additionalProperties": STRING},
+            [{"a": 1, "b": ""}],
+            [{"a": 1, "b": 1}],
+        ),
+        (
+            {"properties": {"a": INTEGER}, "dependencies": {"a": ["b"]}},
+            [{"a": 1, "b": 2}],
+            [{"a": 1}],
+        ),
+        (
+            {"properties": {"a": INTEGER}, "minProperties": 2, "required": ["a"]},
+            [{"a": 1, "b": 2}],
+            [{"a": 1}],
+        ),
+        (
+            {"allOf": [record(a=INTEGER)], "unevaluatedProperties": STRING},
+            [{"a": 1, "b": ""}],
+            [{"a": 1, "b": 1}],
+        ),
+        ({"oneOf": [{"const": n, "title": str(n)} for n in range(600)]}, [599], [600]),
+        (
+            record(unit={"enum": ["m", "%"]}, n=INTEGER)
+            | {
+                "if": {"properties": {"unit": {"const": "%"}}},
+                "then": {"properties": {"n": {"maximum": 100}}},
+            },
+            [{"unit": "m", "n": 101}, {"unit": "%", "n": 100}],
+            [{"unit": "%", "n": 101}],
+        ),
+    ],
+)
+def test_the_grammar_and_the_check_agree_with_the_specification(build, schema, good, bad):
+    compiled = build(json=schema)
+    assert compiled.checked_after == []
+    for value in good:
+        assert compiled.accepts(dumps(value)) and compiled.is_valid(dumps(value)), value
+    for value in bad:
+        assert not compiled.accepts(dumps(value)) and not compiled.is_valid(dumps(value)), value
+
+
+@pytest.mark.parametrize(
+    ("inner", "keyword", "good", "bad"),
+    [
+        (
+            {"type": "array", "items": STRING, "uniqueItems": True},
+            "uniqueItems",
+            ["a", "b"],
+            ["a", "a"],
+        ),
+        ({"type": "string", "pattern": r"^(.)\1$"}, "pattern", "aa", "ab"),
+        ({"type": "string", "format": "regex"}, "format", "a+", "a("),
+        ({"type": "integer", "not": {"multipleOf": 3}}, "not", 4, 6),
+    ],
+)
+def test_what_no_grammar_holds_is_listed_and_checked(build, inner, keyword, good, bad):
+    compiled = build(json=record(x=inner))
+    assert compiled.checked_after == [("/properties/x", keyword)]
+    assert compiled.accepts(dumps({"x": good})) and compiled.is_valid(dumps({"x": good}))
+    assert compiled.accepts(dumps({"x": bad}))
+    assert compiled.validator.violation(dumps({"x": bad})).pointer == "/x"
+
+
+def test_a_union_that_would_multiply_without_bound_is_checked_after(build):
+    names = [f"p{n}" for n in range(40)]
+    pairs = {name: [other] for name, other in zip(names[::2], names[1::2], strict=True)}
+    compiled = build(
+        json={
+            "type": "object",
+            "properties": dict.fromkeys(names, INTEGER),
+            "dependentRequired": pairs,
+        }
+    )
+    assert compiled.checked_after == [("", "dependentRequired")]
+    assert not compiled.accepts('{"p0": 1}')
+    assert compiled.accepts('{"p38": 1}') and not compiled.is_valid('{"p38": 1}')
+
+
+def test_the_default_layout_is_that_of_json_dumps_and_free_whitespace_is_bounded(build):
+    schema, value = (
+        record(a={"type": "array"}, b={"type": "object"}),
+        {"a": [1, [], {"k": 2}], "b": {}},
+    )
+    others = [json.dumps(value, indent=4), json.dumps(value, separators=(",", ":"))]
+    one_line, free = build(json=schema), build(json=schema, disable_any_whitespace=False)
+    assert one_line.accepts(dumps(value)) and not any(map(one_line.accepts, others))
+    assert all(map(free.accepts, [dumps(value), *others, '{ "a" : [ ] , "b" : { } }']))
+    for spot in ("[", "1,", '"b": {', '"a":'):
+        assert not free.accepts(dumps(value).replace(spot, spot + " " * 65, 1))
+
+
+def test_order_is_strict_by_default_and_kept_for_required_properties_when_lifted(build):
+    schema = {"properties": dict.fromkeys("abc", INTEGER), "required": ["a", "c"]}
+    strict, loose = build(json=schema), build(json=schema, **LIFTED)
+    assert strict.accepts('{"a": 1, "b": 2, "c": 3}') and not strict.accepts(
+        '{"b": 2, "a": 1, "c": 3}'
+    )
+    assert loose.accepts('{"x": null, "b": 2, "a": 1, "c": 3}')
+    for text in (
+        '{"c": 3, "a": 1}',
+        '{"a": 1, "b": 2, "b": 2, "c": 3}',
+        '{"a": 1, "c": 3, "b": ""}',
+    ):
+        assert not loose.accepts(text)
+
+
+def test_three_hundred_bounded_strings_compile(build):
+    properties = {f"f{n}": {"type": "string", "maxLength": 50 + n} for n in range(300)}
+    compiled = build(json={"type": "object", "properties": properties})
+    assert compiled.accepts(dumps({"f0": "x" * 50, "f299": "x" * 349}))
+    assert not compiled.accepts(dumps({"f0": "x" * 51}))
+
+
+@pytest.mark.parametrize(
+    ("schema", "reason"),
+    [
+        (
+            record(a={"type": "strng"}),
+            "/properties/a/type: 'strng' is not a type; did you mean 'string'",
+        ),
+        (record(a={"required": True}), "/properties/a/required must be a list"),
+        (record(a=5), "/properties/a must be a schema"),
+        ({"items": [{"minimum": "1"}]}, "/items/0/minimum must be a number"),
+        (record(a={"pattern": "(x"}), "/properties/a/pattern is not a valid regex: .* column 1"),
+        (
+            record(a={"$ref": "https://schemas.invalid/a.json"}),
+            r"/properties/a/\$ref: .* never fetched",
+        ),
+        (record(a={"$ref": "#/$defs/gone"}), r"/properties/a/\$ref: .* points at nothing"),
+        (record(a=INTEGER | {"minimum": 2, "maximum": 1}), "at /properties/a: nothing meets"),
+        (
+            record(a=STRING | {"pattern": "^a{3}$", "maxLength": 2}),
+            "at /properties/a: nothing meets",
+        ),
+        ({"enum": [1], "not": {"const": 1}}, "no value can satisfy the schema at the root"),
+        (record(a={"$ref": "#"}), "requires itself"),
+        ({"$ref": "#"}, "refers to itself"),
+        (False, "no value can satisfy"),
+    ],
+)
+def test_a_refusal_names_the_place_and_the_reason(build, schema, reason):
+    with pytest.raises(InvalidConstraint, match=reason):
+        build(json=schema)
+
+
+def test_a_chain_of_references_deeper_than_the_stack_is_too_complex(build):
+    chain = {f"d{n}": {"$ref": f"#/$defs/d{n + 1}", "minimum": n} for n in range(1500)}
+    with pytest.raises(ConstraintTooComplex, match="too deeply"):
+        build(json={"$ref": "#/$defs/d0", "$defs": chain | {"d1500": INTEGER}})

@@ -1,0 +1,49 @@
+"""The outside suites, where they are at hand. `bench.conformance` judges them in full."""
+
+import random
+from collections import Counter
+
+from bench.conformance import outcome_of
+from grammar_cache.check import SampleVerdict, judge_samples, schema_validator
+from grammar_cache.constraint import read_constraint
+from grammar_cache.errors import InvalidConstraint
+from tests.grammar_cache.support import LIFTED, dumps
+
+
+def test_the_final_check_passes_no_invalid_instance_of_the_json_schema_test_suite(suite):
+    judged = 0
+    for group in suite("json-schema-test-suite"):
+        try:
+            validator = schema_validator(read_constraint({"json": group["schema"]}))
+        except InvalidConstraint as refusal:
+            assert "never fetched" in str(refusal), group["name"]
+            continue
+        for test in group["tests"]:
+            passed = validator.violation(dumps(test["data"])) is None
+            # The suite takes `format` for an annotation, and we check it.
+            assert passed == test["valid"] or "format" in group["name"], (group["name"], test)
+            judged += 1
+    assert judged > 1000
+
+
+def test_a_sample_of_maskbench(suite, build, engines):
+    entries = [e for e in suite("maskbench-dev") if e["tests"] and len(dumps(e["schema"])) < 20_000]
+    outcomes = Counter()
+    for entry in random.Random(0).sample(entries, 60):
+        compiled = build(json=entry["schema"], **LIFTED)
+        texts = [dumps(test["data"]) for test in entry["tests"]]
+        verdicts = judge_samples(compiled.constraint, compiled.artifact, engines, texts)
+        outcomes[outcome_of([test["valid"] for test in entry["tests"]], verdicts)[0]] += 1
+    assert outcomes["exact"] >= 57 and not outcomes["unsound"]
+
+
+def test_a_schema_is_named_for_the_worst_that_happened_to_an_instance():
+    passes, stopped, rejected = (
+        SampleVerdict(True, True),
+        SampleVerdict(True, False),
+        SampleVerdict(False, False),
+    )
+    assert outcome_of([True, False], [passes, rejected]) == ("exact", [])
+    assert outcome_of([True, False], [passes, stopped]) == ("guarded", [1])
+    assert outcome_of([True, False], [stopped, stopped]) == ("narrowed", [0])
+    assert outcome_of([True, False], [rejected, passes]) == ("unsound", [1])
