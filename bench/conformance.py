@@ -1,4 +1,4 @@
-"""How well compiled grammars judge a suite's labelled instances: `python -m bench.conformance SUITE`.
+"""How well grammars judge a suite's labelled instances: `python -m bench.conformance SUITE`.
 
 A suite has one object a line, gzipped or not: {"name", "schema", "tests": [{"valid", "data"}]}.
 """

@@ -84,14 +84,10 @@ def _choose(constraint: Constraint, engines: Engines) -> _Trial:
     """The first engine that masks fast, or else the faster of those within the limits."""
     usable: list[_Trial] = []
     refusals: list[InvalidConstraint | ConstraintTooComplex] = []
-    earlier_walks: list[list[int]] = []
     for source in sources(constraint, engines):
         try:
             compiled, grammar = _build(source, engines)
-            if source.must_take_earlier_walks and not _takes(grammar, earlier_walks):
-                continue
             timing = engines.walker.time(grammar, _WALK_STEPS[constraint.kind])
-            earlier_walks = timing.walks
             _check(timing)
         except (InvalidConstraint, ConstraintTooComplex) as refusal:
             refusals.append(refusal)
@@ -112,16 +108,14 @@ def _build(source: Source, engines: Engines) -> tuple[xgrammar.CompiledGrammar |
             start, size = engines.llguidance.parsers(source.grammar)
         except LlguidanceError as error:
             reason = str(error).partition("\n")[0]
-            raise ConstraintTooComplex(f"the grammar cannot be built: {reason:.300}") from None
+            raise ConstraintTooComplex(
+                f"the grammar is too large to build: {reason:.120}"
+            ) from None
     else:
         with refusing("the grammar"):
             compiled = engines.xgrammar.compile(source.grammar)
         start, size = engines.xgrammar.parsers(compiled)
     return compiled, engines.grammar(start, size, source.named_tokens, source.short_forced_text)
-
-
-def _takes(grammar: Grammar, walks: list[list[int]]) -> bool:
-    return all(all(map(grammar.matcher(()).accept, walk)) for walk in walks)
 
 
 def _check(timing: Timing) -> None:
@@ -132,7 +126,8 @@ def _check(timing: Timing) -> None:
         raise ConstraintTooComplex(
             f"the grammar is too slow to follow: {timing.sustained_ms:.0f} ms a token and "
             f"{timing.worst_ms:.0f} ms at worst, where the limits are {MAX_SUSTAINED_MASK_MS:.0f} "
-            f"and {MAX_SINGLE_MASK_MS:.0f}; look for rules or repeats that match one text in many ways"
+            f"and {MAX_SINGLE_MASK_MS:.0f}; "
+            "look for rules or repeats that match one text in many ways"
         )
 
 

@@ -95,7 +95,7 @@ def _read_body(file: Path, kind: Kind | None) -> dict[str, Any]:
         return {"choice": document}
     if isinstance(document, dict) and document.get("type") == "structural_tag":
         return {"structural_tag": document}
-    # None of these fields is a keyword, so a schema that has one constrains with `type` or the like.
+    # None of these fields is a keyword of JSON Schema, so they mark a request body.
     if isinstance(document, dict) and _BODY_FIELDS & document.keys() and "type" not in document:
         return document
     return {"json": document}

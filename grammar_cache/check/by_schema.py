@@ -65,7 +65,7 @@ def _shortened(message: str) -> str:
 
 
 def _respell_patterns(schema: dict[str, Any]) -> None:
-    """The validator lacks the lenient syntax that browsers have, such as `[\\w-.]` or a bare `{`."""
+    """The validator lacks the lenient syntax of browsers, such as `[\\w-.]` or a bare `{`."""
     if "pattern" in schema:
         schema["pattern"] = _respelled(schema["pattern"])
     if "patternProperties" in schema:

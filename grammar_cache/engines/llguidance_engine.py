@@ -1,11 +1,13 @@
 """llguidance: little is computed ahead, so its artifact is the grammar's source."""
 
 from collections.abc import Callable
+from functools import partial
 
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
 from grammar_cache.engines.encoder import Encoder
 from grammar_cache.engines.matcher import Parser, Row
+from grammar_cache.engines.stack import on_deep_stack
 from grammar_cache.errors import ConstraintTooComplex
 from grammar_cache.vocabulary import Vocabulary
 
@@ -23,6 +25,7 @@ _OPTIONS = '\n%llguidance {"no_forcing": true}\n'
 # llguidance does not report its memory.
 _BASE_BYTES = 256 * 1024
 _BYTES_PER_SOURCE_BYTE = 40
+_FEW_RULES = 100
 
 
 class LlguidanceError(RuntimeError):
@@ -45,7 +48,8 @@ class LlguidanceEngine:
 
     def _build(self, source: str) -> LLMatcher:
         grammar = LLMatcher.grammar_from_lark(source + _OPTIONS)
-        return LLMatcher(self._tokenizer, grammar, log_level=0, limits=_LIMITS)
+        build = partial(LLMatcher, self._tokenizer, grammar, log_level=0, limits=_LIMITS)
+        return on_deep_stack(build) if source.count("\n") > _FEW_RULES else build()
 
 
 class _Tokens:

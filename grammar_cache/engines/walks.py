@@ -22,7 +22,6 @@ class Timing(NamedTuple):
     worst_ms: float
     dead_end: bytes | None
     """A text that the grammar allowed and that can neither go on nor stop."""
-    walks: list[list[int]]
 
 
 def _is_steady(times: list[float]) -> bool:
@@ -41,7 +40,7 @@ class Walker:
 
     def choose(self, row: Row, rng: random.Random, haste: float) -> int | None:
         """An allowed token. With probability `haste` it is punctuation, which ends free text."""
-        if rng.random() < haste and np.count_nonzero(marks := row & self._marks):
+        if rng.random() < haste and np.count_nonzero(marks := row & self._marks[: len(row)]):
             row = marks
         (words,) = row.nonzero()
         if not len(words):
@@ -76,4 +75,4 @@ class Walker:
                     break
         window = min(_WINDOW, len(times))
         sustained = np.convolve(times, np.ones(window) / window, mode="valid").max()
-        return Timing(1000 * float(sustained), 1000 * max(times), dead_end, walks)
+        return Timing(1000 * float(sustained), 1000 * max(times), dead_end)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import xgrammar
 
 from grammar_cache.engines.matcher import Parser, Row
+from grammar_cache.engines.stack import on_deep_stack
 from grammar_cache.vocabulary import Vocabulary
 
 
@@ -24,7 +25,7 @@ class XgrammarEngine:
 
     def build(self, source: str) -> xgrammar.CompiledGrammar:
         """From the `source` form: a parsed grammar, serialized."""
-        return self.compile(xgrammar.Grammar.deserialize_json(source))
+        return on_deep_stack(lambda: self.compile(xgrammar.Grammar.deserialize_json(source)))
 
     def read(self, serialized: str) -> xgrammar.CompiledGrammar:
         """From the `compiled` form."""

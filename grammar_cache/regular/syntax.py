@@ -17,7 +17,7 @@ from grammar_cache.regular.expressions import Chars, Regular
 
 _MAX_GROUP_DEPTH = 64
 _MAX_COUNT = 1_000_000
-_CONTROLS = {"n": 10, "r": 13, "t": 9, "f": 12, "v": 11, "a": 7, "0": 0}
+_CONTROLS = {"n": 10, "r": 13, "t": 9, "f": 12, "v": 11, "a": 7, "b": 8, "0": 0}
 _BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 
@@ -214,9 +214,9 @@ class _Parser:
             return ord(letter or found[2])
         if letter in classes.BY_LETTER:
             return classes.BY_LETTER[letter]
-        if letter in _CONTROLS or letter == "b":
-            return _CONTROLS.get(letter, 8)
-        self._fail(f"`\\{letter}` is not an escape", start)
+        if letter not in _CONTROLS:
+            self._fail(f"`\\{letter}` is not an escape", start)
+        return _CONTROLS[letter]
 
     def _folded(self, members: Chars) -> Chars:
         return classes.in_either_case(members) if "i" in self._flags else members

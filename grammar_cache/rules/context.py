@@ -8,7 +8,7 @@ from grammar_cache.schema.normal_form import NormalForm
 from grammar_cache.schema.shapes import Shape, Term
 
 MAX_COUNTING_RULES = 2000
-"""How many rules one object or array may spend on counting, before the final check is left to it."""
+"""How many rules one object or array may spend on counting, which past that is checked after."""
 
 
 class Punctuation(NamedTuple):

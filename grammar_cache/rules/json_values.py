@@ -145,7 +145,7 @@ class JsonRules:
         yield (numbers.spellings(held),)
 
     def _why_unsatisfiable(self, root: Node, shortest: dict[int, int]) -> str:
-        """Follows required properties and items down to the first schema that is at fault itself."""
+        """Follows required properties and items down to the schema that is at fault."""
         satisfiable = {term for number, term in self._terms.items() if number in shortest}
         hopeless = set(self._terms.values()) - satisfiable
         node, seen = root, {root}

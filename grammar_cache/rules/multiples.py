@@ -18,7 +18,7 @@ _MAX_PLACES = 4
 
 
 def narrowed(shape: Number) -> Number:
-    """With both bounds, or as a list. Past a double's precision a multiple is read as another number."""
+    """Bounded, or listed. Past a double's precision a multiple is read as another number."""
     if shape.step is None or shape.step == 1:
         return shape
     reach = max(Fraction(10) ** (_DOUBLE_DIGITS - places_of(shape.step)), shape.step * 1000)

@@ -15,7 +15,7 @@ from grammar_cache.schema.intersection import admits_number, multiples_between
 from grammar_cache.schema.shapes import Bound, Number
 
 MAX_DIGITS = 20
-"""Before the point, and after it. Enough for any 64-bit integer or double; a bound can ask for more."""
+"""On each side of the point: enough for a 64-bit integer or a double. A bound can ask for more."""
 _MAX_BOUND_DIGITS = 40
 _DOUBLE_PLACES = 340
 _MAX_EXPONENT = 307

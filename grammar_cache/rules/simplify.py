@@ -29,7 +29,7 @@ _MERGE_ROUNDS = 6
 def shortest_lengths(rules: Rules) -> dict[int, int]:
     """The length of each rule's shortest text. A rule that has no text has no entry.
 
-    Knuth's extension of Dijkstra's algorithm: an alternative is measured once all it needs is known.
+    Knuth's extension of Dijkstra's algorithm: an alternative is measured once its parts are.
     """
     ready: list[tuple[int, int]] = []
     waiting: defaultdict[int, list[tuple[int, Alternative, set[int]]]] = defaultdict(list)

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 from grammar_cache.artifact import CheckedAfter
+from grammar_cache.errors import ConstraintTooComplex
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.derivatives import matches
 from grammar_cache.regular.patterns import found_anywhere
@@ -30,6 +31,8 @@ from grammar_cache.schema.shapes import (
     term_of,
 )
 
+# Generators write the largest integer for "no limit", and no answer comes near this one.
+_NO_LIMIT = 2**24
 _CONDITIONAL = frozenset({"anyOf", "oneOf", "if", "then", "else", "dependentSchemas"})
 DYNAMIC = frozenset({"$dynamicRef", "$recursiveRef"})
 
@@ -72,7 +75,14 @@ def _typed(shape: Shape, node: Node, *unchecked: str) -> Cases:
 
 
 def _count(node: Node, keyword: str) -> int | None:
-    return int(node.keywords[keyword]) if keyword in node.keywords else None
+    count = node.keywords.get(keyword)
+    if count is None or (keyword.startswith("max") and count >= _NO_LIMIT):
+        return None
+    if count >= _NO_LIMIT:
+        raise ConstraintTooComplex(
+            f"{node.pointer}/{keyword} asks for more than an answer can hold"
+        )
+    return int(count)
 
 
 def _number(node: Node) -> Cases:

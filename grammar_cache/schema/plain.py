@@ -29,30 +29,34 @@ from grammar_cache.schema.shapes import (
     term_of,
 )
 
-# Each character of a bounded string costs the converter a scan of the vocabulary.
-_MAX_LENGTH = 32
+# In one schema. Each counted character of a string costs the converter a scan of the vocabulary.
+_MAX_COUNTED = 24
 _MAX_BOUND = 10**15
 _FORMATS = frozenset(
     {"date", "time", "date-time", "duration", "email", "ipv4", "ipv6", "uri", "uuid"}
 )
 
 
-def plain_schema(schema: Any, pointer: str, form: NormalForm) -> tuple[Any, list[CheckedAfter]]:
-    writer = _Writer(form)
+def plain_schema(
+    schema: Any, pointer: str, form: NormalForm, *, bare_strings: bool
+) -> tuple[Any, list[CheckedAfter]]:
+    """`bare_strings`: pass on no length, pattern or format."""
+    writer = _Writer(form, bare_strings)
     root = term_of(link(schema, pointer))
-    written = True if root == ANY else writer.inline(root)
+    if root == ANY:
+        return True, []
+    written = writer.inline(root)
     definitions = {writer.names[term]: writer.inline(term) for term in writer.pending}
     left = sorted(writer.left, key=lambda entry: (entry.pointer, entry.keyword))
-    return {
-        **written,
-        "$defs": definitions,
-    } if definitions and written is not True else written, left
+    return written | ({"$defs": definitions} if definitions else {}), left
 
 
 class _Writer:
-    def __init__(self, form: NormalForm) -> None:
+    def __init__(self, form: NormalForm, bare_strings: bool) -> None:
+        self._bare_strings = bare_strings
         self._form = form
         self._objects = 0
+        self._counted = 0
         self.names: dict[Term, str] = {}
         self.pending: list[Term] = []
         self.left: set[CheckedAfter] = set()
@@ -85,7 +89,10 @@ class _Writer:
             case Number():
                 return _number(shape, left)
             case String():
-                return _string(shape, left)
+                self._counted += (
+                    max(shape.least, shape.most or 0) if (shape.most or 0) <= _MAX_COUNTED else 0
+                )
+                return _string(shape, left, self._bare_strings, self._counted <= _MAX_COUNTED)
             case Array():
                 return self._array(shape, left)
             case Object():
@@ -145,18 +152,20 @@ def _number(shape: Number, left: list[str]) -> dict[str, Any]:
     return schema
 
 
-def _string(shape: String, left: list[str]) -> dict[str, Any]:
+def _string(shape: String, left: list[str], bare: bool, may_count: bool) -> dict[str, Any]:
     if shape.values is not None:
         return {"type": "string", "enum": list(shape.values)}
     schema: dict[str, Any] = {"type": "string"}
     left += ["minLength"] * bool(shape.least) + ["maxLength"] * (shape.most is not None)
     left += ["format"] * bool(shape.formats) + ["pattern"] * (shape.language != rx.ANYTHING)
+    if bare:
+        return schema
     if known := shape.formats & _FORMATS:
         schema["format"] = min(known)
     elif shape.language != rx.ANYTHING and rx.is_plain(shape.language):
         if "\\u{" not in (pattern := to_regex(shape.language)):
             schema["pattern"] = f"^{pattern}$"
-    elif max(shape.least, shape.most or 0) <= _MAX_LENGTH:
+    elif may_count and max(shape.least, shape.most or 0) <= _MAX_COUNTED:
         schema |= {"minLength": shape.least} if shape.least else {}
         schema |= {} if shape.most is None else {"maxLength": shape.most}
     return schema

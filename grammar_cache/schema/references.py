@@ -21,7 +21,7 @@ class References:
         self._document = document
         self._draft = draft
         # The library's own specifications each know one draft, and real schemas mix them.
-        self._specification: Specification[Any] = Specification(
+        self._specification: Specification[Any] = Specification(  # type: ignore[call-arg]
             name="any draft",
             id_of=lambda _: None,
             subresources_of=lambda _: (),
@@ -107,4 +107,5 @@ class References:
                 fragment = self._identifier(schema).partition("#")[2]
                 for name in (schema.get("$anchor"), schema.get("$dynamicAnchor"), fragment):
                     if name and isinstance(name, str):
-                        yield Anchor(name, specification.create_resource(schema))
+                        resource = specification.create_resource(schema)
+                        yield Anchor(name, resource)  # type: ignore[call-arg]

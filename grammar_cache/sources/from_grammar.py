@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import xgrammar
@@ -13,11 +13,17 @@ from grammar_cache.engines import Engines
 from grammar_cache.errors import InvalidConstraint
 from grammar_cache.rules import simplify
 from grammar_cache.rules.model import Alternative, Many, Ref
+from grammar_cache.sources.comparison import read_alike
 from grammar_cache.sources.source import Source, refusing
 from grammar_cache.vocabulary import Vocabulary
 
 # In EBNF the first rule has `::=`. Lark may have that too, but only inside a literal or a comment.
 _EBNF = re.compile(r"^[ \t]*[\w.-]+(\[[^\]\n]*\])?\s*::=", re.MULTILINE)
+# xgrammar scans the vocabulary for each count of a class that has the letters.
+_COUNTED_LETTERS = re.compile(
+    r"(?:\[\^[^\]\n]*\]|a-z[^\]\n]*\]|\\[wS]|\.)\s*\{(?:\d*,\s*)?(\d{1,9}),?\}"
+)
+_LONG_RUN = 24
 # The kinds of expression in xgrammar's serialized form.
 _RULE, _SEQUENCE, _CHOICES, _REPEAT = 4, 5, 6, 8
 
@@ -40,12 +46,27 @@ def _of_ebnf(text: str) -> Iterator[Source]:
     with refusing("`grammar`, read as EBNF,"):
         grammar = xgrammar.Grammar.from_ebnf(text)
     _check_can_end(grammar)
-    yield Source(grammar)
+    return _with_translation(text, grammar, lambda: _translated(text))
+
+
+def _translated(ebnf: str) -> str | None:
     try:
-        lark = gbnf_to_lark(text)
+        return gbnf_to_lark(ebnf)
     except Exception:  # It raises plain `Exception` for what it cannot translate.
-        return
-    yield Source(lark, must_take_earlier_walks=True)
+        return None
+
+
+def _with_translation(
+    text: str, grammar: xgrammar.Grammar, to_lark: Callable[[], str | None]
+) -> Iterator[Source]:
+    """xgrammar first, unless it would take seconds. llguidance only if it reads it alike."""
+    is_slow = any(int(count) >= _LONG_RUN for count in _COUNTED_LETTERS.findall(text))
+    if not is_slow:
+        yield Source(grammar)
+    if (lark := to_lark()) and read_alike(grammar, lark):
+        yield Source(lark)
+    if is_slow:
+        yield Source(grammar)
 
 
 def _of_lark(text: str, engines: Engines) -> Iterator[Source]:
@@ -80,8 +101,10 @@ def _of_lark(text: str, engines: Engines) -> Iterator[Source]:
         yield for_llguidance
         return
     _check_can_end(grammar)
-    yield Source(grammar, named_tokens=named)
-    yield for_llguidance._replace(must_take_earlier_walks=True)
+    if named:
+        yield Source(grammar, named_tokens=named)
+    else:
+        yield from _with_translation(text, grammar, lambda: text)
 
 
 def _check_can_end(grammar: xgrammar.Grammar) -> None:

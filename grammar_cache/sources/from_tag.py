@@ -30,6 +30,8 @@ from grammar_cache.tags.frame import FrameRules, NeedsXgrammar
 
 # xgrammar's own converter cannot be told to write one line, only to keep its runs short.
 _NATIVE_SPACE = 2
+# It shares nothing between schemas, and each constrained string costs it up to half a second.
+_MAX_DETAILED_SCHEMAS = 16
 
 
 def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
@@ -73,12 +75,14 @@ def _for_xgrammar(
     roots: list[int] = []
     left: list[CheckedAfter] = []
     is_bounded = True
-    for pointer, form in list(formats.walk(tag["format"])):
+    forms = list(formats.walk(tag["format"]))
+    schemas = sum("json_schema" in form for _, form in forms)
+    for pointer, form in forms:
         rule = None
         if formats.is_ordinary_json(form, constraint):
             rule = values.add(form["json_schema"], f"{pointer}/json_schema").rule
         elif "json_schema" in form:
-            left += _hand_to_converter(form, pointer, constraint)
+            left += _hand_to_converter(form, pointer, constraint, schemas)
         elif form["type"] == "regex":
             rule = _regex_rule(form["pattern"], f"{pointer}/pattern", values.builder)
         if rule is not None:
@@ -111,7 +115,7 @@ def _printed(grammar: xgrammar.Grammar) -> str:
 
 
 def _hand_to_converter(
-    form: formats.Format, pointer: str, constraint: Constraint
+    form: formats.Format, pointer: str, constraint: Constraint, schemas: int
 ) -> list[CheckedAfter]:
     """For the XML styles, and for options that only xgrammar's converter has."""
     if form["type"] == "qwen_xml_parameter":
@@ -119,7 +123,10 @@ def _hand_to_converter(
     where = f"{pointer}/json_schema"
     values = JsonRules(Builder(), constraint)
     values.finish([values.add(form["json_schema"], where).rule])  # Refuses what is unsatisfiable.
-    form["json_schema"], left = plain_schema(form["json_schema"], where, values.normal_form)
+    bare = schemas > _MAX_DETAILED_SCHEMAS or form.get("style") == "minimax_m3_xml"
+    form["json_schema"], left = plain_schema(
+        form["json_schema"], where, values.normal_form, bare_strings=bare
+    )
     if form.get("max_whitespace_cnt") is None:
         form["max_whitespace_cnt"] = (
             _NATIVE_SPACE if constraint.disable_any_whitespace else MAX_SPACE // 4

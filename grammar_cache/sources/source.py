@@ -17,8 +17,6 @@ class Source(NamedTuple):
     checked_after: tuple[CheckedAfter, ...] = ()
     named_tokens: tuple[int, ...] = ()
     short_forced_text: bool = False
-    must_take_earlier_walks: bool = False
-    """It is a translation that may have lost texts, so test it on those of the source before."""
 
 
 @contextmanager

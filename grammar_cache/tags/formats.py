@@ -12,7 +12,7 @@ Format = dict[str, Any]
 
 
 def walk(form: Any, pointer: str = "/format") -> Iterator[tuple[str, Format]]:
-    """This format and every one inside it, each with its pointer. Malformed ones are passed over."""
+    """This format and each inside it, with their pointers. Malformed ones are passed over."""
     if not isinstance(form, dict):
         return
     yield pointer, form
@@ -28,7 +28,7 @@ def walk(form: Any, pointer: str = "/format") -> Iterator[tuple[str, Format]]:
 
 
 def is_json(form: Format) -> bool:
-    return form["type"] == "json_schema" and form.get("style", "json") == "json"
+    return (form["type"], form.get("style", "json")) == ("json_schema", "json")
 
 
 def is_ordinary_json(form: Format, constraint: Constraint) -> bool:

@@ -13,7 +13,7 @@ from grammar_cache.tags import formats
 _MODELS: dict[str, type[pydantic.BaseModel]] = {
     model.model_fields["type"].default: model
     for name, model in vars(structural_tag).items()
-    if name.endswith("Format") and isinstance(model, type)
+    if name.endswith("Format") and isinstance(model, type) and issubclass(model, pydantic.BaseModel)
 }
 
 

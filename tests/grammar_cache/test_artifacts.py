@@ -1,12 +1,15 @@
 import random
+import threading
 
 import msgspec
 import numpy as np
 import pytest
+import tokenizers
+import transformers
 import zstandard
 
 from grammar_cache import compile as compiling
-from grammar_cache.artifact import DamagedArtifact
+from grammar_cache.artifact import Artifact, DamagedArtifact
 from grammar_cache.engines import Engines, shrink
 from grammar_cache.engines.matcher import empty_row
 from grammar_cache.vocabulary import Vocabulary
@@ -105,6 +108,26 @@ def test_a_grammar_too_large_to_write_out_travels_as_source(build):
 def test_a_payload_that_is_no_grammar_is_a_damaged_artifact(build, engines, constraint, payload):
     with pytest.raises(DamagedArtifact):
         engines.load(msgspec.structs.replace(build(**constraint).artifact, payload=payload))
+
+
+def test_a_chain_of_rules_deeper_than_an_ordinary_stack_loads_and_leaves_no_thread(engines):
+    chain = "\n".join(f'r{n}: "a" r{n + 1} | "b"' for n in range(4000))
+    payload = zstandard.compress(f'start: r0\n{chain}\nr4000: "c"'.encode())
+    threads = threading.active_count()
+    matcher = engines.load(Artifact("", "llguidance", "source", payload, 0)).matcher(())
+    assert all(map(matcher.accept, engines.encode("aab"))) and matcher.can_stop()
+    assert threading.active_count() == threads
+
+
+def test_a_tokenizer_that_puts_a_blank_in_front_is_made_not_to():
+    pieces = ["</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁", "a", "▁a"]
+    numbers = {piece: number for number, piece in enumerate(pieces)}
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE(numbers, [("▁", "a")], byte_fallback=True))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(prepend_scheme="always")
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="</s>")
+    vocabulary = Vocabulary.from_tokenizer(tokenizer, len(pieces) + 4, [0])
+    assert vocabulary.tokens[-7:] == (b" ", b"a", b" a", b"", b"", b"", b"")
+    assert [pieces[token] for token in Engines(vocabulary).encode("a a\n")] == ["a", "▁a", "<0x0A>"]
 
 
 def test_a_vocabulary_survives_the_wire(vocabulary):

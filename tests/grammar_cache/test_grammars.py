@@ -73,6 +73,15 @@ def test_a_bad_grammar_is_refused_with_its_place(build, grammar, reason):
     assert ".cc:" not in str(refusal.value)
 
 
+def test_a_long_counted_run_goes_to_llguidance_only_where_that_reads_it_alike(build):
+    quoted = build(grammar='root ::= "<" [^>]{0,1000} ">"')
+    assert quoted.artifact.engine == "llguidance"
+    assert quoted.accepts(f"<{'é' * 1000}>") and not quoted.accepts(f"<{'é' * 1001}>")
+    # A greedy lexer would take the closing letter into the word.
+    greedy = build(grammar='root ::= word "z" root?\nword ::= [a-z]{1,24}')
+    assert greedy.artifact.engine == "xgrammar" and greedy.accepts("abz")
+
+
 def test_a_grammar_that_both_engines_mask_slowly_is_refused(build):
     with pytest.raises(ConstraintTooComplex):
         build(grammar="root ::= root root | root root root | [a-z ]")

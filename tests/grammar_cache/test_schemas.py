@@ -77,6 +77,11 @@ def test_a_pydantic_model_is_held_exactly_by_a_serialized_grammar(build):
         ({"type": "string", "format": None, "enum": None}, ["a"], [None]),
         ({"type": "string", "format": "email"}, ["a.b+c@d-e.org"], ["a..b@c", "a@-b", "ab"]),
         ({"type": "string", "minLength": 2, "maxLength": 2}, ["😀é", '"\n'], ["😀", "abc"]),
+        (
+            {"type": "array", "items": STRING | {"maxLength": 2**53}, "maxItems": 2**63},
+            [["a"]],
+            [[1]],
+        ),
         ({"type": "integer", "minimum": 1, "exclusiveMinimum": True}, [2], [1]),
         (record(**{'é"\\\n': INTEGER}), [{'é"\\\n': 1}], [{"é": 1}]),
         ({"$ref": "#x", "$defs": {"d": {"$anchor": "x", **INTEGER}}}, [1], ["a"]),

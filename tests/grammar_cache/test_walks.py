@@ -42,7 +42,7 @@ def test_random_paths_give_valid_answers(build, flags):
 
 
 def is_judged_alike(text):
-    """Python's `.` and `$` differ from ECMA-262's at line breaks, and a repeated key hides a value."""
+    """Python's regexes differ from ECMA-262's at line breaks, and a repeated key hides a value."""
     repeats = []
     json.loads(text, object_pairs_hook=lambda pairs: repeats.append(len(pairs) - len(dict(pairs))))
     return not any(repeats) and not any(mark in text for mark in ("\\n", "\\r", "\u2028", "\u2029"))

@@ -1,0 +1,26 @@
+"""Room for an engine that recurses once for each rule in a chain."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+_T = TypeVar("_T")
+_STACK_BYTES = 64 * 1024 * 1024
+_setting = threading.Lock()
+
+
+def on_deep_stack(work: Callable[[], _T]) -> _T:
+    """Runs on a thread of its own, and waits for it.
+
+    An overflow would kill the process. With one fixed size, what a worker has built is sure to
+    fit in the engine core too, whichever thread loads it.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        with _setting:
+            usual = threading.stack_size(_STACK_BYTES)
+            try:
+                result = pool.submit(work)
+            finally:
+                threading.stack_size(usual)
+        return result.result()
