@@ -22,10 +22,11 @@ from app.settings import ReplicaSettings
 from grammar_cache.service.checker import Checker
 from grammar_cache.service.client import GrammarClient, Transport
 from grammar_cache.service.memory import MemoryCache
+from grammar_cache.workers.process import Template
 
 
 class Replica:
-    def __init__(self, settings: ReplicaSettings, compiler: Transport) -> None:
+    def __init__(self, settings: ReplicaSettings, compiler: Transport, template: Template) -> None:
         self._settings = settings
         self._api_keys = take_api_keys()
         self._args, self._config = configure(settings)
@@ -34,7 +35,7 @@ class Replica:
         cache = MemoryCache(settings.replica_cache, settings.compiler.remember_failures_s)
         vocabulary = load_vocabulary(self._config)
         self._grammars = GrammarClient(compiler, vocabulary, cache, limits.waiting_for_compiler)
-        self._checker = Checker(self._grammars, limits.check_deadline_s)
+        self._checker = Checker(self._grammars, template, limits.check_deadline_s)
         self._admission = Admission(limits.admitted_requests, lambda: self._grammars.waiting)
 
     async def start(self) -> FastAPI:
@@ -48,6 +49,7 @@ class Replica:
         app = await build_vllm_app(self._engine, self._args)
         await grammars_ready
         await warm_up(self._engine)
+        self._watchdog.unlink_shared_memory()
         self._watching = asyncio.create_task(self._watchdog.watch())
         return self._with_our_routes(app)
 

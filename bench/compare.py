@@ -5,6 +5,7 @@ import json
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
@@ -44,7 +45,7 @@ def main(
         cache = stack.enter_context(tempfile.TemporaryDirectory())
         args["compiler"] = {**args.get("compiler", {}), "cache_dir": cache}
         settings, env = Settings.model_validate(args), json.loads(peer_env)
-        starters = {
+        starters: dict[str, Callable[[], ServerProcess]] = {
             # First, so that it is the one to pay for a cold disk cache.
             PEER_DEFAULT: lambda: _start_peer(
                 settings, out / "default.log", env, free_whitespace=True

@@ -44,9 +44,7 @@ RUN --mount=source=requirements/cpu.txt,target=/tmp/requirements.txt \
 RUN --mount=from=wheel,source=/wheel,target=/tmp/wheel pip install --no-deps /tmp/wheel/*.whl
 COPY deploy/profiles/*.yaml /etc/railbed/
 USER 1000:1000
-# On its own, the container is every kind of node that the profile asks for.
-CMD ["env", "RAY_OVERRIDE_RESOURCES={\"compiler\": 1, \"replica\": 1}", \
-     "railbed", "serve", "--config", "/etc/railbed/cpu.yaml"]
+CMD ["railbed", "serve", "--config", "/etc/railbed/cpu.yaml"]
 
 
 FROM base AS gpu
@@ -62,5 +60,4 @@ RUN --mount=source=requirements/gpu.txt,target=/tmp/requirements.txt \
 RUN --mount=from=wheel,source=/wheel,target=/tmp/wheel pip install --no-deps /tmp/wheel/*.whl
 COPY deploy/profiles/*.yaml /etc/railbed/
 USER 1000:1000
-CMD ["env", "RAY_OVERRIDE_RESOURCES={\"compiler\": 1}", \
-     "railbed", "serve", "--config", "/etc/railbed/gpu.yaml"]
+CMD ["railbed", "serve", "--config", "/etc/railbed/gpu.yaml"]

@@ -2,7 +2,7 @@
 
 # No `from __future__ import annotations` here: Serve would then skip validating `args`.
 
-from ray.serve import Application
+from ray import serve
 
 from deploy.deployments import CompilerDeployment, ReplicaDeployment
 from deploy.placement import compiler_options, replica_options
@@ -12,7 +12,9 @@ from deploy.settings import Settings
 _NO_ACCESS_LOG = {"enable_access_log": False}
 
 
-def build(args: Settings) -> Application:
-    compiler = CompilerDeployment.options(**compiler_options(args), logging_config=_NO_ACCESS_LOG)
-    replica = ReplicaDeployment.options(**replica_options(args))
+def build(args: Settings) -> serve.Application:
+    compiler = serve.deployment(
+        CompilerDeployment, name="compiler", logging_config=_NO_ACCESS_LOG, **compiler_options(args)
+    )
+    replica = serve.deployment(ReplicaDeployment, name="replica", **replica_options(args))
     return replica.bind(args, compiler.bind(args.compiler))

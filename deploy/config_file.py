@@ -91,7 +91,10 @@ def _validate(config: dict[str, Any]) -> None:
         faults = (f"{where}{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         raise ConfigError("The config is wrong.\n  " + "\n  ".join(faults)) from None
     # Ray ignores these.
-    parts = [(config, ServeDeploySchema), (config["http_options"], HTTPOptionsSchema)]
+    parts: list[tuple[dict[str, Any], Any]] = [
+        (config, ServeDeploySchema),
+        (config["http_options"], HTTPOptionsSchema),
+    ]
     for part, schema in [
         *parts,
         *((app, ServeApplicationSchema) for app in config["applications"]),

@@ -15,9 +15,9 @@ from deploy.settings import Settings
 from grammar_cache.errors import CompilerUnavailable
 from grammar_cache.service.compiler import Compiler
 from grammar_cache.service.settings import CompilerSettings
+from grammar_cache.workers.process import Template
 
 
-@serve.deployment(name="compiler")
 class CompilerDeployment:
     async def __init__(self, settings: CompilerSettings) -> None:  # type: ignore[misc]
         _prepare_process()
@@ -33,7 +33,6 @@ class CompilerDeployment:
         self._compiler.close()
 
 
-@serve.deployment(name="replica")
 @serve.ingress()
 class ReplicaDeployment:
     def __init__(self, settings: Settings, compiler: DeploymentHandle[Any]) -> None:
@@ -45,9 +44,10 @@ class ReplicaDeployment:
         self._compiler = compiler
 
     async def __serve_build_asgi_app__(self) -> Any:
+        template = Template()  # imports the grammar engines while we import vLLM
         from app.replica import Replica
 
-        self._replica = Replica(with_executor(self._settings), self._call_compiler)
+        self._replica = Replica(with_executor(self._settings), self._call_compiler, template)
         return await self._replica.start()
 
     async def check_health(self) -> None:

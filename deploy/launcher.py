@@ -93,6 +93,8 @@ def _start_ray(config: dict[str, Any], metrics_port: int | None, verbose: bool) 
         address="local",
         namespace="serve",
         num_cpus=max(int(cpus) + 1, 2),
+        # A profile pins its parts to node groups. Here, one machine stands for them all.
+        resources={name: 1000 for s in settings for name in (*s.resources, *s.compiler.resources)},
         include_dashboard=False,
         log_to_driver=verbose,
         logging_level=logging.INFO if verbose else logging.ERROR,
@@ -183,16 +185,7 @@ def _stop_ray() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     ray.shutdown()
-    # Python's resource tracker unlinks the engine's shared memory once the others are gone.
-    trackers = [process for process in descendants if _is_resource_tracker(process)]
     for process in descendants:
-        if process not in trackers:
-            with suppress(psutil.Error):
-                process.kill()
+        with suppress(psutil.Error):
+            process.kill()
     psutil.wait_procs(descendants, timeout=3)
-
-
-def _is_resource_tracker(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return "resource_tracker" in " ".join(process.cmdline())
-    return False

@@ -74,10 +74,10 @@ def _take_constraints(body: Json, dialect: Dialect, exchange: Exchange) -> dict[
             asked[name] = {kind: value}
     for holder, key, name in _format_fields(body):
         spelled = holder.pop(key, None)
-        if fields := _read_format(spelled, name):
-            asked[name] = fields
+        if found := _read_format(spelled, name):
+            asked[name] = found
             # Some chat templates show the format to the model, and Responses echoes it.
-            if name == dialect.format_field and _vllm_takes(fields):
+            if name == dialect.format_field and _vllm_takes(found):
                 holder[key] = spelled
     return asked
 

@@ -20,6 +20,7 @@ _RESERVED = {
     "api_key": "Ray logs these settings; put keys in RAILBED_API_KEYS",
     "hf_token": "Ray logs these settings; put the token in HF_TOKEN",
     "scheduler_cls": "Railbed's scheduler loads the grammars",
+    "worker_extension_cls": "Railbed's extension prepares the workers for drafts",
     "skip_tokenizer_init": "grammars need the tokenizer",
     "data_parallel_size": "set `replicas`",
     "root_path": "set the application's `route_prefix`",
@@ -80,8 +81,6 @@ def _check_names(settings: ReplicaSettings, known: set[str]) -> None:
                 f"engine.structured_outputs_config.{name} cannot be set: Railbed picks the engine "
                 "for each grammar, and a request sets the other two."
             )
-    if wants_our_drafts(settings) and "worker_extension_cls" in settings.engine:
-        raise InvalidOption("engine.worker_extension_cls needs `drafts: false`.")
 
 
 def _with_defaults(settings: ReplicaSettings) -> dict[str, Any]:
@@ -93,12 +92,13 @@ def _with_defaults(settings: ReplicaSettings) -> dict[str, Any]:
     if options.get("chat_template") in packaged:
         options["chat_template"] = packaged[options["chat_template"]]
     if wants_our_drafts(settings):
-        options["worker_extension_cls"] = "app.engine.worker.WorkerExtension"
         options["speculative_config"] = options.get("speculative_config") or {
             "method": "custom_class",
             "model": "app.engine.worker.SilentProposer",
             "num_speculative_tokens": settings.max_draft_tokens,
         }
+    if options.get("speculative_config"):
+        options["worker_extension_cls"] = "app.engine.worker.WorkerExtension"
     return options
 
 

@@ -18,7 +18,7 @@ _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": Fal
 def constraining_tools(base: type[Parser]) -> type[Parser]:
     """`adjust_request` runs once the prompt is rendered, so the model sees the tools as sent."""
 
-    class ConstrainingParser(base):  # type: ignore[valid-type,misc]
+    class ConstrainingParser(base):
         def adjust_request(self, request: Any) -> Any:
             exchange = current_exchange.get(None)
             if exchange is None or not request.tools or request.tool_choice == "none":

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import os
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 from vllm.v1.engine.exceptions import EngineDeadError
@@ -12,6 +14,7 @@ from app.engine.llm import ConstrainedLLM
 logger = logging.getLogger("railbed")
 
 _PERIOD_S = 2
+_VLLM_SHARED_MEMORY = ("psm_", "sem.mp-", "vllm_dist_")
 
 
 class Watchdog:
@@ -22,6 +25,19 @@ class Watchdog:
         manager = engine.engine_core.resources.engine_manager
         cores = [psutil.Process(process.pid) for process in manager.processes]
         self._processes = cores + [child for core in cores for child in core.children(True)]
+
+    def unlink_shared_memory(self) -> None:
+        """Every process has mapped its queues by now. With no name, they are freed however the
+        processes end: Ray kills the tracker that would otherwise remove them."""
+        inodes = {
+            int(line.split()[4])
+            for process in self._processes
+            for line in Path(f"/proc/{process.pid}/maps").read_text().splitlines()
+            if " /dev/shm/" in line
+        }
+        for entry in os.scandir("/dev/shm"):
+            if entry.name.startswith(_VLLM_SHARED_MEMORY) and entry.inode() in inodes:
+                Path(entry.path).unlink(missing_ok=True)
 
     async def watch(self) -> None:
         """vLLM's own check passes a hung engine. A round trip through its step loop does not."""

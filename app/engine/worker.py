@@ -1,7 +1,9 @@
-"""What runs in vLLM's worker processes when drafts are on."""
+"""What runs in vLLM's worker processes under speculation."""
 
 from typing import Any
 
+import torch
+from vllm.triton_utils.dispatcher import register_kernels
 from vllm.v1.sample.logits_processor import BUILTIN_LOGITS_PROCESSORS, LogitsProcessors
 
 
@@ -21,9 +23,32 @@ class SilentProposer:
 class WorkerExtension:
     """vLLM mixes this into its worker class."""
 
+    def mend_verification(self: Any) -> None:
+        if self.device.type == "cpu":
+            mend_cpu_kernels()
+
     def restore_logits_processors(self: Any) -> None:
         """Speculation drops those for `min_p` and `logit_bias`, which miss drafted positions."""
         self.model_runner.input_batch.logitsprocs = LogitsProcessors(
             kind(self.vllm_config, self.device, self.device.type == "cuda")
             for kind in BUILTIN_LOGITS_PROCESSORS
         )
+
+
+def mend_cpu_kernels() -> None:
+    """vLLM's CPU kernel that spreads temperature, top-k and top-p over drafted positions writes to
+    a copy, so drafts would be verified against uninitialized memory."""
+    register_kernels({"vllm.v1.sample.rejection_sampler.expand_kernel": _expand})
+
+
+def _expand(
+    output: torch.Tensor,
+    per_request: torch.Tensor,
+    token_ends: torch.Tensor,
+    replace_from: int,
+    replace_to: int,
+    MAX_NUM_TOKENS: int = 0,  # vLLM passes it by name
+) -> None:
+    counts = torch.diff(token_ends, prepend=token_ends.new_zeros(1))
+    values = per_request.masked_fill(per_request == replace_from, replace_to)
+    output.copy_(values.repeat_interleave(counts))

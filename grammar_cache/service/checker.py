@@ -5,6 +5,7 @@ from grammar_cache.constraint import Constraint
 from grammar_cache.service.client import GrammarClient, Resolved
 from grammar_cache.workers.messages import Check, Checked, Setup
 from grammar_cache.workers.pool import WorkerPool
+from grammar_cache.workers.process import Template
 
 _WORKERS = 4
 _MEMORY_CAP = 1 << 30
@@ -13,10 +14,10 @@ _MEMORY_CAP = 1 << 30
 class Checker:
     """The workers are the replica's own, so cached grammars work while the compiler is down."""
 
-    def __init__(self, grammars: GrammarClient, deadline_s: float) -> None:
+    def __init__(self, grammars: GrammarClient, template: Template, deadline_s: float) -> None:
         self._grammars = grammars
         setup = Setup(grammars.vocabulary, _MEMORY_CAP, idle_priority=False)
-        self._pool = WorkerPool(setup, _WORKERS, deadline_s, "Checking the answer")
+        self._pool = WorkerPool(template, setup, _WORKERS, deadline_s, "Checking the answer")
 
     async def violation(
         self, constraint: Constraint, text: str, used: Resolved | None = None

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import msgspec
 
 from grammar_cache.artifact import Artifact
-from grammar_cache.errors import Failure, Overloaded, RailbedError
+from grammar_cache.errors import CompilerUnavailable, Failure, Overloaded, RailbedError
 from grammar_cache.service.disk import DiskCache, default_cache_dir
 from grammar_cache.service.flights import Commit, Flights
 from grammar_cache.service.memory import MemoryCache
@@ -30,6 +30,7 @@ from grammar_cache.service.settings import CompilerSettings
 from grammar_cache.vocabulary import Vocabulary
 from grammar_cache.workers.messages import Compile, Compiled, Judged, Setup
 from grammar_cache.workers.pool import WorkerPool
+from grammar_cache.workers.process import Template
 
 logger = logging.getLogger("railbed")
 
@@ -50,6 +51,7 @@ class Compiler:
         self._disk = DiskCache(settings.cache_dir or default_cache_dir(), settings.disk_cache)
         self._flights: Flights[Fetched] = Flights()
         self._pools: dict[str, WorkerPool] = {}
+        self._first_template: Template | None = Template()
         self._jobs = 0
         self._metrics = CompilerMetrics()
         self._loop = asyncio.get_running_loop()
@@ -72,6 +74,8 @@ class Compiler:
         self._metrics.cache_bytes.set(self._disk.size_bytes, {"tier": "disk"})
 
     def close(self) -> None:
+        if self._first_template:
+            self._first_template.kill()
         for pool in self._pools.values():
             pool.close()
 
@@ -124,7 +128,10 @@ class Compiler:
                 self._memory.fail(request.key, Failure.of(error))
             self._record(request.key, error.code, started_at, 0)
             raise
-        self._record(request.key, Artifact.decode(artifact).engine, started_at, len(artifact))
+        made = Artifact.decode(artifact)
+        if made.key != request.key:  # in the middle of an upgrade
+            raise CompilerUnavailable("The compiler runs another version than this replica.")
+        self._record(request.key, made.engine, started_at, len(artifact))
         return artifact
 
     def _record(self, key: str, outcome: str, started_at: float | None, size: int) -> None:
@@ -155,6 +162,9 @@ class Compiler:
             self._pools.pop(next(iter(self._pools))).close()
         settings = self._settings
         setup = Setup(vocabulary, int(settings.memory_cap), idle_priority=True)
-        pool = WorkerPool(setup, settings.workers, settings.deadline_s, "Compiling the constraint")
+        template, self._first_template = self._first_template or Template(), None
+        pool = WorkerPool(
+            template, setup, settings.workers, settings.deadline_s, "Compiling the constraint"
+        )
         self._pools[vocabulary.digest] = pool
         return pool

@@ -15,14 +15,17 @@ _PATIENCE = 3
 
 
 class WorkerPool:
-    def __init__(self, setup: Setup, size: int, deadline_s: float, activity: str) -> None:
+    def __init__(
+        self, template: Template, setup: Setup, size: int, deadline_s: float, activity: str
+    ) -> None:
         """`activity` opens the error messages: "Compiling the constraint"."""
         self._setup = setup
         self._deadline_s = deadline_s
         self._activity = activity
         self._slots = asyncio.Semaphore(size)
         self._idle: list[Worker] = []
-        self._template = Template(setup)
+        self._template = template
+        template.load(setup)
 
     async def ready(self) -> None:
         """Wait until a job would start at once."""
@@ -59,7 +62,8 @@ class WorkerPool:
             worker.kill()
         if not self._template.is_alive:
             self._template.kill()
-            self._template = Template(self._setup)
+            self._template = Template()
+            self._template.load(self._setup)
         try:
             return await self._template.fork()
         except WorkerDied:

@@ -62,7 +62,9 @@ class Worker:
 
 
 class Template:
-    def __init__(self, setup: Setup) -> None:
+    """Starts importing at once, so make it early. `load` follows when the vocabulary is known."""
+
+    def __init__(self) -> None:
         self._control, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -72,6 +74,8 @@ class Template:
                 env={**os.environ, **_SINGLE_THREADED, "PYTHONPATH": os.pathsep.join(sys.path)},
             )
         self._control.setblocking(False)
+
+    def load(self, setup: Setup) -> None:
         self._loaded = asyncio.ensure_future(self._load(setup))
 
     @property
@@ -100,7 +104,8 @@ class Template:
 
     def kill(self) -> None:
         """Workers die with their template."""
-        self._loaded.cancel()
+        if hasattr(self, "_loaded"):
+            self._loaded.cancel()
         self._process.kill()
         self._process.wait()
         self._control.close()

@@ -1,6 +1,6 @@
 import pytest
 
-from app.engine.options import InvalidOption, parse_options
+from app.engine.options import InvalidOption, parse_options, wants_our_drafts
 from app.engine.startup import require_supported_vllm
 from app.settings import ReplicaSettings
 
@@ -53,9 +53,9 @@ def test_one_setting_turns_drafts_on_and_off():
 
 @pytest.mark.parametrize(("method", "joined"), [("ngram", True), ("eagle3", False)])
 def test_the_operators_speculation_passes_through(method, joined):
-    args = parse(drafts=True, speculative_config={"method": method, "num_speculative_tokens": 3})
-    assert args.speculative_config == {"method": method, "num_speculative_tokens": 3}
-    assert bool(args.worker_extension_cls) == joined
+    engine = {"speculative_config": {"method": method, "num_speculative_tokens": 3}}
+    assert parse(drafts=True, **engine).speculative_config == engine["speculative_config"]
+    assert wants_our_drafts(ReplicaSettings(model="m", engine=engine)) == joined
 
 
 def test_media_urls_are_refused_until_a_domain_is_allowed():

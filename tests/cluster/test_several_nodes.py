@@ -23,7 +23,7 @@ from tests.cluster.lora import write_adapter
 from tests.deploy.kubernetes import cpu_overlay
 from tests.live import Server, error_of, events, eventually, is_gone, new_schema, titled
 
-START_S = 400
+START_S = 300
 LONG = {"guided_regex": r"\d{2000}", "max_tokens": 2000, "stream": True}
 
 

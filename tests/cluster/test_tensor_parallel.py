@@ -79,8 +79,8 @@ def test_beams_on_two_ranks(server):
 
 
 def test_preempted_sequences_keep_their_grammars(server):
-    pattern = "(a[0-9],b[x-z];){14}"
-    choices = complete(server, "Go", guided_regex=pattern, n=8, temperature=1, max_tokens=120)
+    pattern = "(a[0-9],b[x-z];){4}"
+    choices = complete(server, "Go " * 20, guided_regex=pattern, n=8, temperature=1, max_tokens=120)
     assert all(re.fullmatch(pattern, choice["text"]) for choice in choices)
     assert eventually(lambda: server.metric("vllm_num_preemptions") > 0)
 
@@ -117,7 +117,7 @@ def test_a_call_that_no_parser_can_enforce_is_refused(server):
 def test_a_killed_replica_leaves_no_rank_and_no_shared_memory(server):
     (replica,) = server.processes("ServeReplica:railbed:replica")
     descendants = psutil.Process(replica.pid).children(recursive=True)
-    assert server.own_shared_memory
+    assert any("/dev/shm/psm_" in m.path for p in descendants for m in p.memory_maps())
     replica.kill()
     eventually(lambda: all(map(is_gone, descendants)))
-    eventually(lambda: not any(path.exists() for path in server.own_shared_memory), 15)
+    assert not [path for path in server.own_shared_memory if path.exists()]

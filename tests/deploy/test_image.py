@@ -37,10 +37,8 @@ def test_the_entry_point_prepares_a_home_that_is_a_volume(tmp_path, existing):
 
 
 @pytest.mark.parametrize("target", ["cpu", "gpu"])
-def test_the_default_command_offers_what_its_profile_asks_for(target):
-    _, variable, *_, path = instruction("CMD", target)
+def test_the_default_command_serves_the_profile_of_its_target(target):
+    *_, path = instruction("CMD", target)
     [application] = load_config(PROFILES / path.removeprefix("/etc/railbed/"))["applications"]
     settings = Settings(**application["args"])
     assert settings.device == target
-    offered = json.loads(variable.removeprefix("RAY_OVERRIDE_RESOURCES="))
-    assert offered == settings.resources | settings.compiler.resources

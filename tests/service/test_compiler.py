@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+from contextlib import closing
 
 import psutil
 import pytest
@@ -23,6 +24,7 @@ from grammar_cache.service.memory import MemoryCache
 from grammar_cache.service.settings import CompilerSettings
 from grammar_cache.workers.messages import Compile, Compiled, Setup
 from grammar_cache.workers.pool import WorkerPool
+from grammar_cache.workers.process import Template
 from tests.live import is_gone, new_schema, titled
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -78,7 +80,14 @@ async def test_each_tier_in_turn(connect, settings):
     key = (await first.resolve(constraint)).key
     while not (settings.cache_dir / f"{key}.grammar").exists():  # noqa: ASYNC110
         await asyncio.sleep(0.01)
-    assert (await connect(Compiler(settings).handle).resolve(constraint)).tier == "disk"
+    with closing(Compiler(settings)) as restarted:
+        assert (await connect(restarted.handle).resolve(constraint)).tier == "disk"
+
+
+async def test_a_replica_of_another_version_gets_no_artifact(connect, monkeypatch):
+    monkeypatch.setattr(client_module, "grammar_key", lambda *_: "0" * 64)
+    with pytest.raises(CompilerUnavailable, match="another version"):
+        await connect().resolve(fresh())
 
 
 async def test_an_evicted_artifact_stays_with_its_holder(connect):
@@ -156,7 +165,9 @@ async def test_a_silent_compiler_is_a_503_and_waiters_are_bounded(connect, monke
 
 
 async def test_the_memory_cap_ends_the_work(vocabulary):
-    pool = WorkerPool(Setup(vocabulary, 64 << 20, idle_priority=False), 1, 60, "Compiling")
+    pool = WorkerPool(
+        Template(), Setup(vocabulary, 64 << 20, idle_priority=False), 1, 60, "Compiling"
+    )
     hungry = read_constraint({"choice": [f"{number:x}{number}" * 8 for number in range(20_000)]})
     try:
         with pytest.raises(ConstraintTooComplex, match="memory"):

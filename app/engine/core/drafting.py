@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 
 class DraftingScheduler(GrammarScheduler):
+    dynamic_sd_lookup: list[int] | None
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._speller = Speller(self.backend.engines)
