@@ -30,8 +30,8 @@ class Context(Protocol):
 
     def value(self, term: Term) -> Ref: ...
 
-    def string(self, language: Regular, shape: Shape, *keywords: str) -> Regular:
-        """The spellings of a language. If the engine cannot hold it, the keywords are left."""
+    def holdable(self, language: Regular, shape: Shape, *keywords: str) -> Regular:
+        """The language, or if the engine cannot hold it a wider one, leaving the keywords."""
 
     def leave(self, shape: Shape, *keywords: str) -> None:
         """Leave keywords of this shape to the final check."""

@@ -93,16 +93,16 @@ class JsonRules:
         self._terms[reference.rule] = term
         return reference
 
-    def string(self, language: rx.Regular, shape: Shape, *keywords: str) -> rx.Regular:
-        if self._can_hold(spelled := strings.quoted(language)):
-            return spelled
+    def holdable(self, language: rx.Regular, shape: Shape, *keywords: str) -> rx.Regular:
+        if self._can_hold(strings.quoted(language)):
+            return language
         self.leave(shape, *keywords)
         # Of an intersection, keep the part that says most.
         parts = language.parts if isinstance(language, rx.Both) else ()
         kept = [
             part for part in parts if rx.is_plain(part) and self._can_hold(strings.quoted(part))
         ]
-        return strings.quoted(max(kept, key=_detail, default=rx.ANYTHING))
+        return max(kept, key=_detail, default=rx.ANYTHING)
 
     def leave(self, shape: Shape, *keywords: str) -> None:
         self._left[shape].update(keywords)
@@ -123,7 +123,7 @@ class JsonRules:
                     self.leave(shape, "format")
                 if not is_empty(language := language_of(shape)):
                     keywords = ("pattern", "format", "minLength", "maxLength", "not", "oneOf")
-                    yield (self.string(language, shape, *keywords),)
+                    yield (strings.quoted(self.holdable(language, shape, *keywords)),)
             case Array():
                 yield from ArrayRules(shape, self).alternatives()
             case Object():

@@ -6,12 +6,13 @@ from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.derivatives import is_empty, matches
 from grammar_cache.rules.context import MAX_COUNTING_RULES, Context
 from grammar_cache.rules.model import MAX_SLOTS, Alternative, AnyOrder, Provided, Ref, Slot
-from grammar_cache.rules.strings import literal
+from grammar_cache.rules.strings import literal, quoted
 from grammar_cache.schema import string_formats
 from grammar_cache.schema.shapes import ANY, NEVER, Object, String, Term, all_of
 from grammar_cache.schema.strings import language_of
 
 _MAX_KEY_CLASSES = 32
+_NAME_KEYWORDS = ("additionalProperties", "patternProperties", "propertyNames")
 
 
 class ObjectRules:
@@ -74,12 +75,13 @@ class ObjectRules:
             classes = [(names, value) for names, value in split if value != NEVER]
         members = []
         for names, value in classes:
+            # Widened first: a name that could be read both as listed and as unlisted would double
+            # the parser's states each time.
+            names = self._context.holdable(names, self._shape, *_NAME_KEYWORDS)
             taken = [name for name, _ in self._shape.properties if matches(names, name)]
             if taken and is_empty(names := rx.both(names, rx.complement(rx.any_text_of(taken)))):
                 continue
-            key = self._context.string(
-                names, self._shape, "additionalProperties", "patternProperties", "propertyNames"
-            )
+            key = quoted(self._context.holdable(names, self._shape, *_NAME_KEYWORDS))
             members.append((key, *self._context.punctuation.colon, self._context.value(value)))
         return members
 

@@ -22,8 +22,12 @@ def upgrade(schema: Keywords, draft: int | None) -> Keywords:
 
 
 def drop_nulls(schema: Keywords) -> Keywords:
-    """Typed clients write null for a keyword that is not set."""
-    return {name: value for name, value in schema.items() if value is not None or name == "const"}
+    """Typed clients write null for a keyword that is not set. For `type` it is a mistake."""
+    return {
+        name: value
+        for name, value in schema.items()
+        if value is not None or name in ("const", "type")
+    }
 
 
 def drop_siblings_of_ref(schema: Keywords) -> Keywords:

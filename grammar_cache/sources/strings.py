@@ -30,19 +30,19 @@ class LlguidanceTrials:
 
     def __init__(self, engines: Engines) -> None:
         self._engines = engines
-        self._tried: dict[rx.Regular, bool] = {}
+        self._tried: dict[frozenset[rx.Regular], bool] = {}
 
     def can_hold(self, spelled: rx.Regular) -> bool:
         parts = _parts(spelled)
         if len(parts) == 1 and rx.is_plain(parts[0]):
             return True
-        if spelled not in self._tried:
+        if (key := frozenset(parts)) not in self._tried:
             failures = list(self._tried.values()).count(False)
             is_spent = len(self._tried) == _MAX_TRIALS or failures == _MAX_FAILURES
             if is_spent or sum(isinstance(part, rx.Not) for part in parts) > _MAX_OPEN_EXCLUSIONS:
                 return False
-            self._tried[spelled] = self._masks_fast(spelled)
-        return self._tried[spelled]
+            self._tried[key] = self._masks_fast(spelled)
+        return self._tried[key]
 
     def _masks_fast(self, spelled: rx.Regular) -> bool:
         try:

@@ -196,6 +196,15 @@ def test_order_is_strict_by_default_and_kept_for_required_properties_when_lifted
         assert not loose.accepts(text)
 
 
+def test_listed_names_stay_apart_from_names_whose_patterns_are_checked_after(build):
+    listed = {f"p{n}": n for n in range(20)}
+    patterns = {f"{word}$": STRING for word in ("one", "two", "three", "four")}
+    schema = {"properties": dict.fromkeys(listed, INTEGER), "patternProperties": patterns}
+    compiled = build(json=schema, **LIFTED)
+    assert compiled.checked_after == [("", "patternProperties")]
+    assert compiled.accepts(dumps(listed)) and not compiled.accepts('{"p1": null}')
+
+
 def test_three_hundred_bounded_strings_compile(build):
     properties = {f"f{n}": {"type": "string", "maxLength": 50 + n} for n in range(300)}
     compiled = build(json={"type": "object", "properties": properties})
@@ -211,6 +220,7 @@ def test_three_hundred_bounded_strings_compile(build):
             "/properties/a/type: 'strng' is not a type; did you mean 'string'",
         ),
         (record(a={"required": True}), "/properties/a/required must be a list"),
+        (record(a={"type": None}), "/properties/a/type must be a type name"),
         (record(a=5), "/properties/a must be a schema"),
         ({"items": [{"minimum": "1"}]}, "/items/0/minimum must be a number"),
         (record(a={"pattern": "(x"}), "/properties/a/pattern is not a valid regex: .* column 1"),
