@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from deploy.environment import prepare_local_ray
 
 prepare_local_ray()
+os.environ["RAY_metrics_report_interval_ms"] = "2000"  # noqa: SIM112
 
 # Each of these starts servers of its own, and two at once would not fit a small machine.
 ENGINE_FOLDERS = ("server", "cluster")

@@ -46,3 +46,10 @@ def test_an_exception_in_a_matcher_fails_its_sequence_alone(sequence, engines):
     assert not sequence.accept_tokens("id", ["not a token"])
     assert sequence.report(None).fault.code == "constraint_too_complex"
     assert not sequence.accept_tokens("id", engines.encode("a"))
+
+
+def test_drafting_stops_before_it_can_use_up_the_mask_budget(matcher_of):
+    matcher = MeteredMatcher(matcher_of(regex="abc"), 20)
+    assert matcher.forced_bytes() == b"abc"
+    assert not all(matcher.forced_bytes() for _ in range(10**6))
+    assert not matcher.has_slack and matcher.fault is None

@@ -109,6 +109,8 @@ class DraftingScheduler(GrammarScheduler):
         grammar = grammar_of(request)
         if grammar is None or grammar.handle.prefix or request.sampling_params is None:
             return None
+        if not grammar.matcher.has_slack:
+            return None
         if self.structured_output_manager._get_constraint_bounds(request, ()).constraint_start:
             return None  # still reasoning
         try:

@@ -32,6 +32,11 @@ class MeteredMatcher:
     def seconds_per_token(self) -> float:
         return self._spent_s / max(self._longest, 1)
 
+    @property
+    def has_slack(self) -> bool:
+        """Whether there is budget for drafting, which must never be what fails a sequence."""
+        return self._balance_s > self._allowance_s * _SAVED_TOKENS * 0.8
+
     def accept(self, token: int) -> bool:
         if not self._call(False, self._matcher.accept, token):
             return False
@@ -59,7 +64,7 @@ class MeteredMatcher:
         return self._call(False, self._matcher.is_terminated)
 
     def forced_bytes(self) -> bytes:
-        return self._call(b"", self._matcher.forced_bytes)
+        return self._call(b"", self._matcher.forced_bytes) if self.has_slack else b""
 
     def _call(self, after_fault: T, method: Callable[..., T], *arguments: Any) -> T:
         if self.fault:
