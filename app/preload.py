@@ -17,7 +17,8 @@ async def preload(folder: Path, grammars: GrammarClient, limits: Limits, at_once
     async def load(path: Path) -> None:
         async with slots:
             try:
-                await grammars.resolve(Exchange(limits).read(read_constraint_file(path)))
+                body = read_constraint_file(path) | {"samples": None}
+                await grammars.resolve(Exchange(limits).read(body))
             except RailbedError as error:
                 raise RuntimeError(f"preload: {path}: {error}") from None
 

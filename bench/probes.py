@@ -33,7 +33,7 @@ async def measure(target: Target) -> dict[str, float]:
 
 async def _own_costs(client: httpx.AsyncClient) -> dict[str, float]:
     ratios, own_ms = [], []
-    for request in requests_for("new-schemas", 15, seed=0):
+    for request in requests_for("new-schemas", 9, seed=0):
         new, cached = [await send(client, request) for _ in range(2)]
         ratios.append(new.chunk_times[0] / cached.chunk_times[0])
         timing = (await client.post("/v1/chat/completions", json=request)).headers["server-timing"]
@@ -48,7 +48,7 @@ async def _beside_stuck(client: httpx.AsyncClient) -> float:
     (request,) = requests_for("extraction", 1, seed=0)
 
     async def latency() -> float:
-        return median([(await send(client, request)).seconds for _ in range(4)])
+        return median([(await send(client, request)).seconds for _ in range(3)])
 
     await latency()
     ratios = []
@@ -67,7 +67,7 @@ async def _beside_stuck(client: httpx.AsyncClient) -> float:
 
 async def _gaps(client: httpx.AsyncClient) -> float:
     async def p99() -> float:
-        samples = [await send(client, request) for request in requests_for("plain", 4, seed=0)]
+        samples = [await send(client, request) for request in requests_for("plain", 3, seed=0)]
         return summarize(samples, 1).between_tokens_ms_p99 or float("nan")
 
     ratios = []
@@ -84,8 +84,8 @@ async def _gaps(client: httpx.AsyncClient) -> float:
 async def _beside_slow_masks(
     client: httpx.AsyncClient, name: str, constraint: Body
 ) -> dict[str, float]:
-    (plain,) = requests_for("plain", 1, seed=0)
-    neighbour = chat("Tell me a long story.", max_tokens=32)
+    plain = chat("Describe a day in Rome.", max_tokens=24)
+    neighbour = chat("Tell me a long story.", max_tokens=24)
 
     async def beside(other: Body) -> float:
         return (await asyncio.gather(send(client, plain), send(client, other)))[0].seconds

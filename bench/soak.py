@@ -27,7 +27,7 @@ _AT_ONCE = 6
 _PARTS = {"replica": "railbed:replica", "engine": "EngineCore", "compiler": "railbed:compiler"}
 
 
-def main(schemas: int = 5000, generate_every: int = 20, seed: int = 0) -> None:
+def main(schemas: int = 5000, generate_every: int = 50, seed: int = 0) -> None:
     with tempfile.TemporaryDirectory() as name:
         caches = {"memory_cache": _CACHE, "disk_cache": _CACHE, "cache_dir": f"{name}/cache"}
         config = default_config(replica_cache=_CACHE, compiler=caches)

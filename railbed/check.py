@@ -1,29 +1,16 @@
 """`railbed check`: what `POST /v1/grammars` does, offline."""
 
-import json
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
 from grammar_cache import json_text
 from grammar_cache.constraint import Constraint, read_constraint
 from grammar_cache.errors import InvalidConstraint, RailbedError
+from grammar_cache.files import Kind, read_constraint_file
 
 REFUSED, UNUSABLE, SAMPLE_FAILED = 1, 2, 3
-
-
-class Kind(StrEnum):
-    JSON = "json"
-    REGEX = "regex"
-    CHOICE = "choice"
-    GRAMMAR = "grammar"
-    STRUCTURAL_TAG = "structural_tag"
-
-
-_BY_SUFFIX = dict.fromkeys((".ebnf", ".gbnf", ".lark"), Kind.GRAMMAR) | {".regex": Kind.REGEX}
-_BODY_FIELDS = {*Kind, "json_object"}
 
 
 def check(
@@ -57,7 +44,7 @@ def check(
     Exits with 1 if the constraint is refused, and with 3 if a sample fails.
     """
     try:
-        body = _read_body(file, kind)
+        body = read_constraint_file(file, kind)
         samples = body.pop("samples", None) or []
         if not isinstance(samples, list) or not all(isinstance(text, str) for text in samples):
             raise InvalidConstraint("`samples` must be a list of strings")
@@ -75,30 +62,6 @@ def check(
 def _stop(message: str, status: int) -> NoReturn:
     typer.echo(message, err=True)
     raise typer.Exit(status)
-
-
-def _read_body(file: Path, kind: Kind | None) -> dict[str, Any]:
-    data = file.read_bytes()
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        raise InvalidConstraint(f"byte {error.start + 1} is not UTF-8; save it as UTF-8") from None
-    kind = kind or _BY_SUFFIX.get(file.suffix.lower())
-    if kind is Kind.REGEX:
-        return {"regex": text.rstrip("\r\n")}
-    if kind is Kind.GRAMMAR:
-        return {"grammar": text}
-    document = json_text.parse(text, file.name)
-    if kind:
-        return {kind.value: document}
-    if isinstance(document, list):
-        return {"choice": document}
-    if isinstance(document, dict) and document.get("type") == "structural_tag":
-        return {"structural_tag": document}
-    # None of these fields is a keyword of JSON Schema, so they mark a request body.
-    if isinstance(document, dict) and _BODY_FIELDS & document.keys() and "type" not in document:
-        return document
-    return {"json": document}
 
 
 def _report(constraint: Constraint, samples: list[str], model: str) -> bool:

@@ -1,5 +1,6 @@
 """`railbed warm`"""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -32,8 +33,8 @@ def warm(
     )
 
     def load(path: Path) -> str:
-        body = read_constraint_file(path)
-        response = patiently(httpx.post, route, json=body, headers=headers, timeout=120)
+        body = json.dumps(read_constraint_file(path))
+        response = patiently(httpx.post, route, content=body, headers=headers, timeout=120)
         if response.status_code in (400, 413):
             raise RailbedError(response.json()["error"]["message"])
         described = response.raise_for_status().json()

@@ -118,8 +118,6 @@ def _threads_bound(config: VllmConfig) -> AbstractContextManager[object]:
 
 
 async def build_vllm_app(engine: ConstrainedLLM, args: Namespace) -> FastAPI:
-    if engine.vllm_config.speculative_config:
-        await engine.collective_rpc("mend_verification")
     if engine.has_our_drafts:
         await engine.collective_rpc("restore_logits_processors")
     await engine.reset_mm_cache()

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from vllm.platforms import current_platform
 from vllm.triton_utils.dispatcher import register_kernels
 from vllm.v1.sample.logits_processor import BUILTIN_LOGITS_PROCESSORS, LogitsProcessors
 
@@ -22,10 +23,6 @@ class SilentProposer:
 
 class WorkerExtension:
     """vLLM mixes this into its worker class."""
-
-    def mend_verification(self: Any) -> None:
-        if self.device.type == "cpu":
-            mend_cpu_kernels()
 
     def restore_logits_processors(self: Any) -> None:
         """Speculation drops those for `min_p` and `logit_bias`, which miss drafted positions."""
@@ -52,3 +49,9 @@ def _expand(
     counts = torch.diff(token_ends, prepend=token_ends.new_zeros(1))
     values = per_request.masked_fill(per_request == replace_from, replace_to)
     output.copy_(values.repeat_interleave(counts))
+
+
+# A worker imports this module just after registering vLLM's own kernels. Later would be too late:
+# registering scans every module, and fails on those that the n-gram proposer loads.
+if current_platform.is_cpu():
+    mend_cpu_kernels()

@@ -1,7 +1,7 @@
 """The process that workers are forked from.
 
 Importing the engines takes seconds and loading a vocabulary a good part of one. This process does
-both once and never meets a grammar, so a killed worker is replaced for the price of a fork.
+both once and never meets a client's grammar, so a killed worker is replaced for the price of a fork.
 """
 
 import ctypes
@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 import msgspec
 import psutil
 
+from grammar_cache.compile import warm_up
 from grammar_cache.engines import Engines
 from grammar_cache.workers.jobs import run_job
 from grammar_cache.workers.messages import LENGTH, Job, Setup, Started, frame
@@ -32,6 +33,7 @@ def main(control: socket.socket) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps workers
     setup: Setup = _receive(control, Setup)
     engines = Engines(setup.vocabulary)
+    warm_up(engines)
     gc.freeze()  # a collection in a worker would copy every page that it shares with us
     control.sendall(b"r")
     while descriptors := socket.recv_fds(control, 1, 1)[1]:

@@ -1,13 +1,12 @@
 """vLLM's own verification of drafts, on the CPU kernels, keeps the model's distribution."""
 
+from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
 import torch
 from vllm.platforms import current_platform
 from vllm.v1.sample import rejection_sampler
-
-from app.engine.worker import mend_cpu_kernels
 
 ROWS = 40_000
 LOGITS = torch.tensor([float("-inf"), 2.0, 1.0, 0.5, 0.0])
@@ -18,7 +17,7 @@ DRAFT = 2
 def kernels():
     current_platform.import_kernels()
     current_platform.register_triton_kernel_overrides()
-    mend_cpu_kernels()
+    import_module("app.engine.worker")  # in the order of a worker's start
 
 
 def first_tokens(temperature, top_k):
