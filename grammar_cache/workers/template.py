@@ -1,7 +1,7 @@
 """The process that workers are forked from.
 
 Importing the engines takes seconds and loading a vocabulary a good part of one. This process does
-both once and never meets a client's grammar, so a killed worker is replaced for the price of a fork.
+both once and meets no client's grammar, so a killed worker is replaced for the price of a fork.
 """
 
 import ctypes
