@@ -3,7 +3,8 @@
 vLLM's own app stands between the two, so they meet through a context variable.
 """
 
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,6 +46,13 @@ class Exchange:
     call_was_cut: bool = False
     error: RailbedError | None = None
     timings_ms: dict[str, float] = field(default_factory=dict)
+    generations: list[AsyncGenerator[Any, None]] = field(default_factory=list)
+
+    async def stop_generating(self) -> None:
+        """When one choice fails in a stream, vLLM's handler drops the others without an abort."""
+        for generation in self.generations:
+            with suppress(RuntimeError):  # it is running, and will see the error by itself
+                await generation.aclose()
 
     def read(self, structured_outputs: Mapping[str, Any]) -> Constraint:
         """A constraint under this request's narrowing defaults and this server's limits."""

@@ -79,10 +79,11 @@ class Replica:
         app.include_router(grammars_router(self._grammars, limits, metrics))
         app.include_router(outlines_router(completions, COMPLETION_FIELDS))
         app.include_router(playground_router())
+        final_check = FinalCheck(self._checker, metrics)
         # Innermost, so that our own errors pass through vLLM's CORS and request id middleware.
         app.user_middleware += [
             Middleware(Guard, self._api_keys, limits, self._admission, metrics),
-            Middleware(Generation, limits, FinalCheck(self._checker, metrics), metrics),
+            Middleware(Generation, limits, self._engine.require_running, final_check, metrics),
         ]
         app.middleware_stack = None
         return app

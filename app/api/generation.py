@@ -1,6 +1,7 @@
 """The way of a request that generates."""
 
 import time
+from collections.abc import Callable
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -19,8 +20,14 @@ class Generation:
     """Sits behind the guard, which has read the body whole and answers errors raised from here."""
 
     def __init__(
-        self, app: ASGIApp, limits: Limits, final_check: FinalCheck, metrics: ReplicaMetrics
+        self,
+        app: ASGIApp,
+        limits: Limits,
+        require_engine: Callable[[], None],
+        final_check: FinalCheck,
+        metrics: ReplicaMetrics,
     ) -> None:
+        self._require_engine = require_engine
         self._app = app
         self._limits = limits
         self._final_check = final_check
@@ -30,6 +37,7 @@ class Generation:
         if scope["type"] != "http" or route_path(scope) not in DIALECTS:
             await self._app(scope, receive, send)
             return
+        self._require_engine()
         began = time.perf_counter()
         request = parse_body((await receive())["body"])
         exchange = Exchange(self._limits)
@@ -47,4 +55,5 @@ class Generation:
                 raise
         if exchange.error is not None:
             self._metrics.errors.inc(tags={"code": exchange.error.code})
+            await exchange.stop_generating()
             await relay.fail(exchange.error)

@@ -24,6 +24,8 @@ from grammar_cache.constraint import Constraint
 from grammar_cache.errors import ConstraintTooComplex, OutputInvalid, Overloaded, RailbedError
 from grammar_cache.service.client import GrammarClient
 
+_ENGINE_STOPPED = "The engine has stopped, and is being replaced."
+
 
 class ConstrainedLLM(AsyncLLM):
     def attach(
@@ -32,6 +34,11 @@ class ConstrainedLLM(AsyncLLM):
         self.grammars = grammars
         self.has_our_drafts = has_our_drafts
         self._metrics = metrics
+
+    def require_running(self) -> None:
+        """vLLM's routes would answer 500, which tells a client not to retry."""
+        if self.errored:
+            raise EngineUnavailable(_ENGINE_STOPPED)
 
     async def generate(
         self, prompt: Any, sampling_params: SamplingParams, request_id: str, **options: Any
@@ -46,8 +53,11 @@ class ConstrainedLLM(AsyncLLM):
                     refuse_ignore_eos(sampling_params.ignore_eos)
                     handle = await self.hand_over(constraint, stack, began)
                 outputs = self.run(prompt, sampling_params, request_id, handle, **options)
+                exchange.generations.append(outputs)
                 texts: dict[int, str] = defaultdict(str)
                 async for output in await stack.enter_async_context(aclosing(outputs)):
+                    if exchange.error:
+                        raise exchange.error
                     exchange.started = True
                     _record_endings(output, sampling_params, texts, exchange)
                     yield output
@@ -138,7 +148,7 @@ def _translate(error: BaseException | None) -> RailbedError | None:
         case RailbedError():
             return error
         case EngineDeadError():
-            return EngineUnavailable("The engine has stopped, and is being replaced.")
+            return EngineUnavailable(_ENGINE_STOPPED)
         case GracefulHTTPError():
             return Overloaded(error.message)
         case VLLMClientError() | ValueError():

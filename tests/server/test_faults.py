@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -27,6 +28,23 @@ def busy_worker(server):
             if worker.cpu_percent(0.3) > 20 and worker.status() == psutil.STATUS_RUNNING:
                 return worker
     return None
+
+
+def running(server):
+    return server.metric("vllm_num_requests_running")
+
+
+def wait_until_idle(server):
+    """Idle at three looks in a row, since the gauge lags."""
+    looks = []
+
+    def look():
+        server.chat(max_tokens=1)  # vLLM updates the gauge only when it takes a step
+        time.sleep(1)
+        looks.append(running(server))
+        return looks[-3:] == [0, 0, 0]
+
+    eventually(look, 40)
 
 
 def test_a_cached_request_completes_while_the_compiler_is_busy(server):
@@ -66,22 +84,22 @@ def test_a_killed_worker_fails_its_key_alone(own_server):
 
 @pytest.mark.parametrize("stream", [False, True])
 async def test_a_disconnect_stops_generation(server, stream):
-    def running():
-        return server.metric("vllm_num_requests_running")
-
     async with httpx.AsyncClient(
         base_url=server.url, headers=server.headers, timeout=None
     ) as client:
         body = server.chat_body(stream=stream, **ENDLESS)
         request = asyncio.create_task(client.post("/v1/chat/completions", json=body))
-        await asyncio.to_thread(eventually, lambda: running() == 1)
+        await asyncio.to_thread(eventually, lambda: running(server) == 1)
         request.cancel()
+    await asyncio.to_thread(wait_until_idle, server)
 
-    def is_idle():
-        server.chat(max_tokens=1)  # vLLM updates the gauge only when it takes a step
-        return running() == 0
 
-    assert await asyncio.to_thread(eventually, is_idle, 40)
+def test_a_choice_that_fails_in_a_stream_stops_the_others(server):
+    constraint = {"regex": r"[0-4];x|[5-9]\d{2000}"}
+    sampling = {"n": 8, "temperature": 2, "seed": 0, "max_tokens": 2001, "stop": [";"]}
+    chunks = events(server.chat(structured_outputs=constraint, stream=True, **sampling))
+    assert chunks[-1]["error"]["code"] == "invalid_constraint"
+    wait_until_idle(server)
 
 
 def test_the_compiler_is_killed_and_returns_with_its_disk_cache(own_server):

@@ -63,6 +63,23 @@ def test_a_schema_compiled_by_an_earlier_server_comes_from_disk(second):
     assert second.compile(json=COMPILED_BEFORE).json()["cache"] == "disk"
 
 
+def test_a_damaged_or_unusable_cache_folder_costs_a_compile(server, second):
+    cache, schema = server.process.log.parent / "cache", new_schema()
+    stored = cache / f"{server.compile(json=schema).json()['id']}.grammar"
+    eventually(stored.exists)
+    stored.write_bytes(stored.read_bytes()[:9])
+    assert second.compile(json=schema).json()["cache"] == "miss"
+    eventually(lambda: stored.stat().st_size > 9)
+    moved = cache.rename(cache.with_name("moved"))
+    cache.touch()
+    try:
+        assert json.loads(second.answer(structured_outputs={"json": new_schema()}))
+        eventually(lambda: "cannot be written" in second.process.log.read_text())
+    finally:
+        cache.unlink()
+        moved.rename(cache)
+
+
 def test_a_preloaded_schema_is_in_the_replica(second):
     assert second.compile(json=PRELOADED).json()["cache"] == "replica"
 
