@@ -9,7 +9,7 @@ from ray.exceptions import RayActorError
 from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
-from deploy.environment import restore_home
+from deploy.environment import restore_user_folders
 from deploy.placement import replica_environment, with_executor
 from deploy.settings import Settings
 from grammar_cache.errors import CompilerUnavailable
@@ -70,7 +70,7 @@ class ReplicaDeployment:
 
 
 def _prepare_process() -> None:
-    restore_home()
+    restore_user_folders()
     # Serve's handlers add the deployment's name, and write to its log file.
     ours = logging.getLogger("railbed")
     ours.handlers, ours.propagate = logging.getLogger("ray.serve").handlers, False

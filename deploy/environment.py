@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 _USER_HOME = "RAILBED_USER_HOME"
+_USER_FOLDER = "RAILBED_USER_FOLDER"
 _DEFAULTS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # `ray start` would still report that it reports nothing.
@@ -28,7 +29,7 @@ def prepare_local_ray() -> None:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     home = Path(os.environ.setdefault(_USER_HOME, str(Path.home())))
-    # Libraries work out their cache folders when imported, which may be before `restore_home`.
+    # Libraries work out their cache folders when imported, which may be before it is restored.
     cache = Path(os.environ.setdefault("XDG_CACHE_HOME", str(home / ".cache")))
     os.environ.setdefault("PYTHONUSERBASE", str(home / ".local"))
     ray_home = cache / "railbed" / "ray-home"
@@ -41,7 +42,15 @@ def prepare_local_ray() -> None:
     os.environ["HOME"] = str(ray_home)
 
 
-def restore_home() -> None:
-    """In a deployment, `~` is the user's again."""
+def leave_working_folder() -> None:
+    """Ray puts it first on every worker's import path, where a user's own `app` would hide ours."""
+    os.environ[_USER_FOLDER] = str(Path.cwd())
+    os.chdir(Path.home())
+
+
+def restore_user_folders() -> None:
+    """In a deployment, `~` and relative paths mean what they did to the user."""
     if home := os.environ.get(_USER_HOME):
         os.environ["HOME"] = home
+    if folder := os.environ.get(_USER_FOLDER):
+        os.chdir(folder)

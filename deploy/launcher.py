@@ -22,6 +22,7 @@ from ray.serve.scripts import run as serve_run
 from rich.console import Console
 
 from deploy.config_file import railbed_applications
+from deploy.environment import leave_working_folder
 from deploy.settings import Settings
 
 _PROGRESS_EVERY_S = 10
@@ -89,6 +90,7 @@ def _start_ray(config: dict[str, Any], metrics_port: int | None, verbose: bool) 
     needs = [(s, s.replicas if isinstance(s.replicas, int) else s.replicas.max) for s in settings]
     # Ray's CPUs are a count for scheduling. On one machine, a shortfall would only mean a hang.
     cpus = sum(s.num_cpus * count + s.compiler.num_cpus for s, count in needs)
+    leave_working_folder()
     context = ray.init(
         address="local",
         namespace="serve",

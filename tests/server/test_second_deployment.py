@@ -39,10 +39,11 @@ def second(server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("second")
     (folder / "schemas").mkdir()
     (folder / "schemas" / "one.json").write_text(json.dumps(PRELOADED, indent=2))
+    (folder / "app.py").write_text("raise SystemExit('a module of the user hid ours')")
     config = default_config(
         drafts=False,
         limits=LIMITS,
-        preload=str(folder / "schemas"),
+        preload="schemas",
         compiler={"cache_dir": str(server.process.log.parent / "cache"), "deadline_s": 5},
     )
     command = install(build_wheel(folder), folder / "venv")
