@@ -1,6 +1,6 @@
 """The Kubernetes CPU overlay's Serve config, on one raylet for each of its pods.
 
-The tests are one story, in order: one replica, two, a replica lost, and back to one.
+The tests are one story, in order: two models, two replicas, one of them lost, and a redeploy.
 """
 
 import json
@@ -127,8 +127,21 @@ def test_two_models_never_get_each_others_artifacts(cluster):
         "/v1/completions", json={"prompt": "a", "guided_json": schema, "max_tokens": 30}
     )
     assert list(json.loads(reply.json()["choices"][0]["text"])) == schema["required"]
-    del cluster.config["applications"][1]
-    cluster.apply()
+
+
+def test_a_dead_engine_fails_its_requests_and_health_and_is_replaced(cluster):
+    (replica,), other = cluster.replicas(application="other"), Server(f"{cluster.url}/other", None)
+    body = {"prompt": "a", "guided_regex": r"\d{900}", "max_tokens": 900, "stream": True}
+    try:
+        with other.http.stream("POST", "/v1/completions", json=body) as stream:
+            engine_of(replica).kill()
+            assert last_events([stream])[0]["error"]["code"] == "engine_unavailable"
+        assert httpx.get(f"{other.url}/health").status_code == 503
+        error_of(other.http.post("/v1/completions", json=body), 503, "engine_unavailable")
+        eventually(lambda: cluster.replicas(application="other", state="STARTING"))
+    finally:
+        del cluster.config["applications"][1]  # its memory is needed for a second replica
+        cluster.apply()
 
 
 def test_load_scales_one_replica_to_two(cluster):
@@ -196,7 +209,7 @@ def test_a_hung_engine_fails_its_requests_and_is_replaced_while_the_other_serves
     eventually(lambda: len(cluster.replicas()) == 2, START_S)
 
 
-def test_scaling_down_drains(cluster):
+def test_a_redeploy_with_fewer_replicas_drains(cluster):
     with ExitStack() as stack:
         streams = streams_on_both_replicas(cluster, stack, {**LONG, "guided_regex": r"\d{80}"})
         override = {"name": "replica", "autoscaling_config": {"min_replicas": 1, "max_replicas": 1}}
@@ -204,17 +217,3 @@ def test_scaling_down_drains(cluster):
         cluster.apply()
         eventually(lambda: cluster.replicas(state="STOPPING"))
         assert [end["choices"][0]["finish_reason"] for end in last_events(streams)] == ["stop"] * 4
-    eventually(lambda: not cluster.replicas(state="STOPPING"))
-
-
-def test_a_dead_engine_fails_requests_and_health_at_once(cluster):
-    (replica,) = cluster.replicas()
-    server = cluster.server
-    with server.http.stream(
-        "POST", "/v1/chat/completions", json=server.chat_body(**LONG)
-    ) as stream:
-        engine_of(replica).kill()
-        assert last_events([stream])[0]["error"]["code"] == "engine_unavailable"
-    assert httpx.get(f"{cluster.url}/health").status_code == 503
-    error_of(server.chat(), 503, "engine_unavailable")
-    eventually(lambda: cluster.replicas(state="STARTING"))

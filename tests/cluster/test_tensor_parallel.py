@@ -66,7 +66,7 @@ def test_two_ranks_serve_both_engines_and_plain_requests_with_ngram_drafts(serve
     for choice in objects:
         jsonschema.validate(json.loads(choice["text"]), SCHEMA)
     assert re.fullmatch(r"[\w\s]+", words["text"])
-    assert "red green, blue" in plain["text"]
+    assert plain["text"] == complete(server, prompt)[0]["text"]
     assert eventually(lambda: server.metric("vllm_spec_decode_num_accepted_tokens") > 20)
 
 
