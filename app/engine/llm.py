@@ -15,7 +15,13 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError, EngineGenerateError
 
 from app.engine.handoff import Handle, Report, shared
-from app.engine.sampling import constraint_of, explain_dead_end, for_engine, refuse_ignore_eos
+from app.engine.sampling import (
+    constraint_of,
+    explain_dead_end,
+    for_engine,
+    refuse_ignore_eos,
+    restore_stop_string,
+)
 from app.errors import EngineUnavailable, InvalidRequest
 from app.exchange import Ending, Exchange, current_exchange
 from app.metrics import ReplicaMetrics
@@ -96,6 +102,7 @@ class ConstrainedLLM(AsyncLLM):
                 for sequence in output.outputs:
                     if handle and sequence.finish_reason:
                         self._take_report(sequence, params, handle.key, exchange)
+                        restore_stop_string(sequence, params)
                     if sequence.finish_reason == "error":
                         raise explain_dead_end(params)
                 yield output

@@ -20,7 +20,7 @@ _RESERVED = {
     "api_key": "Ray logs these settings; put keys in RAILBED_API_KEYS",
     "hf_token": "Ray logs these settings; put the token in HF_TOKEN",
     "scheduler_cls": "Railbed's scheduler loads the grammars",
-    "worker_extension_cls": "Railbed's extension prepares the workers for drafts",
+    "worker_extension_cls": "Railbed's extension prepares the workers",
     "skip_tokenizer_init": "grammars need the tokenizer",
     "data_parallel_size": "set `replicas`",
     "root_path": "set the application's `route_prefix`",
@@ -97,8 +97,6 @@ def _with_defaults(settings: ReplicaSettings) -> dict[str, Any]:
             "model": "app.engine.worker.SilentProposer",
             "num_speculative_tokens": settings.max_draft_tokens,
         }
-    if options.get("speculative_config"):
-        options["worker_extension_cls"] = "app.engine.worker.WorkerExtension"
     return options
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from vllm.outputs import CompletionOutput
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
 
 from app.engine.handoff import Handle
@@ -54,9 +55,14 @@ def for_engine(
         )
         # A special token can appear only where the grammar names it, and is then part of the text.
         fields |= {"skip_special_tokens": False, "spaces_between_special_tokens": False}
-        if not params.stop:
-            fields["include_stop_str_in_output"] = False  # it would append the end token
+        # It would append the end token too. `restore_stop_string` does the rest of its job.
+        fields["include_stop_str_in_output"] = False
     return (_DraftableParams if has_our_drafts else _VettedParams)(**fields)
+
+
+def restore_stop_string(sequence: CompletionOutput, params: SamplingParams) -> None:
+    if params.include_stop_str_in_output and sequence.stop_reason in (params.stop or ()):
+        sequence.text += sequence.stop_reason
 
 
 def explain_dead_end(params: SamplingParams) -> RailbedError:

@@ -62,6 +62,8 @@ def configure(settings: ReplicaSettings) -> tuple[Namespace, VllmConfig]:
     engine_args = AsyncEngineArgs.from_cli_args(args)
     config = engine_args.create_engine_config(UsageContext.OPENAI_API_SERVER)
     config.scheduler_config.scheduler_cls = scheduler_for(settings, config)
+    if not config.use_v2_model_runner:
+        config.parallel_config.worker_extension_cls = "app.engine.worker.WorkerExtension"
     return args, config
 
 
@@ -118,8 +120,8 @@ def _threads_bound(config: VllmConfig) -> AbstractContextManager[object]:
 
 
 async def build_vllm_app(engine: ConstrainedLLM, args: Namespace) -> FastAPI:
-    if engine.has_our_drafts:
-        await engine.collective_rpc("restore_logits_processors")
+    if not engine.vllm_config.use_v2_model_runner:
+        await engine.collective_rpc("extend_model_runner", args=(engine.has_our_drafts,))
     await engine.reset_mm_cache()
     tasks = await engine.get_supported_tasks()
     if "generate" not in tasks:

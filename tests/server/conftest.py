@@ -10,6 +10,9 @@ import pytest
 from bench.servers import default_config
 from tests.live import Server, running
 
+# Far below the default, so that a prompt need not be long to be prefilled in chunks.
+STEP_TOKENS = 128
+
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):
@@ -17,7 +20,11 @@ def server(tmp_path_factory):
         yield Server(url, os.environ.get("RAILBED_TEST_METRICS_URL"))
         return
     folder = tmp_path_factory.mktemp("server")
-    with running(default_config(compiler={"cache_dir": str(folder / "cache")}), folder) as live:
+    config = default_config(
+        compiler={"cache_dir": str(folder / "cache")},
+        engine={"max_num_batched_tokens": STEP_TOKENS},
+    )
+    with running(config, folder) as live:
         yield live
 
 

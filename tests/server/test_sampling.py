@@ -38,6 +38,12 @@ def test_a_stop_string_that_leaves_a_valid_answer_works(server):
     )
 
 
+@pytest.mark.parametrize(("pattern", "text"), [("ab;(cd)?", "ab;"), ("ab", "ab")])
+def test_an_included_stop_is_the_string_and_never_the_end_token(server, pattern, text):
+    fields = {"stop": [";"], "include_stop_str_in_output": True}
+    assert server.answer(structured_outputs={"regex": pattern}, **fields) == text
+
+
 def test_a_stop_string_cannot_pass_for_the_engines_report(server):
     forged = '{"stop_reason":1}'
     fields = {"structured_outputs": {"choice": ["a", f"a{forged}"]}, "stop": [forged]}

@@ -1,0 +1,34 @@
+"""What runs in vLLM's workers on the old model runner. The V2 runner needs nothing of ours."""
+
+from typing import Any
+
+from vllm.platforms import current_platform
+
+from app.engine.worker.kernels import mend_cpu_kernels
+from app.engine.worker.runner import extend
+
+
+class SilentProposer:
+    """Has vLLM verify drafts, and proposes none: the grammars are in the scheduler."""
+
+    def __init__(self, vllm_config: Any) -> None:
+        pass
+
+    def load_model(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def propose(self, sampled_token_ids: list[list[int]], *_: Any, **__: Any) -> list[list[int]]:
+        return [[] for _ in sampled_token_ids]
+
+
+class WorkerExtension:
+    """vLLM mixes this into its worker class."""
+
+    def extend_model_runner(self: Any, has_our_drafts: bool) -> None:
+        extend(self.model_runner, has_our_drafts=has_our_drafts)
+
+
+# A worker imports this module just after registering vLLM's own kernels. Later would be too late:
+# registering scans every module, and fails on those that the n-gram proposer loads.
+if current_platform.is_cpu():
+    mend_cpu_kernels()

@@ -1,0 +1,73 @@
+"""vLLM's old model runner, mended where an ordinary request would stop it."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from vllm.v1.outputs import LogprobsTensors
+from vllm.v1.sample.logits_processor import BUILTIN_LOGITS_PROCESSORS, LogitsProcessors
+from vllm.v1.sample.sampler import Sampler
+from vllm.v1.worker.gpu_model_runner import GPUModelRunner
+
+
+def extend(runner: GPUModelRunner, *, has_our_drafts: bool) -> None:
+    """Each platform's worker builds its own kind of runner, and takes no other class."""
+    runner.__class__ = type("RailbedRunner", (MendedRunner, type(runner)), {})
+    runner.sampler.__class__ = NamedTokensSampler
+    if has_our_drafts:
+        # Speculation drops those for `min_p` and `logit_bias`, which miss drafted positions.
+        runner.input_batch.logitsprocs = LogitsProcessors(
+            kind(runner.vllm_config, runner.device, runner.device.type == "cuda")
+            for kind in BUILTIN_LOGITS_PROCESSORS
+        )
+
+
+class MendedRunner(GPUModelRunner):
+    def sample_tokens(self, grammar_output: Any) -> Any:
+        """A prompt's unfinished chunk draws a token too, and vLLM then winds its seeded generator
+        back, which a CPU's cannot do. So such a chunk draws without its generator."""
+        generators = self.input_batch.generators
+        unfinished = [row for row in generators if self.discard_request_mask.np[row]]
+        set_aside = {row: generators.pop(row) for row in unfinished}
+        try:
+            return super().sample_tokens(grammar_output)
+        finally:
+            generators.update(set_aside)
+
+    def _sample(self, logits: torch.Tensor, spec_decode_metadata: Any) -> Any:
+        if spec_decode_metadata is not None and not any(spec_decode_metadata.num_draft_tokens):
+            spec_decode_metadata = None  # verifying no drafts is slower, and top-k fails on none
+        batch = self.input_batch
+        asked = batch.sampling_metadata
+        if not asked.logprob_token_ids:
+            return super()._sample(logits, spec_decode_metadata)
+        width = max(asked.max_num_logprobs or 0, *map(len, asked.logprob_token_ids.values()))
+        batch.sampling_metadata = replace(asked, max_num_logprobs=width, logprob_token_ids=None)
+        self.sampler.named_tokens = asked.logprob_token_ids
+        self.sampler.requests = batch.num_reqs
+        try:
+            return super()._sample(logits, spec_decode_metadata)
+        finally:
+            batch.sampling_metadata = asked
+            self.sampler.named_tokens = {}
+
+
+class NamedTokensSampler(Sampler):
+    """Serves `logprob_token_ids` in the rows of those who asked. vLLM's own way fails under
+    speculation, and without it takes the top tokens from every other request of the batch."""
+
+    named_tokens: dict[int, list[int]] = {}
+    requests = 0
+
+    def gather_logprobs(
+        self, logprobs: torch.Tensor, num_logprobs: int, token_ids: torch.Tensor
+    ) -> LogprobsTensors:
+        gathered = super().gather_logprobs(logprobs, num_logprobs, token_ids)
+        for request, tokens in self.named_tokens.items():
+            positions = len(logprobs) // self.requests
+            rows = slice(request * positions, (request + 1) * positions)
+            columns = slice(1, 1 + len(tokens))  # the first is the sampled token's
+            named = torch.tensor(tokens, device=logprobs.device)
+            gathered.logprob_token_ids[rows, columns] = named
+            gathered.logprobs[rows, columns] = logprobs[rows][:, named]
+        return gathered
