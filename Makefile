@@ -7,9 +7,12 @@ BIN := .venv/bin
 UV := UV_SYSTEM_CERTS=1 $(BIN)/uv
 UV_VERSION := 0.13.15
 INSTALLED := .venv/installed-$(REQUIREMENTS)
-LOCK := $(UV) pip compile --quiet --generate-hashes --no-header --python-version 3.11 pyproject.toml
+COMPILE := $(UV) pip compile --quiet --generate-hashes --no-header --python-version 3.11
+LOCK := $(COMPILE) pyproject.toml
+SITE = $$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
+GPU_PATHS := .venv/gpu-path/0.32/installed .venv/gpu-path/0.35/installed
 
-.PHONY: serve setup test test-fast lint bench lock
+.PHONY: serve setup test test-fast test-gpu-path lint bench lock
 
 serve: $(INSTALLED)
 	@exec $(BIN)/railbed serve --config "$(CONFIG)"
@@ -17,10 +20,13 @@ serve: $(INSTALLED)
 setup: $(INSTALLED)
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --ignore tests/gpu_path
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest -m "not engine"
+
+test-gpu-path: $(INSTALLED) $(GPU_PATHS)
+	$(BIN)/pytest tests/gpu_path
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -34,6 +40,8 @@ lock: $(BIN)/uv
 	$(LOCK) --extra cpu --group dev --overrides requirements/overrides-cpu.txt -o requirements/dev.txt
 	$(LOCK) --extra cpu --overrides requirements/overrides-cpu.txt -c requirements/dev.txt -o requirements/cpu.txt
 	$(LOCK) --extra gpu -o requirements/gpu.txt
+	printf '%s\n' vllm==0.32.0 | $(COMPILE) --no-deps - -o requirements/gpu-path-0.32.txt
+	printf '%s\n' vllm==0.35.0 xgrammar==0.2.9 orjson | $(COMPILE) --no-deps - -o requirements/gpu-path-0.35.txt
 
 $(BIN)/uv:
 	$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("Railbed needs Python 3.11 to 3.13: set PYTHON")'
@@ -45,5 +53,12 @@ $(BIN)/uv:
 $(INSTALLED): requirements/$(REQUIREMENTS).txt pyproject.toml | $(BIN)/uv
 	$(UV) pip install --python .venv --no-deps --require-hashes --compile-bytecode -r $<
 	$(UV) pip install --python .venv --no-deps --quiet --editable .
-	cp deploy/serve_command.pth "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/zz_railbed.pth"
+	cp deploy/serve_command.pth "$(SITE)/zz_railbed.pth"
+	touch $@
+
+# For tests only: an official release of vLLM, with the CPU build's kernels in the place of CUDA's.
+.venv/gpu-path/%/installed: requirements/gpu-path-%.txt | $(INSTALLED)
+	rm -rf $(@D)
+	$(UV) pip install --python .venv --target $(@D) --no-deps --require-hashes --compile-bytecode -r $<
+	cp "$(SITE)"/vllm/_C*.so $(@D)/vllm/
 	touch $@

@@ -2,6 +2,7 @@
 
 from ray.util.metrics import Counter, Gauge, Histogram
 
+from app.engine.handoff import Report
 from grammar_cache.service.metrics import cache_bytes_gauge
 
 
@@ -19,5 +20,20 @@ class ReplicaMetrics:
             "Matcher time in the engine's step, averaged over each sequence.",
             boundaries=[1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1],
         )
+        self.forward_passes = Counter(
+            "railbed_forward_passes", "Forward passes that constrained sequences took part in."
+        )
+        self.jumped_tokens = Counter("railbed_jumped_tokens", "Tokens that jumps appended.")
+        self.step_cost = Gauge(
+            "railbed_step_cost_tokens", "A step's fixed cost, in tokens' worth of arithmetic."
+        )
         self.requests = Gauge("railbed_requests_in_flight", "Requests admitted and unfinished.")
         self.cache_bytes = cache_bytes_gauge()
+
+    def count_sequence(self, report: Report) -> None:
+        self.mask_seconds.observe(report.mask_seconds_per_token)
+        self.forward_passes.inc(report.forward_passes)
+        if report.jumped_tokens:  # Ray refuses a zero
+            self.jumped_tokens.inc(report.jumped_tokens)
+        if report.step_cost_tokens is not None:
+            self.step_cost.set(report.step_cost_tokens)

@@ -34,7 +34,10 @@ class ReplicaSettings(StrictModel):
     engine: dict[str, Any] = {}
     drafts: bool = True
     max_draft_tokens: int = Field(16, ge=1, le=128)  # vLLM's sampler takes no more
-    step_cost_tokens: PositiveFloat = 10
+    jump_forward: bool | None = None
+    """By default, on wherever drafts are not."""
+    step_cost_tokens: PositiveFloat | None = None
+    """By default, the engine measures it."""
     replica_cache: ByteSize = ByteSize(256 << 20)
     engine_timeout_s: PositiveFloat = 60
     preload: Path | None = None

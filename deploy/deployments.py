@@ -9,6 +9,7 @@ from ray.exceptions import RayActorError
 from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
+from app.engine.seam import check_vllm
 from deploy.environment import restore_user_folders
 from deploy.placement import replica_environment, with_executor
 from deploy.settings import Settings
@@ -45,6 +46,7 @@ class ReplicaDeployment:
 
     async def __serve_build_asgi_app__(self) -> Any:
         template = Template()  # imports the grammar engines while we import vLLM
+        check_vllm()  # before an import can fail with a poorer message
         from app.replica import Replica
 
         self._replica = Replica(with_executor(self._settings), self._call_compiler, template)

@@ -49,9 +49,7 @@ class Settings(ReplicaSettings):
         """On a GPU drafts cost vLLM's async scheduling, so there they are opt-in."""
         if not isinstance(given, dict):
             return given
-        options = given.get("engine")
-        is_pipelined = isinstance(options, dict) and options.get("pipeline_parallel_size", 1) != 1
-        return {"drafts": given.get("device") == "cpu" and not is_pipelined, **given}
+        return {"drafts": given.get("device") == "cpu", **given}
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
@@ -61,8 +59,6 @@ class Settings(ReplicaSettings):
             raise ValueError("across_nodes needs `device: gpu`")
         if "distributed_executor_backend" in self.engine:
             raise ValueError("engine.distributed_executor_backend follows from `across_nodes`")
-        if self.drafts and self._parallel("pipeline") > 1:
-            raise ValueError("pipeline parallelism needs `drafts: false`")
         if not isinstance(self.engine.get("speculative_config") or {}, dict):
             raise ValueError("engine.speculative_config must be a mapping")
         return self

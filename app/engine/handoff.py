@@ -15,13 +15,14 @@ from grammar_cache.vocabulary import Vocabulary
 
 CORE_SETUP_VARIABLE = "RAILBED_CORE_SETUP"
 """Names the file that holds the `CoreSetup` while the core starts."""
+BACKEND_NAME = "railbed"
 
 
 class CoreSetup(msgspec.Struct, frozen=True):
     vocabulary: Vocabulary
     cache_bytes: int
     mask_ms_per_token: float
-    step_cost_tokens: float
+    step_cost_tokens: float | None
 
 
 class Handle(msgspec.Struct, frozen=True):
@@ -43,6 +44,10 @@ class Report(msgspec.Struct, frozen=True):
     mask_seconds_per_token: float
     grammar_ended: bool
     fault: Failure | None
+    forward_passes: int
+    jumped_tokens: int
+    step_cost_tokens: float | None
+    """As the engine has it now, if it drafts or jumps."""
 
 
 @contextmanager

@@ -115,7 +115,7 @@ class ConstrainedLLM(AsyncLLM):
             return
         report = msgspec.json.decode(sequence.stop_reason, type=Report)
         sequence.stop_reason = report.stop_reason
-        self._metrics.mask_seconds.observe(report.mask_seconds_per_token)
+        self._metrics.count_sequence(report)
         if report.fault is not None:
             error = report.fault.error()
             if isinstance(error, ConstraintTooComplex):

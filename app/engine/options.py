@@ -4,12 +4,14 @@ import difflib
 import json
 from argparse import Action, BooleanOptionalAction, Namespace
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
-from vllm.entrypoints.launchers.cli_args import make_arg_parser, validate_parsed_serve_args
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
+from app.engine.releases import installed_release
+from app.engine.speedup import wants_our_drafts
 from app.settings import ReplicaSettings
 
 _CHAT_TEMPLATES = Path(__file__).parent / "chat_templates"
@@ -26,8 +28,7 @@ _RESERVED = {
     "root_path": "set the application's `route_prefix`",
     **dict.fromkeys(["host", "port", "uds", "ssl_keyfile", "ssl_certfile"], _SERVE_LISTENS),
 }
-# Methods whose drafts are bare tokens that the scheduler hands to the workers, as ours are.
-_METHODS_WE_CAN_JOIN = ("ngram", "suffix", "custom_class")
+_cli = import_module(installed_release().cli_module)
 
 
 class InvalidOption(ValueError):
@@ -39,17 +40,9 @@ class _Parser(FlexibleArgumentParser):
         raise InvalidOption(f"engine: {message}")
 
 
-def wants_our_drafts(settings: ReplicaSettings) -> bool:
-    """A draft model or EAGLE that the operator has configured takes their place."""
-    speculation = settings.engine.get("speculative_config")
-    return settings.drafts and (
-        not speculation or speculation.get("method") in _METHODS_WE_CAN_JOIN
-    )
-
-
 def parse_options(settings: ReplicaSettings) -> Namespace:
     args: Namespace = _parser().parse_args(as_command_line(settings))
-    validate_parsed_serve_args(args)
+    _cli.validate_parsed_serve_args(args)
     return args
 
 
@@ -64,7 +57,7 @@ def as_command_line(settings: ReplicaSettings) -> list[str]:
 
 @cache
 def _parser() -> FlexibleArgumentParser:
-    return make_arg_parser(_Parser())
+    return _cli.make_arg_parser(_Parser())
 
 
 def _check_names(settings: ReplicaSettings, known: set[str]) -> None:

@@ -6,7 +6,7 @@ import msgspec
 from vllm.outputs import CompletionOutput
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
 
-from app.engine.handoff import Handle
+from app.engine.handoff import BACKEND_NAME, Handle
 from app.exchange import Exchange
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import InvalidConstraint, RailbedError
@@ -53,6 +53,7 @@ def for_engine(
         fields["structured_outputs"] = StructuredOutputsParams(
             grammar=msgspec.json.encode(handle).decode()
         )
+        fields["structured_outputs"]._backend = BACKEND_NAME
         # A special token can appear only where the grammar names it, and is then part of the text.
         fields |= {"skip_special_tokens": False, "spaces_between_special_tokens": False}
         # It would append the end token too. `restore_stop_string` does the rest of its job.

@@ -1,5 +1,6 @@
 """Starting vLLM's engine, and building its ASGI app around it."""
 
+import logging
 import os
 from argparse import Namespace
 from contextlib import AbstractContextManager, nullcontext
@@ -7,7 +8,6 @@ from functools import partial
 from types import SimpleNamespace
 
 import msgspec
-import vllm
 from fastapi import FastAPI
 from vllm.config import VllmConfig
 from vllm.engine.arg_utils import AsyncEngineArgs
@@ -25,31 +25,24 @@ from app.engine.beams import beam_search
 from app.engine.handoff import CORE_SETUP_VARIABLE, CoreSetup, shared
 from app.engine.hermes import HermesParser
 from app.engine.llm import ConstrainedLLM
-from app.engine.options import parse_options, wants_our_drafts
+from app.engine.options import parse_options
+from app.engine.releases import installed_release
+from app.engine.speedup import choose_speedup, has_recurrent_state, scheduler_for, wants_our_drafts
 from app.engine.tools import constraining_tools
 from app.metrics import ReplicaMetrics
 from app.settings import ReplicaSettings
 from grammar_cache.service.client import GrammarClient
 from grammar_cache.vocabulary import Vocabulary
 
-# Later releases move the hooks that we use, some of them without an error.
-SUPPORTED_VLLM = "0.32.0"
+logger = logging.getLogger("railbed")
+
 # On a CPU, vLLM turns "uni" into a separate worker so that it can set OpenMP's variables first.
 # That costs another import of vLLM, and a core that spins while it waits. We set them ourselves.
 _IN_PROCESS_EXECUTOR = "vllm.v1.executor.uniproc_executor.UniProcExecutor"
 
 
-def require_supported_vllm(version: str = vllm.__version__) -> None:
-    if version.partition("+")[0] != SUPPORTED_VLLM:
-        raise RuntimeError(f"Railbed needs vLLM {SUPPORTED_VLLM}, and {version} is installed.")
-
-
 def configure(settings: ReplicaSettings) -> tuple[Namespace, VllmConfig]:
-    require_supported_vllm()
     os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
-    if wants_our_drafts(settings):
-        # The newer runner keeps drafts in the worker and would not see the scheduler's.
-        os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "0"
     args = parse_options(settings)
     configure_logging_from_args(args)
     ToolParserManager.register_module("hermes", module=HermesParser)
@@ -57,22 +50,20 @@ def configure(settings: ReplicaSettings) -> tuple[Namespace, VllmConfig]:
         ToolParserManager.import_tool_parser(args.tool_parser_plugin)
     if args.reasoning_parser_plugin:
         ReasoningParserManager.import_reasoning_parser(args.reasoning_parser_plugin)
+    if wants_our_drafts(settings):
+        if has_recurrent_state(AsyncEngineArgs.from_cli_args(args).create_model_config()):
+            args = parse_options(settings.model_copy(update={"drafts": False}))
+        else:
+            # The newer runner keeps drafts in the worker and would not see the scheduler's.
+            os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "0"
     if args.distributed_executor_backend == "uni":
         args.distributed_executor_backend = _IN_PROCESS_EXECUTOR
     engine_args = AsyncEngineArgs.from_cli_args(args)
     config = engine_args.create_engine_config(UsageContext.OPENAI_API_SERVER)
     config.scheduler_config.scheduler_cls = scheduler_for(settings, config)
-    if not config.use_v2_model_runner:
+    if installed_release().uses_old_runner(config):
         config.parallel_config.worker_extension_cls = "app.engine.worker.WorkerExtension"
     return args, config
-
-
-def scheduler_for(settings: ReplicaSettings, config: VllmConfig) -> str:
-    if wants_our_drafts(settings):
-        return "app.engine.core.drafting.DraftingScheduler"
-    if config.scheduler_config.async_scheduling:
-        return "app.engine.core.scheduler.AsyncGrammarScheduler"
-    return "app.engine.core.scheduler.GrammarScheduler"
 
 
 def load_vocabulary(config: VllmConfig) -> Vocabulary:
@@ -93,6 +84,8 @@ def start_engine(
     metrics: ReplicaMetrics,
 ) -> ConstrainedLLM:
     """Blocks until the model is loaded."""
+    speedup = choose_speedup(settings, config)
+    logger.info("Forced text gets %s.", speedup.description)
     setup = CoreSetup(
         grammars.vocabulary,
         int(settings.replica_cache),
@@ -109,7 +102,7 @@ def start_engine(
             disable_log_stats=args.disable_log_stats,
         )
     assert isinstance(engine, ConstrainedLLM)
-    engine.attach(grammars, metrics, has_our_drafts=wants_our_drafts(settings))
+    engine.attach(grammars, metrics, has_our_drafts=speedup.method == "drafts")
     return engine
 
 
@@ -120,7 +113,7 @@ def _threads_bound(config: VllmConfig) -> AbstractContextManager[object]:
 
 
 async def build_vllm_app(engine: ConstrainedLLM, args: Namespace) -> FastAPI:
-    if not engine.vllm_config.use_v2_model_runner:
+    if installed_release().uses_old_runner(engine.vllm_config):
         await engine.collective_rpc("extend_model_runner", args=(engine.has_our_drafts,))
     await engine.reset_mm_cache()
     tasks = await engine.get_supported_tasks()

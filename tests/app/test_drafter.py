@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from app.engine.drafts.drafter import Drafter, least_chance
-from app.engine.drafts.habits import Habits
+from app.engine.core.costs import StepCosts
+from app.engine.drafts.drafter import Drafter
+from app.engine.drafts.move_counts import MoveCounts
 from app.engine.drafts.position import Position
-from app.engine.drafts.situation import Speller
+from app.engine.forced_text import Speller
 from tests.live import record
 
 PERSON = record(name={"type": "string"}, age={"type": "integer"})
@@ -12,11 +13,11 @@ MOOD = record(mood={"enum": ["positive", "negative"]})
 
 
 class Sequence:
-    def __init__(self, engines, matcher, habits, prompt):
+    def __init__(self, engines, matcher, counts, prompt):
         self.engines, self.matcher = engines, matcher
         stops = engines.vocabulary.stop_tokens
         self.drafter = Drafter(
-            matcher, Speller(engines), habits.of("key"), engines.encode(prompt), stops
+            matcher, Speller(engines), counts.of("key"), engines.encode(prompt), stops
         )
 
     def write(self, *pieces):
@@ -40,8 +41,8 @@ class Sequence:
 
 @pytest.fixture
 def start(engines, matcher_of):
-    habits = Habits()
-    return lambda schema, prompt="": Sequence(engines, matcher_of(json=schema), habits, prompt)
+    counts = MoveCounts()
+    return lambda schema, prompt="": Sequence(engines, matcher_of(json=schema), counts, prompt)
 
 
 def test_forced_text_is_drafted_and_the_matcher_is_left_as_it_was(start):
@@ -95,8 +96,8 @@ def test_a_character_split_across_tokens_does_no_harm(start):
 def test_guesses_are_dropped_as_the_batch_grows(start):
     sequence = start(PERSON, "Maria Smith, 34")
     sequence.write('{"name": "', "Maria")
-    assert sequence.draft(threshold=least_chance(1, 10))
-    assert not sequence.draft(threshold=least_chance(64, 10))
+    assert sequence.draft(threshold=StepCosts(10).least_draft_chance(1))
+    assert not sequence.draft(threshold=StepCosts(10).least_draft_chance(64))
 
 
 def test_a_guess_that_keeps_failing_is_given_up(start):

@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[2]
         ({"compiler": {"deadline": 1}}, "args.compiler.deadline"),
         ({"replicas": {"min": 3, "max": 2}}, "min is above max"),
         ({"engine": {"tensor_parallel_size": "two"}}, "whole number"),
-        ({"engine": {"pipeline_parallel_size": 2}}, "drafts: false"),
+        ({"jump_forward": "often"}, "args.jump_forward"),
     ],
 )
 def test_a_wrong_setting_is_named(tmp_path, args, message):

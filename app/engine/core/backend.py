@@ -74,14 +74,14 @@ class LoadingLanes(Executor):
         self._slow = ThreadPoolExecutor(1, "grammar-build", _use_any_core)
 
     def submit(self, make: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        (request,) = args
+        request, *_ = args
         spec = request.structured_output_request.params.grammar
         handle = msgspec.json.decode(spec, type=Handle)
         if self._backend.cached(handle.key) is None:
-            return (self._slow if handle.slow_to_load else self._quick).submit(make, request)
+            return (self._slow if handle.slow_to_load else self._quick).submit(make, *args)
         made: Future[Any] = Future()
         try:
-            made.set_result(make(request))  # on vLLM's input thread, not in its step loop
+            made.set_result(make(*args))  # on vLLM's input thread, not in its step loop
         except Exception as error:
             made.set_exception(error)
         return made

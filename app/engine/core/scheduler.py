@@ -9,12 +9,14 @@ from typing import Any
 
 import msgspec
 from vllm.v1.core.sched.async_scheduler import AsyncScheduler
+from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.request import Request
 
 from app.engine.core.backend import ArtifactBackend, LoadingLanes
 from app.engine.core.sequence import SequenceGrammar
-from app.engine.handoff import CORE_SETUP_VARIABLE, CoreSetup
+from app.engine.handoff import BACKEND_NAME, CORE_SETUP_VARIABLE, CoreSetup
+from app.engine.releases import installed_release
 
 
 class GrammarScheduler(Scheduler):
@@ -23,14 +25,25 @@ class GrammarScheduler(Scheduler):
         stored = Path(os.environ[CORE_SETUP_VARIABLE]).read_bytes()
         self.setup = msgspec.msgpack.decode(stored, type=CoreSetup)
         self.backend = ArtifactBackend(self.setup)
-        self.structured_output_manager.backend = self.backend
+        release = installed_release()
+        release.install_backend(self.structured_output_manager, BACKEND_NAME, self.backend)
         self.structured_output_manager.executor = LoadingLanes(self.backend)
         _exit_with_replica()
+
+    def step_cost_tokens(self) -> float | None:
+        return None
+
+    def _update_after_schedule(self, scheduler_output: SchedulerOutput) -> None:
+        super()._update_after_schedule(scheduler_output)
+        for request_id in scheduler_output.num_scheduled_tokens:
+            if grammar := grammar_of(self.requests[request_id]):
+                grammar.forward_passes += 1
 
     def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
         # The stop reason is the one field of the last output that reaches the replica untouched.
         if grammar := grammar_of(request):
-            request.stop_reason = msgspec.json.encode(grammar.report(request.stop_reason)).decode()
+            report = grammar.report(request.stop_reason, self.step_cost_tokens())
+            request.stop_reason = msgspec.json.encode(report).decode()
         return super()._free_request(request, *args, **kwargs)
 
 

@@ -15,23 +15,23 @@ class SequenceGrammar(StructuredOutputGrammar):
         self.handle = handle
         self.matcher = matcher
         self.drafter: Drafter | None = None
+        self.opening: list[int] = []
+        """Tokens that were jumped over before the first was sampled, and are not sent yet."""
+        self.forward_passes = 0
+        self.jumped_tokens = 0
         self._length = 0
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
-        for token in tokens:
-            if self.matcher.is_terminated():
-                break
-            if not self.matcher.accept(token):
-                return False
-            self._length += 1
+        """Takes all of them or none."""
+        count = self._accept_some(tokens)
+        if count < len(tokens) and not self.matcher.is_terminated():
+            self.matcher.rollback(count)
+            return False
+        self._length += count
         return True
 
     def validate_tokens(self, tokens: list[int]) -> list[int]:
-        count = 0
-        while count < len(tokens) and not self.matcher.is_terminated():
-            if not self.matcher.accept(tokens[count]):
-                break
-            count += 1
+        count = self._accept_some(tokens)
         self.matcher.rollback(count)
         return tokens[:count]
 
@@ -48,11 +48,19 @@ class SequenceGrammar(StructuredOutputGrammar):
     def reset(self) -> None:
         self.rollback(self._length)
 
-    def report(self, stop_reason: int | str | None) -> Report:
+    def report(self, stop_reason: int | str | None, step_cost_tokens: float | None = None) -> Report:
         fault = self.matcher.fault
         return Report(
             stop_reason,
             self.matcher.seconds_per_token,
             self.matcher.is_terminated(),
             Failure.of(fault) if fault else None,
+            self.forward_passes,
+            self.jumped_tokens,
+            step_cost_tokens,
         )
+
+    def _accept_some(self, tokens: list[int]) -> int:
+        """After its end a matcher refuses every token."""
+        refused = (at for at, token in enumerate(tokens) if not self.matcher.accept(token))
+        return next(refused, len(tokens))

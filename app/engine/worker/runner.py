@@ -1,12 +1,14 @@
-"""vLLM's old model runner, mended where an ordinary request would stop it."""
+"""vLLM's old model runner, mended where an ordinary request would stop it, and open to jumps."""
 
 from dataclasses import replace
 from typing import Any
 
 import torch
+from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.outputs import LogprobsTensors
 from vllm.v1.sample.logits_processor import BUILTIN_LOGITS_PROCESSORS, LogitsProcessors
 from vllm.v1.sample.sampler import Sampler
+from vllm.v1.worker.gpu_input_batch import CachedRequestState, InputBatch
 from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
 
@@ -14,6 +16,7 @@ def extend(runner: GPUModelRunner, *, has_our_drafts: bool) -> None:
     """Each platform's worker builds its own kind of runner, and takes no other class."""
     runner.__class__ = type("RailbedRunner", (MendedRunner, type(runner)), {})
     runner.sampler.__class__ = NamedTokensSampler
+    runner.input_batch.__class__ = JumpingBatch
     if has_our_drafts:
         # Speculation drops those for `min_p` and `logit_bias`, which miss drafted positions.
         runner.input_batch.logitsprocs = LogitsProcessors(
@@ -23,6 +26,14 @@ def extend(runner: GPUModelRunner, *, has_our_drafts: bool) -> None:
 
 
 class MendedRunner(GPUModelRunner):
+    def _update_states(self, scheduler_output: SchedulerOutput) -> Any:
+        self.input_batch.answers_so_far = {
+            new.req_id: new.prefill_token_ids[new.prompt_len :]
+            for new in scheduler_output.scheduled_new_reqs
+            if new.prefill_token_ids
+        }
+        return super()._update_states(scheduler_output)
+
     def sample_tokens(self, grammar_output: Any) -> Any:
         """A prompt's unfinished chunk draws a token too, and vLLM then winds its seeded generator
         back, which a CPU's cannot do. So such a chunk draws without its generator."""
@@ -50,6 +61,17 @@ class MendedRunner(GPUModelRunner):
         finally:
             batch.sampling_metadata = asked
             self.sampler.named_tokens = {}
+
+
+class JumpingBatch(InputBatch):
+    """Takes a request that has jumped as the V2 runner does: with its answer so far, kept apart
+    from its prompt, since penalties and `min_tokens` count only the answer."""
+
+    answers_so_far: dict[str, list[int]] = {}
+
+    def add_request(self, request: CachedRequestState) -> int:
+        request.output_token_ids.extend(self.answers_so_far.get(request.req_id, ()))
+        return super().add_request(request)
 
 
 class NamedTokensSampler(Sampler):

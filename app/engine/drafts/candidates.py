@@ -1,12 +1,11 @@
 """What could come next at one place in an answer, before anything is known of the model."""
 
 from collections.abc import Hashable, Mapping
-from functools import lru_cache
 from typing import NamedTuple
 
-from app.engine.drafts.habits import Move
+from app.engine.drafts.move_counts import Move
 from app.engine.drafts.position import PUNCTUATION, Position
-from grammar_cache.engines import Engines
+from app.engine.forced_text import Speller
 from grammar_cache.engines.interface import Matcher
 
 # No token that matters here is longer.
@@ -19,7 +18,7 @@ _SHAPES = bytes.maketrans(
 )
 
 
-class Situation(NamedTuple):
+class Candidates(NamedTuple):
     forced: bytes
     kind: Hashable
     """Alike across grammars."""
@@ -29,42 +28,30 @@ class Situation(NamedTuple):
     prior: Mapping[Move, float]
 
 
-class Speller:
-    def __init__(self, engines: Engines) -> None:
-        self.texts = engines.vocabulary.tokens
-        self._engines = engines
-        self.first_token = lru_cache(maxsize=8192)(self._first_token)
-
-    def _first_token(self, text: bytes) -> int | None:
-        """The tokenizer's own first token, or None where `text` starts inside a character."""
-        tokens = self._engines.encode(text.decode(errors="ignore"))
-        return tokens[0] if tokens and text.startswith(self.texts[tokens[0]]) else None
-
-
-def read_situation(
+def find_candidates(
     matcher: Matcher, position: Position, prompt: bytes, speller: Speller
-) -> Situation:
+) -> Candidates:
     if forced := matcher.forced_bytes()[:_LOOKAHEAD_BYTES]:
         return _in_forced_text(forced, speller)
     if position.word and not position.expects_key:
         return _in_value(matcher, position, prompt, speller)
     kind = ("between", position.in_string, position.expects_key, position.brackets[-1:])
-    return Situation(b"", kind, (position.key, position.brackets), {}, {})
+    return Candidates(b"", kind, (position.key, position.brackets), {}, {})
 
 
-def _in_forced_text(forced: bytes, speller: Speller) -> Situation:
+def _in_forced_text(forced: bytes, speller: Speller) -> Candidates:
     """The text is certain, and only its split into tokens is not."""
     rest = forced.lstrip(PUNCTUATION)
     kind = ("forced", forced[: len(forced) - len(rest)][:4], bool(rest))
     token = speller.first_token(forced)
     if token is None:
-        return Situation(forced, kind, forced, {}, {})
+        return Candidates(forced, kind, forced, {}, {})
     # The last forced token may well merge with what follows it.
     chance = 0.6 if speller.texts[token] == forced else 0.9
-    return Situation(forced, kind, forced, {"usual": token}, {"usual": chance})
+    return Candidates(forced, kind, forced, {"usual": token}, {"usual": chance})
 
 
-def _in_value(matcher: Matcher, position: Position, prompt: bytes, speller: Speller) -> Situation:
+def _in_value(matcher: Matcher, position: Position, prompt: bytes, speller: Speller) -> Candidates:
     """A value either ends, or goes on as it does in the request's own prompt."""
     tokens = {}
     for end in _STRING_ENDS if position.in_string else _VALUE_ENDS:
@@ -82,7 +69,7 @@ def _in_value(matcher: Matcher, position: Position, prompt: bytes, speller: Spel
     if following:
         prior = {"copy": 0.7, "usual": 0.1} if goes_on else {"copy": 0.2, "usual": 0.5}
     words = min(position.word.count(b" "), 3)
-    return Situation(
+    return Candidates(
         b"", ("value", position.in_string, shape), (position.key, words), tokens, prior
     )
 

@@ -19,12 +19,12 @@ _PRIOR_WEIGHT = 1.5
 _MAX_COUNT = 48
 
 
-class Habits:
+class MoveCounts:
     def __init__(self) -> None:
         self._counts: LRUCache[Hashable, Counter[Move]] = LRUCache(_MAX_PLACES)
 
-    def of(self, grammar_key: str) -> "GrammarHabits":
-        return GrammarHabits(self, grammar_key)
+    def of(self, grammar_key: str) -> "GrammarMoveCounts":
+        return GrammarMoveCounts(self, grammar_key)
 
     def chances(self, place: Hashable, prior: Mapping[Move, float]) -> Mapping[Move, float]:
         if not (counts := self._counts.get(place)):
@@ -43,17 +43,17 @@ class Habits:
 
 
 @dataclass(frozen=True)
-class GrammarHabits:
-    """One grammar's habits, backed by those of all grammars so that a new one starts well."""
+class GrammarMoveCounts:
+    """One grammar's counts, backed by those of all grammars so that a new one starts well."""
 
-    habits: Habits
+    counts: MoveCounts
     key: str
 
     def chances(
         self, kind: Hashable, place: Hashable, prior: Mapping[Move, float]
     ) -> Mapping[Move, float]:
-        return self.habits.chances((self.key, kind, place), self.habits.chances(kind, prior))
+        return self.counts.chances((self.key, kind, place), self.counts.chances(kind, prior))
 
     def count(self, kind: Hashable, place: Hashable, move: Move, *, is_general: bool) -> None:
-        self.habits.count((self.key, kind, place), move)
-        self.habits.count(kind, move if is_general else "other")
+        self.counts.count((self.key, kind, place), move)
+        self.counts.count(kind, move if is_general else "other")

@@ -1,0 +1,135 @@
+"""The scheduler that appends forced text itself, to be computed like a piece of prompt."""
+
+from dataclasses import replace
+from typing import Any
+
+from vllm.v1.core.sched.async_scheduler import AsyncScheduler
+from vllm.v1.core.sched.output import NewRequestData, SchedulerOutput
+from vllm.v1.core.sched.utils import check_stop
+from vllm.v1.request import Request
+
+from app.engine.core.forcing import ForcedTextScheduler, is_seeded, lengthen, needs_models_tokens
+from app.engine.core.scheduler import grammar_of
+from app.engine.core.sequence import SequenceGrammar
+from app.engine.forced_text import MAX_FORCED_TOKENS, trying
+
+_MAX_OPENING_TOKENS = 16
+_LISTS_BY_REQUEST = (
+    "req_ids",
+    "new_token_ids",
+    "new_block_ids",
+    "num_computed_tokens",
+    "num_output_tokens",
+)
+
+
+class JumpingScheduler(ForcedTextScheduler):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.num_lookahead_tokens = _MAX_OPENING_TOKENS  # reserves an opening's KV slots
+        self._ahead_of_workers: set[str] = set()
+
+    def _update_after_schedule(self, scheduler_output: SchedulerOutput) -> None:
+        for request_id in scheduler_output.num_scheduled_tokens:
+            self._jump_over_opening(self.requests[request_id], scheduler_output)
+        if jumped := self._ahead_of_workers.intersection(scheduler_output.num_scheduled_tokens):
+            self._ahead_of_workers -= jumped
+            self._send_again(jumped, scheduler_output)
+        super()._update_after_schedule(scheduler_output)
+
+    def _update_request_with_output(
+        self, request: Request, new_token_ids: list[int], is_stale: bool = False
+    ) -> tuple[list[int], bool]:
+        """Returns the tokens that vLLM then gives to the grammar and to the client."""
+        sampled, stopped = super()._update_request_with_output(request, new_token_ids, is_stale)
+        if (grammar := grammar_of(request)) is None:
+            return sampled, stopped
+        jump: list[int] = []
+        if not (stopped or is_stale) and self._may_jump(request):
+            jump, stopped = self._jump(request, self._worthwhile_jump(request, grammar, sampled))
+        opening, grammar.opening = grammar.opening, []
+        grammar.rollback(len(opening))
+        grammar.jumped_tokens += len(opening) + len(jump)
+        return [*opening, *sampled, *jump], stopped
+
+    def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
+        self._ahead_of_workers.discard(request.request_id)
+        return super()._free_request(request, *args, **kwargs)
+
+    def _may_jump(self, request: Request) -> bool:
+        params, grammar = request.sampling_params, self.guiding_grammar(request)
+        return not (
+            grammar is None
+            or needs_models_tokens(request, grammar)
+            or is_seeded(request)
+            or params.logit_bias
+            # The workers would lose these when they get the request again.
+            or params.prompt_logprobs is not None
+            or params.thinking_token_budget is not None
+            or request.mm_features
+            or request.prompt_embeds is not None
+        )
+
+    def _jump_over_opening(self, request: Request, step: SchedulerOutput) -> None:
+        """The opening rides with the prompt's last step, and goes out with the first token."""
+        room = self.room_for_opening(request, step)
+        if room <= 0 or (grammar := grammar_of(request)) is None or not self._may_jump(request):
+            return
+        stop_tokens = request.sampling_params.all_stop_token_ids
+        opening = self.speller.forced_run(grammar.matcher, stop_tokens, room).tokens
+        if opening and grammar.accept_tokens(request.request_id, opening):
+            grammar.opening = opening
+            request.append_output_token_ids(opening)
+            lengthen(step, request, len(opening))
+            self._ahead_of_workers.add(request.request_id)
+
+    def _worthwhile_jump(
+        self, request: Request, grammar: SequenceGrammar, sampled: list[int]
+    ) -> list[int]:
+        with trying(grammar.matcher) as trial:
+            if not all(map(trial.accept, sampled)):
+                return []
+            stop_tokens = request.sampling_params.all_stop_token_ids
+            run = self.speller.forced_run(grammar.matcher, stop_tokens, MAX_FORCED_TOKENS)
+        if run.ends_answer and (end := self.end_token(request, grammar)) is not None:
+            return [*run.tokens, end]
+        # A step that is in flight gives the first of these tokens anyway.
+        saved_passes = len(run.tokens) - bool(request.num_in_flight_tokens)
+        pays = saved_passes > 0 and self.costs.weigh_jump(saved_passes, len(self.running))
+        return run.tokens if pays else []
+
+    def _jump(self, request: Request, tokens: list[int]) -> tuple[list[int], bool]:
+        if not tokens:
+            return [], False
+        # A step in flight computes the last sampled token, which stands. What it samples does not.
+        request.num_computed_tokens = min(request.num_computed_tokens, request.num_tokens)
+        request.num_output_placeholders = 0
+        request.num_output_placeholder_steps = 0
+        request.num_stale_output_tokens = request.num_in_flight_tokens
+        request.drop_stale_output = True
+        self._ahead_of_workers.add(request.request_id)
+        for count, token in enumerate(tokens, 1):
+            request.append_output_token_ids(token)
+            if check_stop(request, self.max_model_len):
+                return tokens[:count], True
+        return tokens, False
+
+    def _send_again(self, request_ids: set[str], step: SchedulerOutput) -> None:
+        """Workers keep their own copy of a running request's tokens, and take others only with a
+        new request. Its blocks and its computed tokens stay, as they do for streamed input."""
+        cached = step.scheduled_cached_reqs
+        kept = [at for at, request_id in enumerate(cached.req_ids) if request_id not in request_ids]
+        lists = {name: getattr(cached, name) for name in _LISTS_BY_REQUEST}
+        step.scheduled_cached_reqs = replace(
+            cached, **{name: [items[at] for at in kept] for name, items in lists.items() if items}
+        )
+        new = [data for data in step.scheduled_new_reqs if data.req_id not in request_ids]
+        for request_id in sorted(request_ids):
+            request = self.requests[request_id]
+            blocks = self.kv_cache_manager.get_block_ids(request_id)
+            new.append(NewRequestData.from_request(request, blocks, request.all_token_ids.copy()))
+        step.scheduled_new_reqs = new
+
+
+class AsyncJumpingScheduler(JumpingScheduler, AsyncScheduler):
+    """For vLLM's async scheduling, the default on GPUs."""

@@ -1,0 +1,108 @@
+"""Finding the text that a grammar forces, and splitting it into tokens, for drafts and jumps."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from grammar_cache.engines import Engines
+from grammar_cache.engines.interface import Matcher
+
+MAX_FORCED_TOKENS = 64
+"""Of one sequence in one step, so that a long constant is no stall for the others."""
+# More words of a mask than the tokens that are prefixes of one text can fill.
+_MAX_MASK_WORDS = 32
+
+
+class ForcedRun(NamedTuple):
+    tokens: list[int]
+    ends_answer: bool
+    """After these tokens the grammar allows nothing but to stop."""
+
+
+class Trial:
+    """Tokens that a matcher has taken for now."""
+
+    def __init__(self, matcher: Matcher) -> None:
+        self.tokens: list[int] = []
+        self._matcher = matcher
+
+    def accept(self, token: int) -> bool:
+        if accepted := self._matcher.accept(token):
+            self.tokens.append(token)
+        return accepted
+
+
+@contextmanager
+def trying(matcher: Matcher) -> Iterator[Trial]:
+    trial = Trial(matcher)
+    try:
+        yield trial
+    finally:
+        matcher.rollback(len(trial.tokens))
+
+
+class Speller:
+    def __init__(self, engines: Engines) -> None:
+        vocabulary = engines.vocabulary
+        self.texts = vocabulary.tokens
+        self.spell = lru_cache(maxsize=8192)(self._spell)
+        self._engines = engines
+        self._mask = np.empty(-(-len(self.texts) // 32), np.int32)
+        self._specials = {self.texts[t]: t for t in vocabulary.special_tokens if self.texts[t]}
+        longest_first = sorted(self._specials, key=len, reverse=True)
+        self._special = re.compile(b"|".join(map(re.escape, longest_first)) or b"(?!)")
+
+    def first_token(self, text: bytes) -> int | None:
+        return next(iter(self.spell(text)), None)
+
+    def forced_run(self, matcher: Matcher, stop_tokens: Collection[int], limit: int) -> ForcedRun:
+        """The tokens that leave the model no choice of text. The matcher stays as it was.
+
+        The run ends where a token could reach past the forced text, as ` null` does past the space
+        after a key: taking the space alone would cut the model off from its usual spelling.
+        """
+        with trying(matcher) as trial:
+            forced = matcher.forced_bytes()
+            while forced and len(trial.tokens) < limit:
+                rest = forced
+                for token in self.spell(forced)[: limit - len(trial.tokens)]:
+                    if not (self._leaves_no_choice(matcher, rest) and trial.accept(token)):
+                        break
+                    rest = rest[len(self.texts[token]) :]
+                # A matcher may tell of long text in pieces.
+                more = matcher.forced_bytes() if rest != forced else rest
+                forced = more if more != rest else b""
+            allowed = self._few_allowed(matcher) if matcher.can_stop() else None
+            ends_answer = allowed is not None and all(token in stop_tokens for token in allowed)
+            return ForcedRun(list(trial.tokens), ends_answer)
+
+    def _spell(self, text: bytes) -> tuple[int, ...]:
+        """The tokenizer's own split of as much of `text` as is whole characters. Markup that is a
+        special token is spelled as one, which is how the model and its parsers know it."""
+        special = self._special.search(text)
+        if special is not None and special.start() == 0:
+            return (self._specials[special.group()], *self.spell(text[special.end() :]))
+        plain = text[: special.start()] if special else text
+        tokens = self._engines.encode(plain.decode(errors="ignore"))
+        spelled = self._engines.encoder.decode(tokens)
+        if not plain.startswith(spelled):
+            return ()
+        return (*tokens, *(self.spell(text[len(plain) :]) if special and spelled == plain else ()))
+
+    def _leaves_no_choice(self, matcher: Matcher, forced: bytes) -> bool:
+        allowed = self._few_allowed(matcher)
+        return allowed is not None and all(forced.startswith(self.texts[t]) for t in allowed)
+
+    def _few_allowed(self, matcher: Matcher) -> list[int] | None:
+        """The tokens that may come next, or None if they are many."""
+        matcher.fill_mask(self._mask)
+        words = np.flatnonzero(self._mask)
+        if len(words) > _MAX_MASK_WORDS:
+            return None
+        bits = np.flatnonzero(np.unpackbits(self._mask[words].view(np.uint8), bitorder="little"))
+        tokens: list[int] = (words[bits >> 5] * 32 + (bits & 31)).tolist()
+        return tokens

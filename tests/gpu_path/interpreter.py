@@ -1,0 +1,48 @@
+"""The code that vLLM runs on a GPU, on a CPU: the V2 model runner and async scheduling, with its
+Triton kernels interpreted. That shows scheduling and sampling, and nothing of CUDA or of speed."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+RELEASES = ["0.32", "0.35"]
+
+
+def official_vllm(release):
+    """Where `make test-gpu-path` installs it."""
+    return ROOT / ".venv" / "gpu-path" / release
+
+
+def environment(release, folder):
+    """For a server's processes. vLLM finds its plugins among the installed distributions."""
+    distribution = folder / "plugin" / "gpu_path-0.dist-info"
+    distribution.mkdir(parents=True, exist_ok=True)
+    (distribution / "METADATA").write_text("Name: gpu-path\nVersion: 0\n")
+    (distribution / "entry_points.txt").write_text(
+        f"[vllm.general_plugins]\ngpu_path = {__name__}:{set_up.__name__}\n"
+    )
+    paths = [official_vllm(release), distribution.parent, ROOT]
+    return {
+        "PYTHONPATH": os.pathsep.join(map(str, paths)),
+        "TRITON_INTERPRET": "1",
+        "VLLM_TARGET_DEVICE": "cpu",
+        "VLLM_USE_V2_MODEL_RUNNER": "1",
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+
+
+def set_up():
+    """vLLM calls this in each of its processes."""
+    from vllm.platforms.cpu import CpuPlatform
+    from vllm.v1.sample.ops import topk_topp_sampler
+
+    update = CpuPlatform.check_and_update_config
+
+    def update_all_but_async_scheduling(config):
+        was_on = config.scheduler_config.async_scheduling
+        update(config)
+        config.scheduler_config.async_scheduling = was_on
+
+    CpuPlatform.check_and_update_config = staticmethod(update_all_but_async_scheduling)
+    # The interpreter cannot run this one kernel, so vLLM's PyTorch form of it stands in.
+    topk_topp_sampler.HAS_TRITON = False
