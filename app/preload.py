@@ -3,7 +3,6 @@
 import asyncio
 from pathlib import Path
 
-from app.exchange import Exchange
 from app.settings import Limits
 from grammar_cache.errors import RailbedError
 from grammar_cache.files import constraint_files, read_constraint_file
@@ -18,7 +17,7 @@ async def preload(folder: Path, grammars: GrammarClient, limits: Limits, at_once
         async with slots:
             try:
                 body = read_constraint_file(path) | {"samples": None}
-                await grammars.resolve(Exchange(limits).read(body))
+                await grammars.resolve(limits.read_constraint(body))
             except RailbedError as error:
                 raise RuntimeError(f"preload: {path}: {error}") from None
 

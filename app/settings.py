@@ -1,11 +1,12 @@
 """A replica's settings. docs/configuration.md describes each."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validator
 
-from grammar_cache.constraint import MAX_BYTES, MAX_DEPTH
+from grammar_cache.constraint import MAX_BYTES, MAX_DEPTH, Constraint, read_constraint
 from grammar_cache.service.settings import CompilerSettings, StrictModel
 
 
@@ -27,6 +28,11 @@ class Limits(StrictModel):
     @property
     def admitted_requests(self) -> int:
         return self.running_requests + self.queued_requests
+
+    def read_constraint(self, structured_outputs: Mapping[str, Any]) -> Constraint:
+        return read_constraint(
+            structured_outputs, max_bytes=self.constraint_size, max_depth=self.constraint_depth
+        )
 
 
 class ReplicaSettings(StrictModel):

@@ -12,7 +12,6 @@ from typing import Any
 from app.api.dialects import DIALECTS
 from app.api.reading import read_request
 from app.api.wire import to_bytes
-from app.exchange import Exchange
 from app.settings import Limits
 from bench.workloads import BUILT_IN
 from grammar_cache.errors import RailbedError
@@ -60,11 +59,10 @@ def fuzz_requests(random: Random, cases: int) -> Counter[str]:
         body = copy.deepcopy(random.choice(seeds))
         for _ in range(random.randint(1, 3)):
             _mutate(body, seeds, random)
-        exchange = Exchange(Limits())
         try:
-            read_request(body, random.choice(list(DIALECTS.values()))(exchange, body), exchange)
-            if exchange.format is not None:
-                grammar_key(exchange.format, "")
+            demands = read_request(body, random.choice(list(DIALECTS.values())), Limits(), "fuzz")
+            if demands.format is not None:
+                grammar_key(demands.format, "")
             to_bytes(body)
             outcomes["read"] += 1
         except RailbedError as error:

@@ -1,5 +1,6 @@
 """The errors a client can see, and the record that carries one between processes."""
 
+import traceback
 from typing import ClassVar
 
 import msgspec
@@ -11,6 +12,19 @@ class RailbedError(Exception):
     status: ClassVar[int] = 500
     code: ClassVar[str] = "internal_error"
     retry_after_s: ClassVar[int | None] = None
+
+
+class InternalError(RailbedError):
+    """A bug of ours, on its way to the log. It is never held against a constraint."""
+
+    def __init__(self, message: str, trace: str = "") -> None:
+        super().__init__(message)
+        self.trace = trace
+
+    @classmethod
+    def of(cls, error: BaseException) -> "InternalError":
+        """Its kind and its frames. Its message may quote a client's text, which is not logged."""
+        return cls(type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
 
 
 class InvalidConstraint(RailbedError):
@@ -60,11 +74,14 @@ class Failure(msgspec.Struct, frozen=True, tag=True):
 
     code: str
     message: str
+    trace: str = ""
 
     @classmethod
     def of(cls, error: RailbedError) -> "Failure":
-        return cls(error.code, str(error))
+        return cls(error.code, str(error), error.trace if isinstance(error, InternalError) else "")
 
     def error(self) -> RailbedError:
+        if self.code == InternalError.code:
+            return InternalError(self.message, self.trace)
         kinds = {kind.code: kind for kind in RailbedError.__subclasses__()}
         return kinds.get(self.code, RailbedError)(self.message)

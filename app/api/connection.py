@@ -1,14 +1,29 @@
-"""Handing a body that has been read to the next app, and telling it when the client has gone."""
+"""Calling the next app: with a body that has been read, and for its response, chunk by chunk."""
 
 import asyncio
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
 
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 # The time that vLLM gets to notice a disconnect, before its task is cancelled too.
 _GRACE_S = 0.1
 
 
-def replaying(body: bytes, receive: Receive) -> Receive:
+@dataclass
+class Chunk:
+    status: int
+    headers: list[tuple[bytes, bytes]]
+    body: bytes
+    is_last: bool
+
+    @property
+    def is_stream(self) -> bool:
+        return "content-length" not in Headers(raw=self.headers)
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
     unread = [body]
 
     async def replay() -> Message:
@@ -28,7 +43,7 @@ async def call_with_body(
         await asyncio.wait([gone])
         return {"type": "http.disconnect"}
 
-    call = asyncio.ensure_future(app(scope, replaying(body, disconnect), send))
+    call = asyncio.ensure_future(app(scope, _replaying(body, disconnect), send))
     try:
         await asyncio.wait([call, gone], return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -38,3 +53,28 @@ async def call_with_body(
             call.add_done_callback(lambda task: task.cancelled() or task.exception())
     if call.done():
         call.result()
+
+
+async def response_chunks(
+    app: ASGIApp, scope: Scope, body: bytes, receive: Receive
+) -> AsyncGenerator[Chunk, None]:
+    """The app waits while each chunk is dealt with, and is cancelled if the rest is not wanted."""
+    messages: asyncio.Queue[Message | None] = asyncio.Queue()
+
+    async def send(message: Message) -> None:
+        messages.put_nowait(message)
+        await messages.join()
+
+    call = asyncio.ensure_future(app(scope, _replaying(body, receive), send))
+    call.add_done_callback(lambda _: messages.put_nowait(None))
+    try:
+        while (message := await messages.get()) is not None:
+            if message["type"] == "http.response.start":
+                status, headers = message["status"], message["headers"]
+            else:
+                yield Chunk(status, headers, message.get("body", b""), not message.get("more_body"))
+            messages.task_done()
+        call.result()
+    finally:
+        call.cancel()
+        await asyncio.gather(call, return_exceptions=True)

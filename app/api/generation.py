@@ -2,18 +2,22 @@
 
 import time
 from collections.abc import Callable
+from contextlib import aclosing
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.api.connection import replaying
-from app.api.dialects import DIALECTS
+from app.api.connection import response_chunks
+from app.api.dialects import DIALECTS, Dialect
 from app.api.final_check import FinalCheck
 from app.api.reading import read_request
 from app.api.relay import Relay
-from app.api.wire import parse_body, route_path, to_bytes
-from app.exchange import Exchange, current_exchange
+from app.api.wire import Json, parse_body, request_id, route_path, to_bytes
+from app.attempt import attempting
+from app.demands import Demands
+from app.errors import own_faults
 from app.metrics import ReplicaMetrics
 from app.settings import Limits
+from grammar_cache.errors import RailbedError
 
 
 class Generation:
@@ -34,26 +38,42 @@ class Generation:
         self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or route_path(scope) not in DIALECTS:
+        if scope["type"] != "http" or (dialect := DIALECTS.get(route_path(scope))) is None:
             await self._app(scope, receive, send)
             return
         self._require_engine()
         began = time.perf_counter()
-        request = parse_body((await receive())["body"])
-        exchange = Exchange(self._limits)
-        dialect = DIALECTS[route_path(scope)](exchange, request)
-        read_request(request, dialect, exchange)
-        receive = replaying(to_bytes(request), receive)
-        exchange.timings_ms["read"] = (time.perf_counter() - began) * 1e3
-
-        current_exchange.set(exchange)  # for `ConstrainedLLM.generate`, which fetches the grammar
-        relay = Relay(send, dialect, self._final_check)
+        body = parse_body((await receive())["body"])
+        demands = read_request(body, dialect, self._limits, request_id(scope))
+        relay = Relay(send, read_ms=(time.perf_counter() - began) * 1e3)
         try:
-            await self._app(scope, receive, relay.send)
-        except Exception:
-            if exchange.error is None:
-                raise
-        if exchange.error is not None:
-            self._metrics.errors.inc(tags={"code": exchange.error.code})
-            await exchange.stop_generating()
-            await relay.fail(exchange.error)
+            with own_faults(demands.request_id):
+                await self._attempt(demands, body, dialect, relay, scope, receive)
+        except RailbedError as error:
+            self._metrics.errors.inc(tags={"code": error.code})
+            await relay.fail(error)
+
+    async def _attempt(
+        self,
+        demands: Demands,
+        body: Json,
+        dialect: type[Dialect],
+        relay: Relay,
+        scope: Scope,
+        receive: Receive,
+    ) -> None:
+        """Generate, judge and relay. It keeps no state, and leaves nothing running if it raises,
+        so it can be called again for as long as the relay has sent nothing."""
+        # vLLM's app prepares the prompt, and calls `ConstrainedLLM.generate` for the grammar.
+        chunks = response_chunks(self._app, scope, to_bytes(body), receive)
+        async with attempting(demands) as attempt, aclosing(chunks):
+            reader = dialect(attempt, body)
+            relay.begin(reader)
+            async for chunk in chunks:
+                attempt.raise_if_failed()
+                if demands.is_constrained and chunk.status == 200:
+                    chunk.body, answers = reader.read(chunk.body, is_stream=chunk.is_stream)
+                    for answer in answers:
+                        with relay.timing_check():
+                            await self._final_check.verify(answer, attempt)
+                await relay.send(chunk)

@@ -7,9 +7,8 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 
 from app.api.relay import grammar_headers
-from app.api.wire import parse_body
-from app.errors import InvalidRequest
-from app.exchange import Exchange
+from app.api.wire import parse_body, request_id
+from app.errors import InvalidRequest, own_faults
 from app.metrics import ReplicaMetrics
 from app.settings import Limits
 from grammar_cache.artifact import Artifact
@@ -21,12 +20,15 @@ def grammars_router(grammars: GrammarClient, limits: Limits, metrics: ReplicaMet
 
     @router.post("/v1/grammars")
     async def compile_grammar(request: Request) -> Response:
+        with own_faults(request_id(request.scope)):
+            return await describe(await request.body())
+
+    async def describe(sent: bytes) -> Response:
         began = time.perf_counter()
-        body = parse_body(await request.body())
+        body = parse_body(sent)
         samples = _read_samples(body.pop("samples", None), limits.samples)
-        exchange = Exchange(limits)
-        grammar = exchange.grammar = await grammars.resolve(exchange.read(body))
-        exchange.timings_ms["grammar"] = (time.perf_counter() - began) * 1e3
+        grammar = await grammars.resolve(limits.read_constraint(body))
+        headers = grammar_headers(grammar, {"grammar": (time.perf_counter() - began) * 1e3})
         metrics.lookups.inc(tags={"tier": grammar.tier})
         artifact = Artifact.decode(grammar.artifact)
         description = {
@@ -39,8 +41,9 @@ def grammars_router(grammars: GrammarClient, limits: Limits, metrics: ReplicaMet
             "checked_after": artifact.checked_after,
             "samples": await grammars.judge(grammar, samples) if samples else [],
         }
-        content = msgspec.json.encode(description)
-        return Response(content, headers=grammar_headers(exchange), media_type="application/json")
+        return Response(
+            msgspec.json.encode(description), headers=headers, media_type="application/json"
+        )
 
     return router
 

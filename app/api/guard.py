@@ -5,7 +5,7 @@ import hmac
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
@@ -13,8 +13,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.connection import call_with_body
 from app.api.dialects import DIALECTS, Dialect
-from app.api.wire import error_response, read_body, route_path
-from app.errors import NotFound, Unauthorized
+from app.api.wire import error_response, read_body, request_id, route_path
+from app.errors import NotFound, Unauthorized, own_faults
 from app.metrics import ReplicaMetrics
 from app.settings import Limits
 from grammar_cache.errors import Overloaded, RailbedError
@@ -75,13 +75,12 @@ class Guard:
             await send({"type": "websocket.close"})
         else:
             try:
-                await self._pass(scope, receive, send)
+                with own_faults(request_id(scope)), suppress(ClientDisconnect):
+                    await self._pass(scope, receive, send)
             except RailbedError as error:
                 self._metrics.errors.inc(tags={"code": error.code})
                 body = DIALECTS.get(route_path(scope), Dialect).error_body(error)
                 await error_response(error, body)(scope, receive, send)
-            except ClientDisconnect:
-                pass
 
     async def _pass(self, scope: Scope, receive: Receive, send: Send) -> None:
         route = f"{scope['method']} {route_path(scope)}"

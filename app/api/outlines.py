@@ -10,8 +10,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
-from app.api.wire import Json, parse_body, to_bytes
-from app.errors import InvalidRequest
+from app.api.wire import Json, parse_body, request_id, to_bytes
+from app.errors import InvalidRequest, own_faults
 
 Complete = Callable[[Json], Awaitable[Json | AsyncIterator[str]]]
 """Runs a completions request. Returns the response, or the events of a stream."""
@@ -31,7 +31,10 @@ def outlines_router(complete: Complete, known_fields: set[str]) -> APIRouter:
 
     @router.post("/generate")
     async def generate(request: Request) -> Response:
-        body = parse_body(await request.body())
+        with own_faults(request_id(request.scope)):
+            return await answer(parse_body(await request.body()))
+
+    async def answer(body: Json) -> Response:
         wants_stream, n = bool(body.get("stream")), body.get("n") or 1
         result = await complete(_as_completion(body, known_fields))
         if not isinstance(result, dict):

@@ -7,10 +7,11 @@ accepts and can handle without parsing a grammar.
 import json
 from typing import Any
 
-from app.api.dialects import Dialect
+from app.api.dialects import Dialect, Tool
 from app.api.wire import Json
+from app.demands import Demands
 from app.errors import InvalidRequest
-from app.exchange import Exchange
+from app.settings import Limits
 from grammar_cache import json_text
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import InvalidConstraint
@@ -39,34 +40,44 @@ _REFUSED_FIELDS = {
 }
 # A tool's schema sits this far down in `tools`.
 _TOOL_NESTING = 4
+_NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
 
 
-def read_request(body: Json, dialect: Dialect, exchange: Exchange) -> None:
-    """Fills in `exchange`, and edits `body` for vLLM."""
-    asked = _take_constraints(body, dialect, exchange)
+def read_request(body: Json, dialect: type[Dialect], limits: Limits, request_id: str) -> Demands:
+    """Also edits `body` for vLLM."""
+    fields = _without_nulls(body.pop("structured_outputs", None), "structured_outputs")
+    narrowing = {name: fields.pop(name) for name in _NARROWING if name in fields}
+    asked = _take_constraints(body, dialect, fields)
     for name, instead in _REFUSED_FIELDS.items():
         if body.get(name) not in (None, [], ""):
             raise InvalidConstraint(f"`{name}` is not supported on this route; use {instead}.")
-    constraints = {name: exchange.read(fields) for name, fields in asked.items()}
+    constraints = {name: limits.read_constraint(each | narrowing) for name, each in asked.items()}
     if len(set(constraints.values())) > 1:
         names = " and ".join(f"`{name}`" for name in constraints)
         raise InvalidConstraint(f"{names} ask for different constraints; send one of them.")
-    exchange.format = next(iter(constraints.values()), None)
-    if exchange.format is not None and dialect.has_parsers:
-        _show_to_parsers(body, exchange.format)
-    _read_tools(body, dialect, exchange)
-    _check_counts(body, exchange)
-    if body.get("background") and (exchange.format or body.get("tools")):
+    constraint = next(iter(constraints.values()), None)
+    if constraint is not None and dialect.has_parsers:
+        _show_to_parsers(body, constraint)
+    mode = _read_tool_choice(body, dialect, limits)
+    _check_counts(body, limits, is_constrained=constraint is not None)
+    if body.get("background") and (constraint or body.get("tools")):
         raise InvalidConstraint("`background` conflicts with a constraint: nothing could check it.")
-    exchange.has_parsers = dialect.has_parsers
-    exchange.wants_token_ids = bool(body.get("return_token_ids"))
+    tools = () if mode == "none" else dialect.tools(body)
+    return Demands(
+        limits,
+        request_id,
+        format=constraint,
+        tools={tool.name: _schema_of(tool, may_opt_out=mode == "auto") for tool in tools},
+        must_call=mode not in ("auto", "none"),
+        narrowing=narrowing,
+        has_parsers=dialect.has_parsers,
+        wants_token_ids=bool(body.get("return_token_ids")),
+    )
 
 
-def _take_constraints(body: Json, dialect: Dialect, exchange: Exchange) -> dict[str, Json]:
-    """Each field that asks for a constraint, as a `structured_outputs` object."""
+def _take_constraints(body: Json, dialect: type[Dialect], fields: Json) -> dict[str, Json]:
+    """Each field that asks for a constraint, as a `structured_outputs` object such as `fields`."""
     asked = {}
-    fields = _without_nulls(body.pop("structured_outputs", None), "structured_outputs")
-    exchange.narrowing = {name: fields.pop(name) for name in _NARROWING if name in fields}
     if fields:
         asked["structured_outputs"] = fields
     for name, kind in {**_OLD_FIELDS, **dialect.own_fields}.items():
@@ -125,18 +136,24 @@ def _show_to_parsers(body: Json, constraint: Constraint) -> None:
         body["structured_outputs"] = {constraint.kind: value}
 
 
-def _read_tools(body: Json, dialect: Dialect, exchange: Exchange) -> None:
+def _read_tool_choice(body: Json, dialect: type[Dialect], limits: Limits) -> Any:
     if body.get("tool_choice") is None:
         body.pop("tool_choice", None)  # vLLM parses calls for a null, and does not constrain them
     if body.get("tools"):
         if not dialect.has_parsers:
             raise InvalidConstraint("`tools` is not supported on this route.")
-        json_text.write(body["tools"], "tools", exchange.limits.constraint_depth + _TOOL_NESTING)
+        json_text.write(body["tools"], "tools", limits.constraint_depth + _TOOL_NESTING)
     choice = body.get("tool_choice", "auto")
     if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
         choice = _keep_allowed_tools(body, choice.get("allowed_tools", choice))
-    mode = choice.get("type") if isinstance(choice, dict) else choice
-    exchange.must_call = mode not in ("auto", "none")
+    return choice.get("type") if isinstance(choice, dict) else choice
+
+
+def _schema_of(tool: Tool, *, may_opt_out: bool) -> Json | None:
+    if not tool.takes_json or (may_opt_out and tool.strict is False):
+        return None
+    parameters = tool.parameters if isinstance(tool.parameters, dict) else None
+    return {"type": "object", **(parameters or _NO_ARGUMENTS)}
 
 
 def _keep_allowed_tools(body: Json, allowed: Any) -> Any:
@@ -154,17 +171,16 @@ def _keep_allowed_tools(body: Json, allowed: Any) -> Any:
     return body["tool_choice"]
 
 
-def _check_counts(body: Json, exchange: Exchange) -> None:
+def _check_counts(body: Json, limits: Limits, *, is_constrained: bool) -> None:
     n = 1 if body.get("n") is None else body["n"]
     if not isinstance(n, int):
         raise InvalidRequest("`n` must be an integer.")
-    limits = exchange.limits
     if body.get("use_beam_search"):
         for name in ("n", "best_of"):
             if isinstance(body.get(name), int) and body[name] > limits.beams:
                 raise InvalidRequest(f"`{name}` is above the limit of {limits.beams} beams.")
         for name in ("stop", "stop_token_ids", "min_tokens", "allowed_token_ids", "bad_words"):
-            if exchange.format and body.get(name):
+            if is_constrained and body.get(name):
                 raise InvalidConstraint(f"`{name}` conflicts with `use_beam_search`.")
     prompts = body.get("prompt")
     is_batch = isinstance(prompts, list) and prompts and not isinstance(prompts[0], int)

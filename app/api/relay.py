@@ -1,87 +1,83 @@
 """Carrying vLLM's response to the client.
 
 It is held back until the engine's first output, so that an error before then is an HTTP status
-even in a stream. Nothing that finishes an answer is passed on before the final check.
+even in a stream.
 """
 
-from starlette.datastructures import Headers, MutableHeaders
-from starlette.types import Message, Send
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 
+from starlette.datastructures import MutableHeaders
+from starlette.types import Send
+
+from app.api.connection import Chunk
 from app.api.dialects import Dialect
-from app.api.final_check import FinalCheck
 from app.api.wire import error_response
-from app.exchange import Exchange
 from grammar_cache.errors import RailbedError
+from grammar_cache.service.client import Resolved
 
 
 class Relay:
-    def __init__(self, send: Send, dialect: Dialect, final_check: FinalCheck) -> None:
+    _reader: Dialect
+
+    def __init__(self, send: Send, read_ms: float) -> None:
         self._send = send
-        self._dialect = dialect
-        self._exchange = dialect.exchange
-        self._final_check = final_check
-        self._start: Message = {}
-        self._is_stream = False
+        self._read_ms = read_ms
+        self._check_ms: float | None = None
         self._held = b""
         self._opened = False
         self._closed = False
 
-    async def send(self, message: Message) -> None:
-        """Raises the exchange's error, which unwinds vLLM's handler and stops its generation."""
-        if self._exchange.error:
-            raise self._exchange.error
-        if message["type"] == "http.response.start":
-            self._start = message
-            self._is_stream = "content-length" not in Headers(raw=message["headers"])
-            return
-        is_last = not message.get("more_body")
+    def begin(self, reader: Dialect) -> None:
+        """An attempt begins. What an earlier one has left unsent is dropped."""
+        self._reader = reader
+        self._held = b""
+
+    @contextmanager
+    def timing_check(self) -> Iterator[None]:
+        began = time.perf_counter()
         try:
-            self._held += await self._checked(message.get("body", b""))
-        except RailbedError as error:
-            self._exchange.error = error
-            raise
-        if self._exchange.started or is_last:
-            chunk, self._held = self._held, b""
-            await self._write(chunk, is_last)
+            yield
+        finally:
+            self._check_ms = (self._check_ms or 0) + (time.perf_counter() - began) * 1e3
+
+    async def send(self, chunk: Chunk) -> None:
+        self._held += chunk.body
+        if self._reader.attempt.started or chunk.is_last:
+            body, self._held = self._held, b""
+            await self._write(replace(chunk, body=body))
 
     async def fail(self, error: RailbedError) -> None:
         if self._closed:
             return
-        if self._opened:
-            await self._write(self._dialect.error_event(error), is_last=True)
-            return
-        response = error_response(error, self._dialect.error_body(error))
-        self._start = {"status": response.status_code, "headers": response.raw_headers}
-        self._is_stream = False
-        await self._write(bytes(response.body), is_last=True)
+        response = error_response(error, self._reader.error_body(error))
+        body = self._reader.error_event(error) if self._opened else bytes(response.body)
+        await self._write(Chunk(response.status_code, response.raw_headers, body, is_last=True))
 
-    async def _checked(self, chunk: bytes) -> bytes:
-        exchange = self._exchange
-        if self._start["status"] != 200 or not (exchange.format or exchange.tools):
-            return chunk
-        chunk, answers = self._dialect.read(chunk, is_stream=self._is_stream)
-        for answer in answers:
-            await self._final_check.verify(answer, exchange)
-        return chunk
-
-    async def _write(self, chunk: bytes, is_last: bool) -> None:
+    async def _write(self, chunk: Chunk) -> None:
         if not self._opened:
             self._opened = True
-            headers = MutableHeaders(raw=list(self._start["headers"]))
-            headers.update(grammar_headers(self._exchange))
-            if not self._is_stream:
-                headers["content-length"] = str(len(chunk))
-            await self._send({**self._start, "type": "http.response.start", "headers": headers.raw})
-        self._closed = is_last
-        await self._send({"type": "http.response.body", "body": chunk, "more_body": not is_last})
+            start = {"status": chunk.status, "headers": self._headers(chunk).raw}
+            await self._send({"type": "http.response.start", **start})
+        self._closed = chunk.is_last
+        part = {"body": chunk.body, "more_body": not chunk.is_last}
+        await self._send({"type": "http.response.body", **part})
+
+    def _headers(self, chunk: Chunk) -> MutableHeaders:
+        attempt, headers = self._reader.attempt, MutableHeaders(raw=list(chunk.headers))
+        if attempt.grammar is not None:
+            timings_ms = {"read": self._read_ms, "grammar": attempt.grammar_wait_ms}
+            timings_ms |= {} if self._check_ms is None else {"check": self._check_ms}
+            headers.update(grammar_headers(attempt.grammar, timings_ms))
+        if not chunk.is_stream:
+            headers["content-length"] = str(len(chunk.body))
+            if attempt.forward_passes:
+                headers["X-Forward-Passes"] = str(attempt.forward_passes)
+        return headers
 
 
-def grammar_headers(exchange: Exchange) -> dict[str, str]:
-    if exchange.grammar is None:
-        return {}
-    timings = ", ".join(f"{name};dur={ms:.2f}" for name, ms in exchange.timings_ms.items())
-    return {
-        "X-Grammar-Id": exchange.grammar.key,
-        "X-Grammar-Cache": exchange.grammar.tier,
-        "Server-Timing": timings,
-    }
+def grammar_headers(grammar: Resolved, timings_ms: Mapping[str, float]) -> dict[str, str]:
+    timings = ", ".join(f"{name};dur={ms:.2f}" for name, ms in timings_ms.items())
+    return {"X-Grammar-Id": grammar.key, "X-Grammar-Cache": grammar.tier, "Server-Timing": timings}

@@ -13,6 +13,7 @@ from grammar_cache.errors import OutputInvalid, RailbedError, RequestTooLarge
 
 Json = dict[str, Any]
 
+_MAX_ID_CHARACTERS = 128
 _ERROR_TYPES = {
     401: "authentication_error",
     404: "not_found_error",
@@ -24,6 +25,11 @@ def route_path(scope: Scope) -> str:
     """The path below the application's route prefix."""
     path: str = scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
     return path or "/"
+
+
+def request_id(scope: Scope) -> str:
+    """The client's own or else Serve's, which returns it in the same header."""
+    return Headers(scope=scope).get("x-request-id", "")[:_MAX_ID_CHARACTERS]
 
 
 async def read_body(scope: Scope, receive: Receive, max_bytes: int) -> bytes:

@@ -6,10 +6,10 @@ is shared or kept, so the order of beams cannot matter.
 
 import asyncio
 import math
-import time
 from collections.abc import AsyncGenerator, Callable, Iterable
-from contextlib import AsyncExitStack, aclosing
+from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -18,12 +18,16 @@ from vllm.logprobs import Logprob
 from vllm.outputs import CompletionOutput, RequestOutput
 from vllm.sampling_params import BeamSearchParams, SamplingParams
 
+from app.attempt import current_recorder
+from app.demands import Demands
+from app.engine.failures import errors_recorded
 from app.engine.handoff import Handle
-from app.engine.llm import ConstrainedLLM, errors_recorded
+from app.engine.llm import ConstrainedLLM
 from app.engine.sampling import refuse_ignore_eos
 from app.errors import EngineUnavailable
-from app.exchange import Ending, Exchange, current_exchange
+from grammar_cache.constraint import Constraint
 from grammar_cache.errors import InvalidConstraint
+from grammar_cache.vocabulary import Vocabulary
 
 
 async def beam_search(
@@ -35,57 +39,54 @@ async def beam_search(
     params: BeamSearchParams,
     **options: Any,
 ) -> AsyncGenerator[RequestOutput, None]:
-    exchange = current_exchange.get()
-    if exchange.format is None and not exchange.tools:
+    recorder = current_recorder.get()
+    if not recorder.attempt.demands.is_constrained:
         async for output in unconstrained(prompt, request_id, params, **options):
             yield output
         return
-    with errors_recorded(exchange):
-        _refuse_conflicts(engine, exchange, prompt, params)
-        assert exchange.format is not None
-        async with AsyncExitStack() as stack:
-            handle = await engine.hand_over(exchange.format, stack, time.perf_counter())
-            outputs = await _Search(engine, handle, prompt, request_id, params, options).run()
-    exchange.started = True
-    exchange.endings += [
-        Ending(beam.index, beam.text, beam.finish_reason == "length", False) for beam in outputs
-    ]
-    yield RequestOutput(
-        request_id, prompt.get("prompt"), prompt["prompt_token_ids"], None, outputs, finished=True
-    )
+
+    async def search() -> AsyncGenerator[RequestOutput, None]:
+        constraint = _sole_constraint(engine, recorder.attempt.demands, prompt, params)
+        async with engine.handed_over(recorder, constraint) as handle:
+            step = partial(engine.run, recorder, request_id=request_id, **options)
+            beams = await _Search(step, engine.grammars.vocabulary, handle, prompt, params).run()
+        tokens = prompt["prompt_token_ids"]
+        yield RequestOutput(request_id, prompt.get("prompt"), tokens, None, beams, finished=True)
+
+    with errors_recorded(recorder):
+        async for output in recorder.record_outputs(search(), stop=[], are_deltas=False):
+            yield output
 
 
-def _refuse_conflicts(
-    engine: ConstrainedLLM, exchange: Exchange, prompt: Any, params: BeamSearchParams
-) -> None:
+def _sole_constraint(
+    engine: ConstrainedLLM, demands: Demands, prompt: Any, params: BeamSearchParams
+) -> Constraint:
     refuse_ignore_eos(params.ignore_eos)
-    if exchange.tools:
+    if demands.tools or demands.format is None:
         raise InvalidConstraint("`use_beam_search` conflicts with `tools`.")
-    if exchange.has_parsers and engine.vllm_config.structured_outputs_config.reasoning_parser:
+    if demands.has_parsers and engine.vllm_config.structured_outputs_config.reasoning_parser:
         raise InvalidConstraint(
             "`use_beam_search` with a constraint conflicts with this server's reasoning parser. "
             "Use /v1/completions."
         )
     if "prompt_token_ids" not in prompt or prompt["type"] == "embeds":
         raise InvalidConstraint("`use_beam_search` with a constraint needs a prompt of tokens.")
+    return demands.format
 
 
 class _Search:
     def __init__(
         self,
-        engine: ConstrainedLLM,
+        step: Callable[..., AsyncGenerator[RequestOutput, None]],
+        vocabulary: Vocabulary,
         handle: Handle,
         prompt: Any,
-        request_id: str,
         params: BeamSearchParams,
-        options: dict[str, Any],
     ) -> None:
-        self._engine = engine
+        self._step = step
+        self._vocabulary = vocabulary
         self._handle = handle
-        self._request_id = request_id
         self._params = params
-        self._options = options
-        self._vocabulary = engine.grammars.vocabulary
         self._root = Beam(prompt, list(prompt["prompt_token_ids"]), logprobs=[])
 
     async def run(self) -> list[CompletionOutput]:
@@ -132,9 +133,7 @@ class _Search:
             watermarking=False,
         )
         handle = msgspec.structs.replace(self._handle, prefix=self._generated(beam))
-        outputs = self._engine.run(
-            beam.get_prompt(), params, self._request_id, handle, **self._options
-        )
+        outputs = self._step(beam.get_prompt(), params, handle=handle)
         async with aclosing(outputs):
             logprobs = [output async for output in outputs][-1].outputs[0].logprobs
         if not logprobs:

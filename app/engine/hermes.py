@@ -11,15 +11,22 @@ from vllm.entrypoints.generate.base.protocol import (
 from vllm.tool_parsers.hermes_tool_parser import Hermes2ProToolParser
 from vllm.tool_parsers.utils import is_complete_json, partial_tag_overlap
 
-from app.exchange import current_exchange
+from app.attempt import Attempt
+from app.errors import own_faults
 
 # Up to the first `<` outside a string. Possessive, so that it takes linear time.
 _JSON_TEXT = re.compile(r'(?:[^"<]++|"(?:[^"\\]++|\\.?)*+"?)*+', re.DOTALL)
 
 
 class HermesParser(Hermes2ProToolParser):
+    attempt: Attempt
+    """Given by the parser that holds this one."""
+
     def extract_tool_calls(self, model_output: str, request: Any) -> ExtractedToolCallInformation:
-        exchange = current_exchange.get()
+        with own_faults(self.attempt.demands.request_id):
+            return self._read_calls(model_output, request)
+
+    def _read_calls(self, model_output: str, request: Any) -> ExtractedToolCallInformation:
         calls = []
         for text, is_whole in self._extract_tool_call_jsons(model_output):
             name = self._extract_tool_name(text)
@@ -27,11 +34,12 @@ class HermesParser(Hermes2ProToolParser):
             arguments = self._extract_tool_args(text, is_whole)
             if is_whole and name and arguments:
                 calls.append(ToolCall(function=FunctionCall(name=name, arguments=arguments)))
-            elif not any(exchange.tools.values()) and is_whole:
+            elif not any(self.attempt.demands.tools.values()) and is_whole:
                 # No grammar held this call to the usual layout.
                 return super().extract_tool_calls(model_output, request)
-            else:
-                exchange.call_was_cut = True
+            elif not self._ran_out_of_tokens():
+                # The budget is not why it broke off. The final check refuses a call with no name.
+                calls.append(ToolCall(function=FunctionCall(name="", arguments="{}")))
         content = model_output[: self._content_length(model_output)]
         if not calls and content != model_output:
             # With no call to show, vLLM would put the whole output, markup and all, in `content`.
@@ -50,15 +58,18 @@ class HermesParser(Hermes2ProToolParser):
             return len(text)
         if (start := text.find(self.tool_call_start_token)) >= 0:
             return start
-        exchange = current_exchange.get()
-        stopped = exchange.endings and not any(end.ran_out_of_tokens for end in exchange.endings)
+        stopped = self.attempt.endings and not self._ran_out_of_tokens()
         return len(text) - (0 if stopped else partial_tag_overlap(text, self.tool_call_start_token))
+
+    def _ran_out_of_tokens(self) -> bool:
+        """Of any choice: vLLM does not say whose text a parser is given."""
+        return any(ending.ran_out_of_tokens for ending in self.attempt.endings)
 
     def _is_formatted_answer(self, text: str) -> bool:
         """Beside a format, the output is either all calls or all answer, which may quote a tag."""
-        exchange, tag = current_exchange.get(), self.tool_call_start_token
-        opens_call = exchange.tools and tag.startswith(text[: len(tag)])
-        return exchange.format is not None and not opens_call
+        demands, tag = self.attempt.demands, self.tool_call_start_token
+        opens_call = demands.tools and tag.startswith(text[: len(tag)])
+        return demands.format is not None and not opens_call
 
     def _extract_tool_call_jsons(self, text: str) -> list[tuple[str, bool]]:
         calls: list[tuple[str, bool]] = []

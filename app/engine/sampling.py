@@ -6,8 +6,8 @@ import msgspec
 from vllm.outputs import CompletionOutput
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
 
+from app.demands import Demands
 from app.engine.handoff import BACKEND_NAME, Handle
-from app.exchange import Exchange
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import InvalidConstraint, RailbedError
 
@@ -25,16 +25,16 @@ class _DraftableParams(_VettedParams):
         scheduler gives such a request no drafts."""
 
 
-def constraint_of(params: SamplingParams, exchange: Exchange) -> Constraint | None:
+def constraint_of(params: SamplingParams, demands: Demands) -> Constraint | None:
     """vLLM's parsers derive grammars from tools, so its parameters come before the request's."""
     asked = params.structured_outputs
     if asked is not None and not asked.all_constraints_none():
-        return exchange.read({kind: getattr(asked, kind) for kind in _KINDS})
-    if exchange.must_call:
+        return demands.read({kind: getattr(asked, kind) for kind in _KINDS})
+    if demands.must_call:
         raise InvalidConstraint(
             "`tool_choice` asks for a call, and this server has no tool parser that can enforce it."
         )
-    return exchange.format
+    return demands.format
 
 
 def refuse_ignore_eos(ignore_eos: bool) -> None:

@@ -123,8 +123,14 @@ async def build_vllm_app(engine: ConstrainedLLM, args: Namespace) -> FastAPI:
     await init_app_state(engine, app.state, args, tasks)
     state = app.state
     state.server = SimpleNamespace()  # vLLM's error handler tells its uvicorn server to exit
-    if state.online_renderer.parser is not None:
-        state.online_renderer.parser = constraining_tools(state.online_renderer.parser)
+    for holder, name in (
+        (state.online_renderer, "parser"),
+        (state.openai_serving_responses, "parser"),
+        (state.openai_serving_chat, "parser_cls"),
+        (state.anthropic_serving_messages, "parser_cls"),
+    ):
+        if (parser := getattr(holder, name)) is not None:
+            setattr(holder, name, constraining_tools(parser))
     for route in (state.openai_serving_chat, state.openai_serving_completion):
         route.beam_search = partial(beam_search, engine, route.beam_search)
     return app

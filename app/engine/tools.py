@@ -1,60 +1,71 @@
 """Making vLLM's parsers constrain every tool's arguments, whatever the model's markup."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from vllm.parser.abstract_parser import Parser
 from vllm.sampling_params import StructuredOutputsParams
-from vllm.tool_parsers.utils import get_function_tools
+from vllm.tool_parsers.utils import flat_namespace_tool_name
 
-from app.exchange import current_exchange
+from app.attempt import current_recorder
+from app.demands import Demands, Tools
+from app.engine.hermes import HermesParser
+from app.errors import own_faults
 from grammar_cache.constraint import Constraint
-
-_NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
 
 
 def constraining_tools(base: type[Parser]) -> type[Parser]:
-    """`adjust_request` runs once the prompt is rendered, so the model sees the tools as sent."""
-
     class ConstrainingParser(base):
+        """vLLM makes one for each request, and some outside any."""
+
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs)
+            recorder = current_recorder.get(None)
+            self._demands = recorder.attempt.demands if recorder else None
+            if recorder and isinstance(self.tool_parser, HermesParser):
+                self.tool_parser.attempt = recorder.attempt
+
         def adjust_request(self, request: Any) -> Any:
-            exchange = current_exchange.get(None)
-            if exchange is None or not request.tools or request.tool_choice == "none":
+            """It runs once the prompt is rendered, so the model sees the tools as sent."""
+            if self._demands is None or not self._demands.tools:
                 return super().adjust_request(request)
-            tools = [_made_strict(tool, request.tool_choice == "auto") for tool in request.tools]
-            functions = [_function(tool) for tool in get_function_tools(tools)]
-            exchange.tools = {f.name: f.parameters if f.strict else None for f in functions}
             has_tags = getattr(self.tool_parser_cls, "structural_tag_model", None) is not None
-            if not (exchange.format and functions and has_tags and request.tool_choice == "auto"):
-                with _swapped(request, tools=tools):
-                    return super().adjust_request(request)
-            # vLLM would join the two as we do, but only after parsing the format on the event loop.
-            format_field = "text" if hasattr(request, "text") else "response_format"
-            request.structured_outputs = None
-            setattr(request, format_field, None)
-            with _swapped(request, tools=tools, tool_choice="required"):
-                request = super().adjust_request(request)
-            request.structured_outputs = _call_or_answer(request, exchange.format)
-            return request
+            with own_faults(self._demands.request_id):
+                return _constrained(request, self._demands, super().adjust_request, has_tags)
 
     return ConstrainingParser
 
 
-def _function(tool: Any) -> Any:
-    """Chat nests the definition, and Responses does not."""
-    return getattr(tool, "function", tool)
+def _constrained(
+    request: Any, demands: Demands, adjust: Callable[[Any], Any], has_tags: bool
+) -> Any:
+    tools = [_made_strict(tool, demands.tools) for tool in request.tools or ()]
+    if not (demands.format and has_tags and request.tool_choice == "auto"):
+        with _swapped(request, tools=tools):
+            return adjust(request)
+    # vLLM would join the two as we do, but only after parsing the format on the event loop.
+    format_field = "text" if hasattr(request, "text") else "response_format"
+    request.structured_outputs = None
+    setattr(request, format_field, None)
+    with _swapped(request, tools=tools, tool_choice="required"):
+        request = adjust(request)
+    request.structured_outputs = _call_or_answer(request, demands.format)
+    return request
 
 
-def _made_strict(tool: Any, may_opt_out: bool) -> Any:
+def _made_strict(tool: Any, schemas: Tools, full_name: Callable[[str], str] = str) -> Any:
     if tool.type == "namespace":
-        return tool.model_copy(update={"tools": [_made_strict(t, may_opt_out) for t in tool.tools]})
-    function = _function(tool)
-    if tool.type != "function" or (may_opt_out and function.strict is False):
+        inside = partial(flat_namespace_tool_name, tool.name)
+        tools = [_made_strict(inner, schemas, inside) for inner in tool.tools]
+        return tool.model_copy(update={"tools": tools})
+    function = getattr(tool, "function", tool)  # chat nests the definition, and Responses does not
+    if tool.type != "function" or (schema := schemas.get(full_name(function.name))) is None:
         return tool
-    parameters = {"type": "object", **(function.parameters or _NO_ARGUMENTS)}
-    strict = function.model_copy(update={"strict": True, "parameters": parameters})
+    # A copy, since vLLM takes `$defs` out of the schemas that it is given.
+    strict = function.model_copy(update={"strict": True, "parameters": dict(schema)})
     return strict if function is tool else tool.model_copy(update={"function": strict})
 
 

@@ -4,8 +4,9 @@ import asyncio
 
 from vllm.sampling_params import SamplingParams
 
+from app.attempt import attempting
+from app.demands import Demands
 from app.engine.llm import ConstrainedLLM
-from app.exchange import Exchange, current_exchange
 from app.settings import Limits
 from grammar_cache.constraint import read_constraint
 
@@ -14,16 +15,16 @@ _SCHEMA = {"type": "object", "properties": {"ready": {"type": "boolean"}}, "requ
 
 async def warm_up(engine: ConstrainedLLM) -> None:
     async def generate(constrained: bool, params: SamplingParams, name: str) -> None:
-        exchange = Exchange(Limits(), read_constraint({"json": _SCHEMA}) if constrained else None)
-        current_exchange.set(exchange)
+        constraint = read_constraint({"json": _SCHEMA}) if constrained else None
         prompts = await engine.renderer.render_cmpl_async([{"prompt": "ready ready ready"}])
         try:
-            async for _ in engine.generate(prompts[0], params, f"warm-up-{name}"):
-                pass
+            async with attempting(Demands(Limits(), name, constraint)):
+                async for _ in engine.generate(prompts[0], params, name):
+                    pass
         except Exception as error:
-            raise RuntimeError(f"The warm-up failed: {exchange.error or error}") from error
+            raise RuntimeError(f"The warm-up failed: {error}") from error
 
     await asyncio.gather(
-        generate(False, SamplingParams(max_tokens=2, temperature=0), "plain"),
-        generate(True, SamplingParams(max_tokens=4, top_p=0.9, logprobs=1), "constrained"),
+        generate(False, SamplingParams(max_tokens=2, temperature=0), "warm-up-plain"),
+        generate(True, SamplingParams(max_tokens=4, top_p=0.9, logprobs=1), "warm-up-constrained"),
     )

@@ -9,7 +9,13 @@ from contextlib import contextmanager
 import msgspec
 
 from grammar_cache.artifact import Artifact
-from grammar_cache.errors import CompilerUnavailable, Failure, Overloaded, RailbedError
+from grammar_cache.errors import (
+    CompilerUnavailable,
+    Failure,
+    InternalError,
+    Overloaded,
+    RailbedError,
+)
 from grammar_cache.service.disk import DiskCache, default_cache_dir
 from grammar_cache.service.flights import Commit, Flights
 from grammar_cache.service.memory import MemoryCache
@@ -65,6 +71,8 @@ class Compiler:
             reply = UnknownVocabulary()
         except RailbedError as error:
             reply = Failure.of(error)
+        except Exception as error:
+            reply = Failure.of(InternalError.of(error))
         return msgspec.msgpack.encode(reply)
 
     def report(self) -> None:

@@ -7,7 +7,7 @@ from grammar_cache.check import Validator, build_validator, judge_samples, schem
 from grammar_cache.compile import compile_constraint
 from grammar_cache.constraint import Constraint
 from grammar_cache.engines import Engines
-from grammar_cache.errors import ConstraintTooComplex, Failure, RailbedError
+from grammar_cache.errors import ConstraintTooComplex, Failure, InternalError, RailbedError
 from grammar_cache.workers.messages import (
     Check,
     Checked,
@@ -34,6 +34,10 @@ def run_job(job: Job, engines: Engines) -> Result:
         return Failure.of(error)
     except MemoryError:
         return Failure.of(ConstraintTooComplex("The constraint needs more than the memory cap."))
+    except RecursionError:
+        return Failure.of(ConstraintTooComplex("The constraint is nested too deeply."))
+    except Exception as error:
+        return Failure.of(InternalError.of(error))
 
 
 @lru_cache(maxsize=8)

@@ -8,7 +8,6 @@ from app.api.dialects import DIALECTS
 from app.api.reading import read_request
 from app.api.wire import parse_body
 from app.errors import InvalidRequest
-from app.exchange import Exchange
 from app.settings import Limits
 from bench.fuzz import fuzz_requests
 from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
@@ -26,9 +25,8 @@ SPELLINGS = [
 
 
 def read(body, route="/v1/chat/completions", **limits):
-    body, exchange = copy.deepcopy(body), Exchange(Limits(**limits))
-    read_request(body, DIALECTS[route](exchange, body), exchange)
-    return exchange, body
+    body = copy.deepcopy(body)
+    return read_request(body, DIALECTS[route], Limits(**limits), "id"), body
 
 
 @pytest.mark.parametrize("route", DIALECTS)
@@ -46,14 +44,14 @@ def test_a_structural_tag_never_reaches_vllm():
         {"response_format": TAG},
         {"structured_outputs": {"structural_tag": json.dumps(TAG)}},
     ):
-        exchange, left = read(body)
-        assert (exchange.format.kind, left) == ("structural_tag", {})
+        demands, left = read(body)
+        assert (demands.format.kind, left) == ("structural_tag", {})
 
 
 def test_narrowing_alone_is_no_constraint_and_is_kept_for_tools():
-    exchange, left = read({"structured_outputs": {"disable_any_whitespace": False}})
-    assert (exchange.format, left) == (None, {})
-    assert not exchange.read({"json": SCHEMA}).disable_any_whitespace
+    demands, left = read({"structured_outputs": {"disable_any_whitespace": False}})
+    assert (demands.format, left) == (None, {})
+    assert not demands.read({"json": SCHEMA}).disable_any_whitespace
 
 
 @pytest.mark.parametrize(

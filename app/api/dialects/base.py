@@ -1,18 +1,26 @@
-"""What the final check needs from a route."""
+"""What is asked of a route: to translate its tools, its answers and its errors."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from app.api.wire import Json, error_object, to_bytes
-from app.exchange import Ending, Exchange
+from app.attempt import Attempt, Ending
 from grammar_cache.errors import RailbedError
+
+
+class Tool(NamedTuple):
+    name: str
+    parameters: Any = None
+    strict: Any = None
+    takes_json: bool = True
 
 
 @dataclass
 class Call:
     name: str = ""
+    """Empty for a call that was broken off."""
     arguments: str | None = ""
     """None for a tool whose input is not JSON."""
 
@@ -36,11 +44,16 @@ class Dialect:
     own_fields: ClassVar[Mapping[str, str]] = {}
     """Fields of this route alone that hold a constraint, and their kinds."""
 
-    def __init__(self, exchange: Exchange, request: Json) -> None:
-        self.exchange = exchange
+    def __init__(self, attempt: Attempt, request: Json) -> None:
+        self.attempt = attempt
         self.request = request
         self.edited = False
         """Set by a reader that has corrected the document it was given."""
+
+    @staticmethod
+    def tools(body: Json) -> Iterator[Tool]:
+        """Those that may be called. A malformed one is passed over, and vLLM then refuses it."""
+        return iter(())
 
     def read_whole(self, response: Json) -> list[Answer]:
         raise NotImplementedError
@@ -67,3 +80,8 @@ class Dialect:
 
     def error_event(self, error: RailbedError) -> bytes:
         return b"data: " + to_bytes(self.error_body(error)) + b"\n\ndata: [DONE]\n\n"
+
+
+def entries(value: Any) -> list[Any]:
+    """Of what should be a list."""
+    return value if isinstance(value, list) else []

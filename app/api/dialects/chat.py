@@ -1,14 +1,23 @@
 """/v1/chat/completions"""
 
-from app.api.dialects.base import Answer, Call, Dialect
+from collections.abc import Iterator
+
+from app.api.dialects.base import Answer, Call, Dialect, Tool, entries
 from app.api.wire import Json
-from app.exchange import Exchange
+from app.attempt import Attempt
 
 
 class Chat(Dialect):
-    def __init__(self, exchange: Exchange, request: Json) -> None:
-        super().__init__(exchange, request)
+    def __init__(self, attempt: Attempt, request: Json) -> None:
+        super().__init__(attempt, request)
         self._answers: dict[int, Answer] = {}
+
+    @staticmethod
+    def tools(body: Json) -> Iterator[Tool]:
+        for tool in entries(body.get("tools")):
+            match tool:
+                case {"function": {"name": str(name)} as function}:
+                    yield Tool(name, function.get("parameters"), function.get("strict"))
 
     def read_whole(self, response: Json) -> list[Answer]:
         return [
@@ -30,10 +39,10 @@ class Chat(Dialect):
         return answer
 
     def _finish(self, choice: Json, answer: Answer) -> Answer:
-        if self.exchange.ran_out_of_tokens(answer.index):
+        if self.attempt.ran_out_of_tokens(answer.index):
             # vLLM says `tool_calls` if any call was whole, and shows the markup of a cut one.
             choice["finish_reason"] = "length"
-            if self.exchange.must_call and "message" in choice:
+            if self.attempt.demands.must_call and "message" in choice:
                 choice["message"]["content"] = ""
             self.edited = True
         if self.request.get("echo"):

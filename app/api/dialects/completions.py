@@ -15,7 +15,7 @@ class Completions(Dialect):
 
     def read(self, chunk: bytes, *, is_stream: bool) -> tuple[bytes, list[Answer]]:
         """The engine's own texts, which spares telling an echoed prompt from the answer."""
-        endings = self.exchange.endings
+        endings = self.attempt.endings
         unread, self._read = endings[self._read :], len(endings)
         return chunk, [Answer(content=ending.text, ending=ending) for ending in unread]
 

@@ -1,19 +1,37 @@
 """/v1/messages, Anthropic's protocol."""
 
 import json
+from collections.abc import Iterator
+from typing import Any
 
-from app.api.dialects.base import Answer, Call, Dialect
+from app.api.dialects.base import Answer, Call, Dialect, Tool, entries
 from app.api.wire import Json, error_object, to_bytes
-from app.exchange import Exchange
+from app.attempt import Attempt
 from grammar_cache.errors import RailbedError
 
 
 class Messages(Dialect):
     format_field = "output_config.format"
 
-    def __init__(self, exchange: Exchange, request: Json) -> None:
-        super().__init__(exchange, request)
+    def __init__(self, attempt: Attempt, request: Json) -> None:
+        super().__init__(attempt, request)
         self._answer = Answer()
+
+    @staticmethod
+    def tools(body: Json) -> Iterator[Tool]:
+        """As they stand at the end of the conversation, whose messages may add and remove some."""
+        declared = entries(body.get("tools")).copy()
+        is_removed: dict[str, bool] = {}
+        for block in _blocks(body):
+            match block:
+                case {"type": "tool_addition" | "tool_removal" as kind, "tool": dict(change)}:
+                    declared.append(tool := change.get("definition", change))
+                    if isinstance(tool, dict):
+                        is_removed[str(tool.get("name"))] = kind == "tool_removal"
+        for tool in declared:
+            match tool:
+                case {"name": str(name), "input_schema": dict(schema)} if not is_removed.get(name):
+                    yield Tool(name, {"type": "object", **schema}, tool.get("strict"))
 
     def read_whole(self, response: Json) -> list[Answer]:
         for position, block in enumerate(response["content"]):
@@ -42,3 +60,9 @@ class Messages(Dialect):
 
     def error_event(self, error: RailbedError) -> bytes:
         return b"event: error\ndata: " + to_bytes(self.error_body(error)) + b"\n\n"
+
+
+def _blocks(body: Json) -> Iterator[Any]:
+    for message in entries(body.get("messages")):
+        if isinstance(message, dict):
+            yield from entries(message.get("content"))

@@ -1,8 +1,9 @@
 """/v1/responses"""
 
 import json
+from collections.abc import Iterator
 
-from app.api.dialects.base import Answer, Call, Dialect
+from app.api.dialects.base import Answer, Call, Dialect, Tool, entries
 from app.api.wire import Json, error_object, to_bytes
 from grammar_cache.errors import RailbedError
 
@@ -10,6 +11,18 @@ from grammar_cache.errors import RailbedError
 class Responses(Dialect):
     format_field = "text.format"
     _next_event = 0
+
+    @staticmethod
+    def tools(body: Json) -> Iterator[Tool]:
+        for tool in entries(body.get("tools")):
+            match tool:
+                case {"type": "function", "name": str(name)}:
+                    yield Tool(name, tool.get("parameters"), tool.get("strict"))
+                case {"type": "custom", "name": str(name)}:
+                    yield Tool(name, takes_json=False)
+                case {"type": "namespace", "name": str(namespace)}:
+                    for inner in Responses.tools(tool):
+                        yield inner._replace(name=f"{namespace}__{inner.name}")
 
     def read_whole(self, response: Json) -> list[Answer]:
         answer = Answer()
@@ -39,7 +52,7 @@ class Responses(Dialect):
 
     def _mark_if_cut(self, item: Json) -> None:
         is_call = item["type"] == "function_call"
-        if is_call and self.exchange.ran_out_of_tokens(0) and not _is_json(item["arguments"]):
+        if is_call and self.attempt.ran_out_of_tokens(0) and not _is_json(item["arguments"]):
             item["status"] = "incomplete"
             self.edited = True
 

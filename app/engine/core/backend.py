@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from app.engine.core.sequence import SequenceGrammar
 from app.engine.handoff import CoreSetup, Handle
 from grammar_cache.artifact import Artifact, DamagedArtifact
 from grammar_cache.engines import Engines
-from grammar_cache.engines.interface import Grammar
+from grammar_cache.engines.interface import Grammar, Matcher
 
 
 class ArtifactBackend(StructuredOutputBackend):
@@ -34,11 +35,9 @@ class ArtifactBackend(StructuredOutputBackend):
         self, request_type: Any, grammar_spec: str, stop_token_ids: set[int] | None = None
     ) -> SequenceGrammar:
         handle = msgspec.json.decode(grammar_spec, type=Handle)
-        grammar = self.cached(handle.key) or self._load(handle)
-        matcher = grammar.matcher(stop_token_ids or self._setup.vocabulary.stop_tokens)
-        if not all(matcher.accept(token) for token in handle.prefix):
-            raise ValueError("a beam holds a token that its grammar forbids")
-        return SequenceGrammar(handle, MeteredMatcher(matcher, self._setup.mask_ms_per_token))
+        # A failure is reported as the sequence's fault: vLLM would blame the request, or no one.
+        make_matcher = partial(self._matcher, handle, stop_token_ids)
+        return SequenceGrammar(handle, MeteredMatcher(make_matcher, self._setup.mask_ms_per_token))
 
     def cached(self, key: str) -> Grammar | None:
         with self._lock:
@@ -50,6 +49,13 @@ class ArtifactBackend(StructuredOutputBackend):
 
     def destroy(self) -> None:
         self._loaded.clear()
+
+    def _matcher(self, handle: Handle, stop_tokens: set[int] | None) -> Matcher:
+        grammar = self.cached(handle.key) or self._load(handle)
+        matcher = grammar.matcher(stop_tokens or self._setup.vocabulary.stop_tokens)
+        if not all(matcher.accept(token) for token in handle.prefix):
+            raise ValueError("a beam holds a token that its grammar forbids")
+        return matcher
 
     def _load(self, handle: Handle) -> Grammar:
         artifact = Artifact.decode(Path(handle.path).read_bytes())

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from grammar_cache.engines.interface import Matcher
-from grammar_cache.errors import ConstraintTooComplex, RailbedError
+from grammar_cache.errors import ConstraintTooComplex, InternalError, RailbedError
 
 T = TypeVar("T")
 
@@ -19,9 +19,12 @@ _SAVED_TOKENS = 25
 class MeteredMatcher:
     """After a fault it refuses every token, which makes vLLM end the sequence."""
 
-    def __init__(self, matcher: Matcher, ms_per_token: float) -> None:
+    def __init__(self, make_matcher: Callable[[], Matcher], ms_per_token: float) -> None:
         self.fault: RailbedError | None = None
-        self._matcher = matcher
+        try:
+            self._matcher = make_matcher()
+        except Exception as error:
+            self.fault = InternalError.of(error)
         self._allowance_s = ms_per_token / 1e3
         self._balance_s = self._allowance_s * _SAVED_TOKENS
         self._spent_s = 0.0
@@ -38,7 +41,7 @@ class MeteredMatcher:
         return self._balance_s > self._allowance_s * _SAVED_TOKENS * 0.8
 
     def accept(self, token: int) -> bool:
-        if not self._call(False, self._matcher.accept, token):
+        if not self._call(False, lambda: self._matcher.accept(token)):
             return False
         self._length += 1
         if self._length > self._longest:  # a position earns once, however often drafts try it
@@ -50,33 +53,33 @@ class MeteredMatcher:
     def rollback(self, count: int) -> None:
         if count:
             self._length -= count
-            self._call(None, self._matcher.rollback, count)
+            self._call(None, lambda: self._matcher.rollback(count))
 
     def fill_mask(self, row: NDArray[np.int32]) -> None:
-        self._call(None, self._matcher.fill_mask, row)
+        self._call(None, lambda: self._matcher.fill_mask(row))
         if self.fault:
             row.fill(-1)  # the sampler needs some token, which is then refused
 
     def can_stop(self) -> bool:
-        return self._call(False, self._matcher.can_stop)
+        return self._call(False, lambda: self._matcher.can_stop())
 
     def is_terminated(self) -> bool:
-        return self._call(False, self._matcher.is_terminated)
+        return self._call(False, lambda: self._matcher.is_terminated())
 
     def forced_bytes(self) -> bytes:
-        return self._call(b"", self._matcher.forced_bytes) if self.has_slack else b""
+        return self._call(b"", lambda: self._matcher.forced_bytes()) if self.has_slack else b""
 
-    def _call(self, after_fault: T, method: Callable[..., T], *arguments: Any) -> T:
+    def _call(self, after_fault: T, call: Callable[[], T]) -> T:
         if self.fault:
             return after_fault
         began = time.thread_time()  # not the wall clock: a busy machine is not the grammar's fault
         try:
-            result = method(*arguments)
+            result = call()
         except RailbedError as error:
             self.fault = error
             return after_fault
         except Exception as error:
-            self.fault = ConstraintTooComplex(f"The grammar failed with {type(error).__name__}.")
+            self.fault = InternalError.of(error)
             return after_fault
         spent_s = time.thread_time() - began
         self._spent_s += spent_s

@@ -48,7 +48,9 @@ class SequenceGrammar(StructuredOutputGrammar):
     def reset(self) -> None:
         self.rollback(self._length)
 
-    def report(self, stop_reason: int | str | None, step_cost_tokens: float | None = None) -> Report:
+    def report(
+        self, stop_reason: int | str | None, step_cost_tokens: float | None = None
+    ) -> Report:
         fault = self.matcher.fault
         return Report(
             stop_reason,

@@ -1,0 +1,114 @@
+"""What one run through the engine gave, and its one writer."""
+
+import time
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from app.demands import Demands
+from grammar_cache.errors import RailbedError
+from grammar_cache.service.client import Resolved
+
+
+@dataclass(frozen=True)
+class Ending:
+    """One finished sequence, before any parser has seen it."""
+
+    index: int
+    text: str
+    ran_out_of_tokens: bool
+    by_stop_string: bool
+
+
+@dataclass
+class Attempt:
+    """It grows while the engine runs. Only its `Recorder` writes to it."""
+
+    demands: Demands
+    grammar: Resolved | None = None
+    grammar_wait_ms: float = 0
+    started: bool = False
+    endings: list[Ending] = field(default_factory=list)
+    forward_passes: int = 0
+    error: RailbedError | None = None
+
+    def ending(self, index: int) -> Ending | None:
+        return next((end for end in reversed(self.endings) if end.index == index), None)
+
+    def ran_out_of_tokens(self, index: int) -> bool:
+        return (ending := self.ending(index)) is not None and ending.ran_out_of_tokens
+
+    def raise_if_failed(self) -> None:
+        if self.error is not None:
+            raise self.error
+
+
+class Recorder:
+    def __init__(self, demands: Demands) -> None:
+        self.attempt = Attempt(demands)
+        self._generations: list[AsyncGenerator[Any, None]] = []
+
+    def record_grammar(self, grammar: Resolved, asked_at: float) -> None:
+        self.attempt.grammar = grammar
+        self.attempt.grammar_wait_ms = (time.perf_counter() - asked_at) * 1e3
+
+    def record_passes(self, count: int) -> None:
+        self.attempt.forward_passes += count
+
+    def record_error(self, error: RailbedError) -> None:
+        self.attempt.error = self.attempt.error or error
+
+    async def record_outputs(
+        self, outputs: AsyncGenerator[Any, None], stop: list[str], *, are_deltas: bool
+    ) -> AsyncGenerator[Any, None]:
+        """Passes on vLLM's outputs for one prompt, until any part of the attempt fails."""
+        self._generations.append(outputs)
+        texts: dict[int, str] = defaultdict(str)
+        try:
+            async for output in outputs:
+                self.attempt.raise_if_failed()
+                self.attempt.started = True
+                for choice in output.outputs:
+                    text = texts[choice.index] = texts[choice.index] * are_deltas + choice.text
+                    if reason := choice.finish_reason:
+                        ending = Ending(
+                            choice.index, text, reason == "length", choice.stop_reason in stop
+                        )
+                        self.attempt.endings.append(ending)
+                yield output
+        finally:
+            await outputs.aclose()
+
+    async def give_up(self) -> None:
+        """When one choice fails in a stream, vLLM's handler drops the others without an abort."""
+        self.record_error(RailbedError("The attempt was given up."))
+        for generation in self._generations:
+            with suppress(RuntimeError):  # it is running, and will see the error by itself
+                await generation.aclose()
+
+
+current_recorder: ContextVar[Recorder] = ContextVar("recorder")
+"""vLLM's app stands between our HTTP layer and our engine client, so this has to cross it. It is
+read only where vLLM calls us: `generate`, `beam_search`, and the making of a parser."""
+
+
+@asynccontextmanager
+async def attempting(demands: Demands) -> AsyncIterator[Attempt]:
+    """What vLLM generates in here is recorded. A failure stops it, and is raised as recorded,
+    whatever vLLM has made of it on the way."""
+    recorder = Recorder(demands)
+    token = current_recorder.set(recorder)
+    try:
+        yield recorder.attempt
+        recorder.attempt.raise_if_failed()
+    except Exception:
+        recorded = recorder.attempt.error
+        await recorder.give_up()
+        if recorded is None:
+            raise
+        raise recorded from None
+    finally:
+        current_recorder.reset(token)
