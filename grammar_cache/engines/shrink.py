@@ -1,7 +1,7 @@
 """xgrammar's serialized form, cut down from quadratic size to linear.
 
 It writes the whole automaton once for each rule. Here each rule keeps only the states it reaches.
-This leans on the format of the pinned release; a test compares the masks before and after.
+This leans on the format of the pinned releases; a test compares the masks before and after.
 """
 
 import re

@@ -27,7 +27,7 @@ class ArrayRules:
         self._horizon = max(len(shape.prefix), shape.least, shape.most or 0, *starts)
         states = math.prod(2 * (max(c.least, c.most or 0) + 1) for c in self._contains)
         if self._contains and states * (self._horizon + 1) > MAX_COUNTING_RULES:
-            context.leave(shape, "contains")
+            context.check_after(shape, "contains")
             self._contains = []
 
     def alternatives(self) -> Iterator[Alternative]:
@@ -41,7 +41,7 @@ class ArrayRules:
             if values := self._few_values():
                 yield "[", *padding, self._unused(values, 0)
                 return
-            self._context.leave(shape, "uniqueItems")
+            self._context.check_after(shape, "uniqueItems")
         yield "[", *padding, self._next(0, found)
 
     def _may_end(self, length: int, found: tuple[int, ...]) -> bool:
@@ -92,11 +92,11 @@ class ArrayRules:
         values: list[Symbol] = []
         for case in self._context.normal_form.cases(self._shape.rest):
             match case.shape:
-                case Word(text) if not case.unchecked:
+                case Word(text) if not case.checked_after:
                     values.append(text)
-                case String(tuple(texts)) if not case.unchecked:
+                case String(tuple(texts)) if not case.checked_after:
                     values += map(literal, texts)
-                case Number(tuple(amounts)) if not case.unchecked:
+                case Number(tuple(amounts)) if not case.checked_after:
                     values += (numbers.shortest_text(amount) for amount in amounts)
                 case _:
                     return ()

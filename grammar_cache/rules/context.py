@@ -30,8 +30,8 @@ class Context(Protocol):
 
     def value(self, term: Term) -> Ref: ...
 
-    def holdable(self, language: Regular, shape: Shape, *keywords: str) -> Regular:
+    def enforceable(self, language: Regular, shape: Shape, *keywords: str) -> Regular:
         """The language, or if the engine cannot hold it a wider one, leaving the keywords."""
 
-    def leave(self, shape: Shape, *keywords: str) -> None:
+    def check_after(self, shape: Shape, *keywords: str) -> None:
         """Leave keywords of this shape to the final check."""

@@ -45,12 +45,12 @@ class JsonRules:
         self,
         builder: Builder,
         options: Constraint,
-        can_hold: Callable[[rx.Regular], bool] = lambda _: True,
+        can_enforce: Callable[[rx.Regular], bool] = lambda _: True,
         *,
         xgrammar_only: bool = False,
     ) -> None:
-        """What fails `can_hold`, or with `xgrammar_only` needs llguidance, is checked after."""
-        self._can_hold = can_hold
+        """What fails `can_enforce`, or with `xgrammar_only` needs llguidance, is checked after."""
+        self._can_enforce = can_enforce
         self.builder = builder
         self.normal_form = NormalForm(close_objects=options.disable_additional_properties)
         self.punctuation = ONE_LINE if options.disable_any_whitespace else FREE
@@ -58,7 +58,7 @@ class JsonRules:
         self._xgrammar_only = xgrammar_only
         self._roots: dict[str, tuple[Node, Ref]] = {}
         self._terms: dict[int, Term] = {}
-        self._left: defaultdict[Shape, set[str]] = defaultdict(set)
+        self._checked_after: defaultdict[Shape, set[str]] = defaultdict(set)
 
     def add(self, schema: Any, pointer: str = "") -> Ref:
         """A schema that comes twice is added once, under its first pointer."""
@@ -76,13 +76,13 @@ class JsonRules:
             if root.rule not in shortest:
                 raise InvalidConstraint(self._why_unsatisfiable(node, shortest))
         rules = simplify.prune(rules, roots, shortest)
-        left: set[CheckedAfter] = set()
+        checked_after: set[CheckedAfter] = set()
         for number in rules.keys() & self._terms.keys():
             for case in self.normal_form.cases(self._terms[number]):
                 if self._shape(case.shape).rule in rules:
-                    left |= case.unchecked
-                    left |= origins(self._terms[number], self._left.get(case.shape, ()))
-        ordered = sorted(left, key=lambda entry: (entry.pointer, entry.keyword))
+                    checked_after |= case.checked_after
+                    checked_after |= origins(self._terms[number], self._checked_after.get(case.shape, ()))
+        ordered = sorted(checked_after, key=lambda entry: (entry.pointer, entry.keyword))
         return simplify.compact(rules, roots), tuple(ordered)
 
     def value(self, term: Term) -> Ref:
@@ -93,19 +93,19 @@ class JsonRules:
         self._terms[reference.rule] = term
         return reference
 
-    def holdable(self, language: rx.Regular, shape: Shape, *keywords: str) -> rx.Regular:
-        if self._can_hold(strings.quoted(language)):
+    def enforceable(self, language: rx.Regular, shape: Shape, *keywords: str) -> rx.Regular:
+        if self._can_enforce(strings.quoted(language)):
             return language
-        self.leave(shape, *keywords)
+        self.check_after(shape, *keywords)
         # Of an intersection, keep the part that says most.
         parts = language.parts if isinstance(language, rx.Both) else ()
         kept = [
-            part for part in parts if rx.is_plain(part) and self._can_hold(strings.quoted(part))
+            part for part in parts if rx.is_plain(part) and self._can_enforce(strings.quoted(part))
         ]
         return max(kept, key=_detail, default=rx.ANYTHING)
 
-    def leave(self, shape: Shape, *keywords: str) -> None:
-        self._left[shape].update(keywords)
+    def check_after(self, shape: Shape, *keywords: str) -> None:
+        self._checked_after[shape].update(keywords)
 
     def _shape(self, shape: Shape) -> Ref:
         return self.builder.rule(shape, lambda: self._alternatives(shape))
@@ -120,29 +120,29 @@ class JsonRules:
                 yield (rx.any_text_of(map(strings.literal, values)),)
             case String():
                 if not all(map(string_formats.is_exact, shape.formats)):
-                    self.leave(shape, "format")
+                    self.check_after(shape, "format")
                 if not is_empty(language := language_of(shape)):
                     keywords = ("pattern", "format", "minLength", "maxLength", "not", "oneOf")
-                    yield (strings.quoted(self.holdable(language, shape, *keywords)),)
+                    yield (strings.quoted(self.enforceable(language, shape, *keywords)),)
             case Array():
                 yield from ArrayRules(shape, self).alternatives()
             case Object():
                 yield from ObjectRules(shape, self).alternatives()
 
     def _number(self, shape: Number) -> Iterator[Alternative]:
-        held = multiples.narrowed(shape)
-        needs_division = multiples.needs_division(held)
-        if held.fractional and (needs_division or self._xgrammar_only):
-            self.leave(shape, "not", "oneOf")
-            held = replace(held, fractional=False)
+        enforced = multiples.narrowed(shape)
+        needs_division = multiples.needs_division(enforced)
+        if enforced.fractional and (needs_division or self._xgrammar_only):
+            self.check_after(shape, "not", "oneOf")
+            enforced = replace(enforced, fractional=False)
         if needs_division:
-            if not self._xgrammar_only and (alternatives := multiples.by_division(held)):
+            if not self._xgrammar_only and (alternatives := multiples.by_division(enforced)):
                 yield from alternatives
                 return
-            self.leave(shape, "multipleOf")
-            is_whole = held.step and held.step.denominator == 1
-            held = replace(held, step=Fraction(1) if is_whole else None)
-        yield (numbers.spellings(held),)
+            self.check_after(shape, "multipleOf")
+            is_whole = enforced.step and enforced.step.denominator == 1
+            enforced = replace(enforced, step=Fraction(1) if is_whole else None)
+        yield (numbers.spellings(enforced),)
 
     def _why_unsatisfiable(self, root: Node, shortest: dict[int, int]) -> str:
         """Follows required properties and items down to the schema that is at fault."""

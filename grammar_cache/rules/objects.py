@@ -51,8 +51,8 @@ class ObjectRules:
         for case in self._context.normal_form.cases(self._shape.names):
             if isinstance(case.shape, String):
                 languages.append(language_of(case.shape))
-                if case.unchecked or not all(map(string_formats.is_exact, case.shape.formats)):
-                    self._context.leave(self._shape, "propertyNames")
+                if case.checked_after or not all(map(string_formats.is_exact, case.shape.formats)):
+                    self._context.check_after(self._shape, "propertyNames")
         return rx.either(*languages)
 
     def _other_members(self) -> list[Alternative]:
@@ -60,7 +60,7 @@ class ObjectRules:
         classes = [] if is_empty(self._allowed_names) else [(self._allowed_names, ANY)]
         for rule in sorted(self._shape.rules, key=lambda rule: rule.value != NEVER):
             if len(classes) > _MAX_KEY_CLASSES // 2:
-                self._context.leave(self._shape, "patternProperties")
+                self._context.check_after(self._shape, "patternProperties")
                 break
             split: list[tuple[rx.Regular, Term]] = []
             for names, value in classes:
@@ -77,11 +77,11 @@ class ObjectRules:
         for names, value in classes:
             # Widened first: a name that could be read both as listed and as unlisted would double
             # the parser's states each time.
-            names = self._context.holdable(names, self._shape, *_NAME_KEYWORDS)
+            names = self._context.enforceable(names, self._shape, *_NAME_KEYWORDS)
             taken = [name for name, _ in self._shape.properties if matches(names, name)]
             if taken and is_empty(names := rx.both(names, rx.complement(rx.any_text_of(taken)))):
                 continue
-            key = quoted(self._context.holdable(names, self._shape, *_NAME_KEYWORDS))
+            key = quoted(self._context.enforceable(names, self._shape, *_NAME_KEYWORDS))
             members.append((key, *self._context.punctuation.colon, self._context.value(value)))
         return members
 
@@ -94,12 +94,12 @@ class ObjectRules:
             most = None
         # Nothing stops an unlisted name from coming twice, and then it counts once.
         if self._others and least > len(shape.required) + 1:
-            self._context.leave(shape, "minProperties")
+            self._context.check_after(shape, "minProperties")
         if most is not None and most * (len(self._members) + 1) > MAX_COUNTING_RULES:
-            self._context.leave(shape, "maxProperties")
+            self._context.check_after(shape, "maxProperties")
             most = None
         if least > 1 and least * (len(self._members) + 1) > MAX_COUNTING_RULES:
-            self._context.leave(shape, "minProperties")
+            self._context.check_after(shape, "minProperties")
             least = 1
         return least, most
 

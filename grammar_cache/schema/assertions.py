@@ -68,9 +68,9 @@ def of_values(values: list[Any], pointer: str) -> Cases:
     return tuple(map(Case, dict.fromkeys(shapes)))
 
 
-def _typed(shape: Shape, node: Node, *unchecked: str) -> Cases:
+def _typed(shape: Shape, node: Node, *checked_after: str) -> Cases:
     own, *others = only_if_typed(shape)
-    notes = frozenset(CheckedAfter(node.pointer, keyword) for keyword in unchecked)
+    notes = frozenset(CheckedAfter(node.pointer, keyword) for keyword in checked_after)
     return (Case(own.shape, notes), *others)
 
 
@@ -130,7 +130,7 @@ def _object(node: Node) -> Cases:
     ]
     # A pattern that is only approximated can neither impose its value nor forbid other names.
     rules = [KeyRule(names.expression, value) for names, value in patterns if not names.left_out]
-    unchecked = ["patternProperties"] if len(rules) < len(patterns) else []
+    checked_after = ["patternProperties"] if len(rules) < len(patterns) else []
     properties = {
         name: all_of(term_of(child), *(rule.value for rule in rules if matches(rule.names, name)))
         for name, child in own.get("properties", {}).items()
@@ -152,7 +152,7 @@ def _object(node: Node) -> Cases:
         "additionalProperties" in own or "propertyNames" in own,
         provided_for,
     )
-    return _typed(shape, node, *unchecked)
+    return _typed(shape, node, *checked_after)
 
 
 def _unevaluated_properties(node: Node) -> Cases:

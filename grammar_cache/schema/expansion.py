@@ -168,7 +168,7 @@ def _noted(case: Case, origin: CheckedAfter, *, opened: bool = False) -> Case:
     shape = case.shape
     if opened and isinstance(shape, Object):
         shape = replace(shape, speaks_of_others=True)
-    return Case(shape, case.unchecked | {origin}, case.excluded)
+    return Case(shape, case.checked_after | {origin}, case.excluded)
 
 
 def _excluding(cases: Cases, *excluded: Excluded) -> Cases:

@@ -27,7 +27,7 @@ def meet_cases(one: Case, other: Case) -> Case | None:
     if shape is None:
         return None
     excluded = tuple(dict.fromkeys(one.excluded + other.excluded))
-    return Case(shape, one.unchecked | other.unchecked, excluded)
+    return Case(shape, one.checked_after | other.checked_after, excluded)
 
 
 def meet(one: Shape, other: Shape) -> Shape | None:

@@ -71,7 +71,7 @@ class NormalForm:
         settled: dict[Case, None] = {}
         expanded = self._expansion.of_term(term)
         for case in expanded:
-            pieces = [Case(case.shape, case.unchecked)]
+            pieces = [Case(case.shape, case.checked_after)]
             room = _MAX_PIECES if len(settled) < len(expanded) + MAX_CASES else 1
             for excluded in case.excluded:
                 pieces = self._exclude(pieces, excluded, closed, room)
@@ -88,9 +88,9 @@ class NormalForm:
             kept: list[Case] = []
             for case, pieces in zip(cases, split, strict=True):
                 if pieces is None:
-                    kept.append(Case(case.shape, case.unchecked | {excluded.origin}))
+                    kept.append(Case(case.shape, case.checked_after | {excluded.origin}))
                 else:
-                    kept += (Case(piece, case.unchecked) for piece in pieces)
+                    kept += (Case(piece, case.checked_after) for piece in pieces)
             cases = kept
         return cases
 
@@ -107,7 +107,7 @@ class NormalForm:
             return [shape]
         if self._met(shape, rival.shape) is None:
             return [shape]
-        if rival.unchecked:
+        if rival.checked_after:
             return None
         closed = closed and closing.has_only_named_properties(shape)
         pieces: list[Shape] = []

@@ -47,8 +47,8 @@ def plain_schema(
         return True, []
     written = writer.inline(root)
     definitions = {writer.names[term]: writer.inline(term) for term in writer.pending}
-    left = sorted(writer.left, key=lambda entry: (entry.pointer, entry.keyword))
-    return written | ({"$defs": definitions} if definitions else {}), left
+    checked_after = sorted(writer.checked_after, key=lambda entry: (entry.pointer, entry.keyword))
+    return written | ({"$defs": definitions} if definitions else {}), checked_after
 
 
 class _Writer:
@@ -59,14 +59,14 @@ class _Writer:
         self._counted = 0
         self.names: dict[Term, str] = {}
         self.pending: list[Term] = []
-        self.left: set[CheckedAfter] = set()
+        self.checked_after: set[CheckedAfter] = set()
 
     def inline(self, term: Term) -> dict[str, Any]:
         options = []
         for case in self._form.cases(term):
-            left: list[str] = []
-            options.append(self._shape(case.shape, left))
-            self.left |= case.unchecked | origins(term, left)
+            checked_after: list[str] = []
+            options.append(self._shape(case.shape, checked_after))
+            self.checked_after |= case.checked_after | origins(term, checked_after)
         if {"const": True} in options and {"const": False} in options:
             options = [o for o in options if not isinstance(o.get("const"), bool)]
             options.append({"type": "boolean"})
@@ -82,24 +82,24 @@ class _Writer:
             self.pending.append(term)
         return {"$ref": f"#/$defs/{self.names[term]}"}
 
-    def _shape(self, shape: Shape, left: list[str]) -> dict[str, Any]:
+    def _shape(self, shape: Shape, checked_after: list[str]) -> dict[str, Any]:
         match shape:
             case Word(text):
                 return {"type": "null"} if text == "null" else {"const": text == "true"}
             case Number():
-                return _number(shape, left)
+                return _number(shape, checked_after)
             case String():
                 self._counted += (
                     max(shape.least, shape.most or 0) if (shape.most or 0) <= _MAX_COUNTED else 0
                 )
-                return _string(shape, left, self._bare_strings, self._counted <= _MAX_COUNTED)
+                return _string(shape, checked_after, self._bare_strings, self._counted <= _MAX_COUNTED)
             case Array():
-                return self._array(shape, left)
+                return self._array(shape, checked_after)
             case Object():
-                return self._object(shape, left)
+                return self._object(shape, checked_after)
 
-    def _array(self, shape: Array, left: list[str]) -> dict[str, Any]:
-        left += ["uniqueItems"] * shape.unique + ["contains"] * bool(shape.contains)
+    def _array(self, shape: Array, checked_after: list[str]) -> dict[str, Any]:
+        checked_after += ["uniqueItems"] * shape.unique + ["contains"] * bool(shape.contains)
         terms = [*shape.prefix, shape.rest]
         usable = next((at for at, term in enumerate(terms) if self._form.is_empty(term)), None)
         prefix = [self._inner(term) for term in shape.prefix[:usable]]
@@ -108,7 +108,7 @@ class _Writer:
         schema |= {"minItems": shape.least} if shape.least else {}
         return schema | ({} if shape.most is None else {"maxItems": shape.most})
 
-    def _object(self, shape: Object, left: list[str]) -> dict[str, Any]:
+    def _object(self, shape: Object, checked_after: list[str]) -> dict[str, Any]:
         values = dict(shape.properties)
         names = [
             n
@@ -117,11 +117,11 @@ class _Writer:
         ]
         others = all_of(*(rule.value for rule in shape.rules if rule.names == rx.ANYTHING))
         is_closed = KeyRule(rx.ANYTHING, NEVER) in shape.rules or self._form.is_empty(others)
-        left += ["patternProperties"] * any(rule.names != rx.ANYTHING for rule in shape.rules)
-        left += ["propertyNames"] * (shape.names != ANY) + ["minProperties"] * bool(shape.least)
-        left += ["maxProperties"] * (shape.most is not None)
+        checked_after += ["patternProperties"] * any(rule.names != rx.ANYTHING for rule in shape.rules)
+        checked_after += ["propertyNames"] * (shape.names != ANY) + ["minProperties"] * bool(shape.least)
+        checked_after += ["maxProperties"] * (shape.most is not None)
         # The converter lets an unlisted name repeat a listed one.
-        left += ["properties"] * bool(values and not is_closed)
+        checked_after += ["properties"] * bool(values and not is_closed)
         self._objects += 1
         return {
             "type": "object",
@@ -133,18 +133,18 @@ class _Writer:
         }
 
 
-def _number(shape: Number, left: list[str]) -> dict[str, Any]:
+def _number(shape: Number, checked_after: list[str]) -> dict[str, Any]:
     if shape.values is not None:
         return {"enum": [int(v) if v.denominator == 1 else float(v) for v in shape.values]}
     is_integer = shape.step is not None and shape.step.denominator == 1
     schema: dict[str, Any] = {"type": "integer" if is_integer else "number"}
-    left += ["multipleOf"] * (shape.step not in (None, 1)) + ["not", "oneOf"] * shape.fractional
+    checked_after += ["multipleOf"] * (shape.step not in (None, 1)) + ["not", "oneOf"] * shape.fractional
     for keyword, bound, inward in (
         ("minimum", shape.low, math.ceil),
         ("maximum", shape.high, math.floor),
     ):
         if bound:
-            left += [keyword, f"exclusive{keyword.title()}"]
+            checked_after += [keyword, f"exclusive{keyword.title()}"]
         if bound and abs(bound.value) < _MAX_BOUND:
             schema[keyword] = inward(bound.value) if is_integer else float(bound.value)
             if bound.exclusive and (not is_integer or bound.value.denominator == 1):
@@ -152,12 +152,12 @@ def _number(shape: Number, left: list[str]) -> dict[str, Any]:
     return schema
 
 
-def _string(shape: String, left: list[str], bare: bool, may_count: bool) -> dict[str, Any]:
+def _string(shape: String, checked_after: list[str], bare: bool, may_count: bool) -> dict[str, Any]:
     if shape.values is not None:
         return {"type": "string", "enum": list(shape.values)}
     schema: dict[str, Any] = {"type": "string"}
-    left += ["minLength"] * bool(shape.least) + ["maxLength"] * (shape.most is not None)
-    left += ["format"] * bool(shape.formats) + ["pattern"] * (shape.language != rx.ANYTHING)
+    checked_after += ["minLength"] * bool(shape.least) + ["maxLength"] * (shape.most is not None)
+    checked_after += ["format"] * bool(shape.formats) + ["pattern"] * (shape.language != rx.ANYTHING)
     if bare:
         return schema
     if known := shape.formats & _FORMATS:

@@ -142,7 +142,7 @@ Shape: TypeAlias = Word | Number | String | Array | Object
 
 class Case(_Value, frozen=True):
     shape: Shape
-    unchecked: frozenset[CheckedAfter] = frozenset()
+    checked_after: frozenset[CheckedAfter] = frozenset()
     """Keywords that the shape does not hold. With any, it allows more than the schema."""
     excluded: tuple[Excluded, ...] = ()
     """Negations that wait until all else is merged, when most of them turn out to be idle."""

@@ -12,7 +12,7 @@ from grammar_cache.check import SampleVerdict
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import CompilerUnavailable, Failure, Overloaded, RailbedError
 from grammar_cache.key import grammar_key
-from grammar_cache.service.flights import Flights
+from grammar_cache.service.shared_work import SharedWork
 from grammar_cache.service.memory import MemoryCache
 from grammar_cache.service.messages import (
     Done,
@@ -59,7 +59,7 @@ class GrammarClient:
         """Requests that wait for the compiler."""
         self._transport = transport
         self._max_waiting = max_waiting
-        self._flights: Flights[Fetched] = Flights()
+        self._fetches: SharedWork[Fetched] = SharedWork()
         self._reports: set[asyncio.Task[None]] = set()
 
     async def resolve(self, constraint: Constraint) -> Resolved:
@@ -67,7 +67,7 @@ class GrammarClient:
         if artifact := self.cache.get(key):
             return Resolved(constraint, key, artifact, "replica")
         request = Fetch(self.vocabulary.digest, key, constraint)
-        fetched = await self._wait(lambda: self._flights.join(key, lambda _: self._fetch(request)))
+        fetched = await self._wait(lambda: self._fetches.join(key, lambda _: self._fetch(request)))
         return Resolved(constraint, key, fetched.artifact, fetched.tier)
 
     async def judge(self, grammar: Resolved, samples: list[str]) -> list[SampleVerdict]:

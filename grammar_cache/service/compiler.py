@@ -17,7 +17,7 @@ from grammar_cache.errors import (
     RailbedError,
 )
 from grammar_cache.service.disk import DiskCache, default_cache_dir
-from grammar_cache.service.flights import Commit, Flights
+from grammar_cache.service.shared_work import Commit, SharedWork
 from grammar_cache.service.memory import MemoryCache
 from grammar_cache.service.messages import (
     Done,
@@ -55,7 +55,7 @@ class Compiler:
         self._settings = settings
         self._memory = MemoryCache(settings.memory_cache, settings.remember_failures_s)
         self._disk = DiskCache(settings.cache_dir or default_cache_dir(), settings.disk_cache)
-        self._flights: Flights[Fetched] = Flights()
+        self._fetches: SharedWork[Fetched] = SharedWork()
         self._pools: dict[str, WorkerPool] = {}
         self._first_template: Template | None = Template()
         self._jobs = 0
@@ -92,7 +92,7 @@ class Compiler:
             case Fetch(key=key):
                 if artifact := self._memory.get(key):
                     return Fetched(artifact, "actor")
-                return await self._flights.join(key, lambda commit: self._load(request, commit))
+                return await self._fetches.join(key, lambda commit: self._load(request, commit))
             case Judge(digest, job):
                 with self._place_in_queue():
                     return await self._pool(digest).run(job, Judged)

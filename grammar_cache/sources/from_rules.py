@@ -32,7 +32,7 @@ _SHORT_FORCED_TEXT = 4096
 
 def of_schema(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     schema = json.loads(constraint.text)
-    values = JsonRules(Builder(), constraint, LlguidanceTrials(engines).can_hold)
+    values = JsonRules(Builder(), constraint, LlguidanceTrials(engines).can_enforce)
     root = values.add(schema).rule
     rules, checked_after = values.finish([root])
     SchemaValidator(schema)  # Better refused now than after an answer has been generated.

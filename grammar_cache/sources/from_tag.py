@@ -24,7 +24,7 @@ from grammar_cache.schema.plain import plain_schema
 from grammar_cache.sources import from_rules
 from grammar_cache.sources.from_grammar import special_tokens_named_in
 from grammar_cache.sources.source import Source, refusing
-from grammar_cache.sources.strings import LlguidanceTrials, xgrammar_can_hold
+from grammar_cache.sources.strings import LlguidanceTrials, xgrammar_can_enforce
 from grammar_cache.tags import formats, wellformed
 from grammar_cache.tags.frame import FrameRules, NeedsXgrammar
 
@@ -58,7 +58,7 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
 
 
 def _for_llguidance(root: formats.Format, constraint: Constraint, engines: Engines) -> Source:
-    values = JsonRules(Builder(), constraint, LlguidanceTrials(engines).can_hold)
+    values = JsonRules(Builder(), constraint, LlguidanceTrials(engines).can_enforce)
     start = FrameRules(values, constraint).whole(root).rule
     rules, checked_after = values.finish([start])
     short = from_rules.has_short_forced_text(rules)
@@ -69,11 +69,11 @@ def _for_xgrammar(
     root: formats.Format, constraint: Constraint, engines: Engines
 ) -> tuple[Source, cost.Cost]:
     tag = {"type": "structural_tag", "format": copy.deepcopy(root)}
-    values = JsonRules(Builder(), constraint, xgrammar_can_hold, xgrammar_only=True)
+    values = JsonRules(Builder(), constraint, xgrammar_can_enforce, xgrammar_only=True)
     # No tag can hold its own hash, so this text is found only where it was put.
     marker = hashlib.sha256(constraint.text.encode()).hexdigest()[:24]
     roots: list[int] = []
-    left: list[CheckedAfter] = []
+    of_converter: list[CheckedAfter] = []
     is_bounded = True
     forms = list(formats.walk(tag["format"]))
     schemas = sum("json_schema" in form for _, form in forms)
@@ -82,7 +82,7 @@ def _for_xgrammar(
         if formats.is_ordinary_json(form, constraint):
             rule = values.add(form["json_schema"], f"{pointer}/json_schema").rule
         elif "json_schema" in form:
-            left += _hand_to_converter(form, pointer, constraint, schemas)
+            of_converter += _hand_to_converter(form, pointer, constraint, schemas)
         elif form["type"] == "regex":
             rule = _regex_rule(form["pattern"], f"{pointer}/pattern", values.builder)
         if rule is not None:
@@ -102,7 +102,7 @@ def _for_xgrammar(
         edges=own.edges + frame_edges, rules=own.rules + frame.count("TagDispatch") + 2
     )
     short = is_bounded and from_rules.has_short_forced_text(rules) and _has_short_literals(tag)
-    return Source(grammar, (*checked_after, *left), short_forced_text=short), predicted
+    return Source(grammar, (*checked_after, *of_converter), short_forced_text=short), predicted
 
 
 def _printed(grammar: xgrammar.Grammar) -> str:
@@ -124,7 +124,7 @@ def _hand_to_converter(
     values = JsonRules(Builder(), constraint)
     values.finish([values.add(form["json_schema"], where).rule])  # Refuses what is unsatisfiable.
     bare = schemas > _MAX_DETAILED_SCHEMAS or form.get("style") == "minimax_m3_xml"
-    form["json_schema"], left = plain_schema(
+    form["json_schema"], checked_after = plain_schema(
         form["json_schema"], where, values.normal_form, bare_strings=bare
     )
     if form.get("max_whitespace_cnt") is None:
@@ -132,8 +132,8 @@ def _hand_to_converter(
             _NATIVE_SPACE if constraint.disable_any_whitespace else MAX_SPACE // 4
         )
     if form.get("any_order"):
-        left.append(CheckedAfter(where, "required"))
-    return left
+        checked_after.append(CheckedAfter(where, "required"))
+    return checked_after
 
 
 def _regex_rule(source: str, pointer: str, builder: Builder) -> int:

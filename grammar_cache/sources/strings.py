@@ -17,7 +17,7 @@ _MAX_FAILURES = 4
 _MAX_OPEN_EXCLUSIONS = 2
 
 
-def xgrammar_can_hold(spelled: rx.Regular) -> bool:
+def xgrammar_can_enforce(spelled: rx.Regular) -> bool:
     return cost.of_terminal(spelled).compile_ms <= _MAX_XGRAMMAR_MS
 
 
@@ -32,7 +32,7 @@ class LlguidanceTrials:
         self._engines = engines
         self._tried: dict[frozenset[rx.Regular], bool] = {}
 
-    def can_hold(self, spelled: rx.Regular) -> bool:
+    def can_enforce(self, spelled: rx.Regular) -> bool:
         parts = _parts(spelled)
         if len(parts) == 1 and rx.is_plain(parts[0]):
             return True
