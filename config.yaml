@@ -13,6 +13,7 @@ applications:
       engine:
         dtype: float32
         enforce_eager: true
+        block_size: 32  # the prefix cache keeps whole blocks, and a CPU's default is 128
         chat_template: chatml_tools
         enable_auto_tool_choice: true
         tool_call_parser: hermes

@@ -1,137 +1,159 @@
-"""`make bench`: Railbed against stock vLLM, with the same model and options, in turns."""
+"""`make bench`: Railbed against stock vLLM, with the same model, options and requests.
+
+One server runs at a time, since an idle engine spins and all would share the memory bus.
+"""
 
 import asyncio
 import json
 import sys
 import tempfile
-import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from rich.console import Console
-from rich.progress import track
 
-from bench import load, probes, report, workloads
+from bench import labelled, load, report, workloads
+from bench.probes import measure as measure_probes
 from bench.report import Result
 from bench.servers import ServerProcess, free_port, start_railbed
 from deploy.config_file import load_config
 from deploy.placement import replica_environment
 from deploy.settings import Settings
 
-OURS, PEER, PEER_DEFAULT = "Railbed", "vLLM, whitespace off", "vLLM, default"
+OURS = "Railbed"
+_NGRAM = {"method": "ngram", "prompt_lookup_min": 2, "prompt_lookup_max": 4}
+PEERS: dict[str, dict[str, Any]] = {
+    "vLLM, default": {},
+    "vLLM, whitespace off": {
+        "structured_outputs_config": {"backend": "xgrammar", "disable_any_whitespace": True}
+    },
+    "vLLM, n-gram": {"speculative_config": _NGRAM | {"num_speculative_tokens": 4}},
+}
 # Their answers are cut at a token limit, so tokens are what can be compared.
 _BY_TOKENS = ("free-text", "plain")
-_ALSO_ON_DEFAULT = ("extraction", "classification")
-_FOR_CONTEXT = ("tools", "new-schemas")
-_PAUSE_S = 1.2  # an engine that has just gone idle spins for a moment
+_WARM_UP_REQUESTS = 16
+
+
+class Case(NamedTuple):
+    workload: str
+    concurrency: int
+    requests: list[workloads.Body]
+    rows: list[labelled.Row]
+    """With the right answers, where the requests come from a file of them."""
 
 
 def main(
     config: Path | None = None,
+    model: Annotated[str | None, typer.Option(help="In the place of the config's.")] = None,
+    data: Annotated[Path | None, typer.Option(help="Labelled rows; see bench/labelled.py.")] = None,
     rounds: int = 3,
     workload: list[str] | None = None,
     concurrency: list[int] | None = None,
+    probes: Annotated[bool, typer.Option(help="Also measure what grammars cost.")] = True,
     out: Path = Path("bench-results"),
 ) -> None:
     serve_config = load_config(config)
+    args = serve_config["applications"][0]["args"]
+    if model is not None:
+        args["model"] = model
+        args["engine"].pop("chat_template", None)
+    names = workload or ([*labelled.WORKLOADS, "plain"] if data else list(workloads.BUILT_IN))
+    try:
+        warm_up, cases = _plan(data, names, concurrency or [1, 16], rounds)
+    except workloads.WorkloadError as error:
+        raise typer.BadParameter(str(error)) from None
     out.mkdir(parents=True, exist_ok=True)
-    console = Console(width=130)
-    with ExitStack() as stack:
-        args = serve_config["applications"][0]["args"]
-        cache = stack.enter_context(tempfile.TemporaryDirectory())
+    console = Console(width=140)
+    results: list[Result] = []
+    start_s, figures = {}, {}
+    with tempfile.TemporaryDirectory() as cache:
         args["compiler"] = {**args.get("compiler", {}), "cache_dir": cache}
-        settings = Settings.model_validate(args)
-        starters: dict[str, Callable[[], ServerProcess]] = {
-            # First, so that it is the one to pay for a cold disk cache.
-            PEER_DEFAULT: lambda: _start_peer(settings, out / "default.log", free_whitespace=True),
-            PEER: lambda: _start_peer(settings, out / "peer.log", free_whitespace=False),
-            OURS: lambda: start_railbed(serve_config, out, free_port()),
-        }
-        targets, start_s = {}, {}
-        for name, start in starters.items():
-            console.print(f"Starting {name}.")
-            server = start()
-            stack.callback(server.stop)
-            start_s[name] = server.wait_until_ready()
-            targets[name] = load.Target(server.url, settings.model)
-        names = workload or list(workloads.BUILT_IN)
-        results = _take_turns(targets, names, concurrency or [1, 16], rounds)
-        figures = _ratios(results) | {
-            "start to ready, over the peer's": start_s[OURS] / start_s[PEER]
-        }
-        console.print(report.as_table(results))
-        report.write_plot(results, out / "results.png")
-        report.write_json(results, out / "results.json", figures=figures, start_s=start_s)
-        console.print("Measuring what grammars cost other requests.")
-        figures |= asyncio.run(probes.measure(targets[OURS]))
-    for name, value in figures.items():
-        console.print(f"{value:8.2f}  {name}")
+        # A peer is first, so that it is the one to pay for a cold disk cache.
+        first, *others = PEERS
+        for name in (first, OURS, *others):
+            console.print(f"Measuring {name}.")
+            server = _start(name, serve_config, out)
+            try:
+                start_s[name] = server.wait_until_ready()
+                target = load.Target(server.url, args["model"])
+                for case in warm_up:
+                    _measure(name, target, case)
+                results += [_measure(name, target, case) for case in cases]
+                if probes and name == OURS:
+                    figures = asyncio.run(measure_probes(target))
+            finally:
+                server.stop()
+            report.write_json(results, out / "results.json")
+    figures["start to ready, over vLLM's"] = start_s[OURS] / min(start_s[peer] for peer in PEERS)
+    figures = dict(_ratios(results)) | figures
+    console.print(report.as_table(results))
+    for label, value in figures.items():
+        console.print(f"{value:8.2f}  {label}")
+    report.write_plot(results, out / "results.png")
     report.write_json(results, out / "results.json", figures=figures, start_s=start_s)
     console.print(f"The results and the plot are in {out}.")
 
 
-def _start_peer(settings: Settings, log: Path, *, free_whitespace: bool) -> ServerProcess:
+def _plan(
+    data: Path | None, names: list[str], levels: list[int], rounds: int
+) -> tuple[list[Case], list[Case]]:
+    """What warms a server up, and what is measured. Every server gets the same, each row once."""
+    rows = labelled.read_rows(data) if data else {}
+    seeds = iter(range(1, sys.maxsize))
+
+    def case(name: str, level: int, count: int) -> Case:
+        if name not in rows:
+            return Case(name, level, workloads.requests_for(name, count, seed=next(seeds)), [])
+        taken = labelled.take(rows[name], count)
+        return Case(name, level, [labelled.request_for(row) for row in taken], taken)
+
+    def count(name: str, level: int) -> int:
+        return max(level, 2 if name in _BY_TOKENS else 4)
+
+    warm_up = [case(name, _WARM_UP_REQUESTS, count(name, _WARM_UP_REQUESTS)) for name in names]
+    turns = [(name, level) for _ in range(rounds) for name in names for level in levels]
+    return warm_up, [case(name, level, count(name, level)) for name, level in turns]
+
+
+def _start(name: str, serve_config: dict[str, Any], out: Path) -> ServerProcess:
+    if name == OURS:
+        return start_railbed(serve_config, out, free_port())
     from app.engine.options import as_command_line
 
-    port = free_port()
-    grammar_options: dict[str, Any] = dict(settings.engine.get("structured_outputs_config", {}))
-    if not free_whitespace:
-        grammar_options |= {"backend": "xgrammar", "disable_any_whitespace": True}
+    settings, port = Settings.model_validate(serve_config["applications"][0]["args"]), free_port()
     command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server"]
     command += as_command_line(settings.model_copy(update={"drafts": False}))
     command += ["--host=127.0.0.1", f"--port={port}"]
-    command += ["--structured-outputs-config", json.dumps(grammar_options)]
+    for option, value in PEERS[name].items():
+        merged = settings.engine.get(option, {}) | value
+        command += [f"--{option.replace('_', '-')}", json.dumps(merged)]
+    log = out / f"{name.partition(', ')[2].replace(' ', '-')}.log"
     return ServerProcess(command, f"http://127.0.0.1:{port}", log, replica_environment(settings))
 
 
-def _take_turns(
-    targets: dict[str, load.Target], names: list[str], levels: list[int], rounds: int
-) -> list[Result]:
-    def servers(name: str, turn: int = 0) -> list[str]:
-        """What is shown only for context runs in the first round alone, to keep the run short."""
-        if turn == 0:
-            return [OURS, PEER, *[PEER_DEFAULT] * (name in _ALSO_ON_DEFAULT)]
-        return [] if name in _FOR_CONTEXT else [OURS, PEER][:: -1 if turn % 2 else 1]
-
-    for name in track(names, "Warming up"):
-        requests = workloads.requests_for(name, 3, seed=1)
-        for server in servers(name):
-            # The peers need only compile the schemas. Railbed learns from whole answers.
-            cut = {} if server == OURS and name not in _BY_TOKENS else {"max_tokens": 2}
-            asyncio.run(load.run(targets[server], [body | cut for body in requests], 3))
-    results = []
-    cases = [(turn, name, level) for turn in range(rounds) for name in names for level in levels]
-    for seed, (turn, name, level) in enumerate(track(cases, "Measuring"), start=2):
-        count = max(level, 4 if name == "classification" else 2 if name in _BY_TOKENS else 3)
-        for server in servers(name, turn):
-            time.sleep(_PAUSE_S)
-            requests = workloads.requests_for(name, count, seed=seed)
-            summary, _ = asyncio.run(load.run(targets[server], requests, level))
-            results.append(Result(server, name, level, summary))
-    return results
+def _measure(server: str, target: load.Target, case: Case) -> Result:
+    summary, samples = asyncio.run(load.run(target, case.requests, case.concurrency))
+    texts = [sample.calls[0][1] if sample.calls else sample.content for sample in samples]
+    marks = tuple(map(labelled.marks, case.rows, texts))
+    return Result(server, case.workload, case.concurrency, summary, marks)
 
 
-def _ratios(results: list[Result]) -> dict[str, float]:
-    """Each is the median over the rounds of Railbed's rate over the peer's in that round."""
-    rates: dict[tuple[str, int], dict[str, list[float]]] = {}
-    for result in results:
-        summary = result.summary
-        rate = summary.tokens_per_s if result.workload in _BY_TOKENS else summary.answers_per_s
-        rates.setdefault((result.workload, result.concurrency), {}).setdefault(
-            result.server, []
-        ).append(rate)
-    return {
-        f"{name}, {level} at a time, over {peer}": median(
-            ours / theirs for ours, theirs in zip(by_server[OURS], by_server[peer], strict=False)
-        )
-        for peer in (PEER, PEER_DEFAULT)
-        for (name, level), by_server in rates.items()
-        if peer in by_server and all(by_server[peer])
-    }
+def _ratios(results: list[Result]) -> Iterator[tuple[str, float]]:
+    """Each is the median over the rounds of Railbed's rate over a peer's on the same requests."""
+    for (workload, level), by_server in report.rounds_by_case(results).items():
+        rate = "tokens_per_s" if workload in _BY_TOKENS else "answers_per_s"
+        rates = {name: [getattr(r.summary, rate) for r in rs] for name, rs in by_server.items()}
+        over = {
+            peer: median(a / b for a, b in zip(rates[OURS], rates[peer], strict=True))
+            for peer in PEERS
+            if all(rates[peer])
+        }
+        for peer, ratio in over.items():
+            fastest = " (the fastest)" if ratio == min(over.values()) else ""
+            yield f"{workload}, {level} at a time, over {peer}{fastest}", ratio
 
 
 if __name__ == "__main__":

@@ -6,17 +6,26 @@ Each figure is a ratio of two measurements taken in turns, on a Railbed that you
 import asyncio
 import re
 import sys
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from statistics import median
+from uuid import uuid4
 
 import httpx
 
-from bench.hard_constraints import SLOW_TO_MASK, stuck_in_compiler, three_hundred_strings
+from bench.hard_constraints import (
+    SLOW_TO_MASK,
+    slow_to_compile,
+    stuck_in_compiler,
+    three_hundred_strings,
+)
 from bench.load import Target, send, summarize
 from bench.workloads import Body, chat, requests_for
 
 _TURNS = 3
+_LONG_PROMPT_WORDS = 600
+_SLOW_RUNS = 8
 
 
 async def measure(target: Target) -> dict[str, float]:
@@ -26,6 +35,7 @@ async def measure(target: Target) -> dict[str, float]:
             "warm constrained request beside two stuck compiles, over alone"
         ] = await _beside_stuck(client)
         figures["p99 between tokens while hard schemas arrive, over quiet"] = await _gaps(client)
+        figures["share of the shorter wait hidden by an early prefill"] = await _hidden(client)
         for name, constraint in SLOW_TO_MASK.items():
             figures |= await _beside_slow_masks(client, name, constraint)
     return figures
@@ -42,6 +52,24 @@ async def _own_costs(client: httpx.AsyncClient) -> dict[str, float]:
         "first token on a new schema, over a cached one": median(ratios),
         "ms of our own on a cache hit (read, key, handoff, check)": median(own_ms),
     }
+
+
+async def _hidden(client: httpx.AsyncClient) -> float:
+    """A long prompt and a slow grammar: each alone, then both new at once."""
+
+    async def first_token_s(constraint: Body) -> float:
+        request = chat(f"{uuid4()} {'word ' * _LONG_PROMPT_WORDS}", max_tokens=1)
+        return (await send(client, request | {"structured_outputs": constraint})).seconds
+
+    shares = []
+    for _ in range(_TURNS):
+        constraint, began = slow_to_compile(_SLOW_RUNS), time.perf_counter()
+        (await client.post("/v1/grammars", json=constraint)).raise_for_status()
+        compile_s = time.perf_counter() - began
+        prompt_s = await first_token_s(constraint)
+        both_s = await first_token_s(slow_to_compile(_SLOW_RUNS))
+        shares.append((compile_s + prompt_s - both_s) / min(compile_s, prompt_s))
+    return median(shares)
 
 
 async def _beside_stuck(client: httpx.AsyncClient) -> float:

@@ -10,6 +10,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
+from bench.labelled import Marks, accuracy
 from bench.load import Summary
 
 
@@ -19,6 +20,8 @@ class Result:
     workload: str
     concurrency: int
     summary: Summary
+    marks: tuple[Marks, ...] = ()
+    """One for each request, where the right answers are known."""
 
 
 _COLUMNS = {
@@ -33,16 +36,22 @@ _COLUMNS = {
 }
 
 
-def _groups(results: Sequence[Result]) -> dict[tuple[str, int, str], list[Summary]]:
-    groups: dict[tuple[str, int, str], list[Summary]] = {}
+def rounds_by_case(results: Sequence[Result]) -> dict[tuple[str, int], dict[str, list[Result]]]:
+    """By workload and concurrency, and then by server."""
+    cases: dict[tuple[str, int], dict[str, list[Result]]] = {}
     for result in results:
-        key = (result.workload, result.concurrency, result.server)
-        groups.setdefault(key, []).append(result.summary)
-    return groups
+        by_server = cases.setdefault((result.workload, result.concurrency), {})
+        by_server.setdefault(result.server, []).append(result)
+    return cases
 
 
-def _median(summaries: list[Summary], name: str) -> float | None:
-    values = [value for summary in summaries if (value := getattr(summary, name)) is not None]
+def _groups(results: Sequence[Result]) -> dict[tuple[str, int, str], list[Result]]:
+    cases = rounds_by_case(results).items()
+    return {(*case, server): rounds for case, by in cases for server, rounds in by.items()}
+
+
+def _median(rounds: list[Result], name: str) -> float | None:
+    values = [value for result in rounds if (value := getattr(result.summary, name)) is not None]
     return median(values) if values else None
 
 
@@ -50,11 +59,15 @@ def as_table(results: Sequence[Result]) -> Table:
     """Repeated runs of one case are shown by their median."""
     shows_server = len({result.server for result in results}) > 1
     table = Table("workload", "at once", *["server"] * shows_server, box=None, pad_edge=False)
-    for title in _COLUMNS:
+    shows_accuracy = any(result.marks for result in results)
+    for title in [*_COLUMNS, *["accuracy"] * shows_accuracy]:
         table.add_column(title, justify="right")
-    for (workload, concurrency, server), summaries in _groups(results).items():
-        medians = [(_median(summaries, name), spec) for name, spec in _COLUMNS.values()]
+    for (workload, concurrency, server), rounds in _groups(results).items():
+        medians = [(_median(rounds, name), spec) for name, spec in _COLUMNS.values()]
         cells = ["-" if value is None else format(value, spec) for value, spec in medians]
+        if shows_accuracy:
+            marks = [each for result in rounds for each in result.marks]
+            cells.append(f"{accuracy(marks):.2f}" if marks else "-")
         table.add_row(Text(workload), str(concurrency), *[Text(server)] * shows_server, *cells)
     return table
 

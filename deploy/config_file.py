@@ -12,6 +12,7 @@ from deploy.settings import Settings
 BUILDER = "deploy.builder:build"
 # A wheel carries a copy of the checkout's file.
 _DEFAULTS = (Path(__file__).parent / "config.yaml", Path(__file__).parent.parent / "config.yaml")
+_CPU_OPTIONS = ("dtype", "enforce_eager", "block_size")
 
 
 class ConfigError(Exception):
@@ -58,13 +59,13 @@ def _with_model(args: dict[str, Any], model: str, *, is_default: bool) -> dict[s
         # The default's chat template and tool parser are for its own family of models.
         args = {
             **args,
-            "engine": {name: args["engine"][name] for name in ("dtype", "enforce_eager")},
+            "engine": {name: args["engine"][name] for name in _CPU_OPTIONS},
         }
     return {**args, "model": model}
 
 
 def _for_gpu(args: dict[str, Any]) -> dict[str, Any]:
-    engine = {k: v for k, v in args["engine"].items() if k not in ("dtype", "enforce_eager")}
+    engine = {k: v for k, v in args["engine"].items() if k not in _CPU_OPTIONS}
     return {**args, "device": "gpu", "drafts": False, "engine": engine}
 
 

@@ -52,6 +52,7 @@ def launch(config: dict[str, Any], metrics_port: int | None, *, verbose: bool) -
         console.print(f"Logs are in {log_dir}")
         _deploy(config)
         if _wait_until_running(stop, began, log_dir):
+            _print_speedups(log_dir)
             console.print(
                 f"Ready after {time.monotonic() - began:.0f} s. Try:\n\n{_curl(config)}\n"
             )
@@ -155,6 +156,13 @@ def _cause(messages: list[str], log_dir: Path) -> str:
         found = (line for log in logs for line in re.findall(r"\] (\w+Error: .*)", log))
         return "\n".join(dict.fromkeys(found)) or cause
     return cause
+
+
+def _print_speedups(log_dir: Path) -> None:
+    """Each replica logs whether it drafts or jumps, and why not."""
+    logs = (path.read_text(errors="replace") for path in log_dir.glob("serve/replica_*"))
+    for line in {line for log in logs for line in re.findall(r"Forced text gets .*", log)}:
+        console.print(line)
 
 
 def _curl(config: dict[str, Any]) -> str:

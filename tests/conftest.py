@@ -6,10 +6,11 @@ import pytest
 from deploy.environment import prepare_local_ray
 
 prepare_local_ray()
+pytest.register_assert_rewrite("tests.jumps", "tests.live", "tests.sampling_fields")
 os.environ["RAY_metrics_report_interval_ms"] = "2000"  # noqa: SIM112
 
 # Each of these starts servers of its own, and two at once would not fit a small machine.
-ENGINE_FOLDERS = ("server", "cluster")
+ENGINE_FOLDERS = ("server", "cluster", "gpu_path")
 
 
 def pytest_collection_modifyitems(items):

@@ -56,11 +56,10 @@ class Server:
 
 
 @contextmanager
-def running(config, folder, command=None):
+def running(config, folder, command=None, env=None):
     port = free_port()
-    process = start_railbed(
-        config, folder, port, {"RAILBED_API_KEYS": f"other-key, {API_KEY}"}, command
-    )
+    env = {"RAILBED_API_KEYS": f"other-key, {API_KEY}", **(env or {})}
+    process = start_railbed(config, folder, port, env, command)
     try:
         process.wait_until_ready()
         yield Server(process.url, f"http://127.0.0.1:{port}", API_KEY, process)

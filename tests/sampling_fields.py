@@ -12,7 +12,7 @@ SCHEMA = record(a={"type": "boolean"}, b={"type": "boolean"})
 _MOST_TOKENS = len('{"a": false, "b": false}') + 1
 
 SAMPLING = {
-    "allowed_token_ids": [list(range(3000))],
+    "allowed_token_ids": [list(range(1000))],
     "bad_words": [["zebra", "no way"]],
     "echo": [True],
     "ec_transfer_params": [{"unused": 1}],
@@ -129,10 +129,41 @@ def request_with(names, random: Random, prompt):
     return "/v1/completions", {"prompt": prompt, **body}
 
 
+def extremes():
+    """For each field that holds numbers, values at and past the ends of their range."""
+    for name, (usual, *_) in SAMPLING.items():
+        match 1.0 if name == "temperature" else usual:
+            case bool():
+                continue
+            case int():
+                values = [-2, 2**31, 2**63 - 1, 2**64]
+            case float():
+                values = [-1e39, 1e-46, 1e39, float("inf"), float("nan")]
+            case [int(), *_]:
+                values = [[-1], [10**7], list(range(100, 2100))]
+            case [str(), *_]:
+                values = [[""], ["zebra " * 2000], [f"w{number}" for number in range(300)]]
+            case _ if name == "logit_bias":
+                values = [{-1: 1}, {10**7: 1}, {9: float("nan")}, dict.fromkeys(range(2000), 1)]
+            case _:
+                continue
+        yield from ({name: value} for value in values)
+
+
+def assert_survived(server, fields):
+    """It may be refused, but clearly."""
+    body = {"prompt": "Say", "max_tokens": 2, "min_tokens": 1, "logprobs": 0, **fields}
+    body["structured_outputs"] = {"regex": "[a-z ]+"}
+    headers = {"Content-Type": "application/json"}
+    response = server.http.post("/v1/completions", content=json.dumps(body), headers=headers)
+    assert response.status_code in (200, 400), f"{str(fields)[:80]}: {response.text[:300]}"
+
+
 def assert_answered(server, request):
     path, body = request
     response = server.http.post(path, json=body)
-    about = f"{path} {body | dict.fromkeys(('allowed_token_ids', 'messages', 'prompt'))}: {response.text[-600:]}"
+    shown = body | dict.fromkeys(body.keys() & {"allowed_token_ids", "messages", "prompt"}, "...")
+    about = f"{path} {shown}: {response.text[-600:]}"
     assert response.status_code == 200, about
     texts, reasons = {}, {}
     for document in events(response) if body.get("stream") else [response.json()]:

@@ -35,7 +35,7 @@ def _translate(error: BaseException | None) -> RailbedError | None:
             return EngineUnavailable(ENGINE_STOPPED)
         case GracefulHTTPError():
             return Overloaded(error.message)
-        case VLLMClientError() | ValueError():  # vLLM refuses some input with the latter
+        case VLLMClientError() | ValueError() | OverflowError():  # as vLLM refuses input
             return InvalidRequest(create_error_response(error).error.message)
         case EngineGenerateError():
             return _translate(error.__cause__)

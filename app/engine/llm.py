@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager, nullcontext
+from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -13,10 +14,12 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from app.attempt import Recorder, current_recorder
 from app.engine.failures import ENGINE_STOPPED, errors_recorded
 from app.engine.handoff import Handle, Report, shared
+from app.engine.prefill import EarlyPrefills
 from app.engine.sampling import (
     constraint_of,
     explain_dead_end,
     for_engine,
+    params_class,
     refuse_ignore_eos,
     restore_stop_string,
 )
@@ -35,6 +38,8 @@ class ConstrainedLLM(AsyncLLM):
         self.grammars = grammars
         self.has_our_drafts = has_our_drafts
         self._metrics = metrics
+        self._params_class = params_class(self.vllm_config, has_our_drafts=has_our_drafts)
+        self._early_prefills = EarlyPrefills(self.vllm_config)
 
     def require_running(self) -> None:
         """vLLM's routes would answer 500, which tells a client not to retry."""
@@ -63,16 +68,21 @@ class ConstrainedLLM(AsyncLLM):
         request_id: str,
         options: dict[str, Any],
     ) -> AsyncGenerator[RequestOutput, None]:
-        constraint = constraint_of(params, recorder.attempt.demands)
-        if constraint is not None:
-            refuse_ignore_eos(params.ignore_eos)
-        async with (
-            self.handed_over(recorder, constraint) if constraint else nullcontext() as handle
-        ):
-            outputs = self.run(recorder, prompt, params, request_id, handle, **options)
-            async with aclosing(outputs):
+        run = partial(self.run, recorder, prompt, params, request_id, **options)
+        if (constraint := constraint_of(params, recorder.attempt.demands)) is None:
+            async with aclosing(run(None)) as outputs:
                 async for output in outputs:
                     yield output
+            return
+        refuse_ignore_eos(params.ignore_eos)
+        prefill = partial(super().generate, prompt, request_id=f"{request_id}-prefill", **options)
+        with self._early_prefills.unless_quick(prompt, params, prefill) as early:
+            async with self.handed_over(recorder, constraint) as handle:
+                early.grammar_arrived()
+                async with aclosing(run(handle)) as outputs:
+                    async for output in outputs:
+                        early.correct_usage(output)
+                        yield output
 
     @asynccontextmanager
     async def handed_over(
@@ -101,7 +111,7 @@ class ConstrainedLLM(AsyncLLM):
         if handle and not recorder.attempt.demands.has_parsers:
             # Nothing on this route would take reasoning out of the text.
             options["reasoning_ended"] = True
-        engine_params = for_engine(params, handle, has_our_drafts=self.has_our_drafts)
+        engine_params = for_engine(params, handle, self._params_class)
         outputs = super().generate(prompt, engine_params, request_id, **options)
         async with aclosing(outputs):
             async for output in outputs:

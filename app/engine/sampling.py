@@ -3,11 +3,15 @@
 from typing import Any
 
 import msgspec
+from vllm import envs
+from vllm.config import VllmConfig
 from vllm.outputs import CompletionOutput
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
 
 from app.demands import Demands
 from app.engine.handoff import BACKEND_NAME, Handle
+from app.engine.releases import installed_release
+from app.errors import InvalidRequest
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import InvalidConstraint, RailbedError
 
@@ -23,6 +27,30 @@ class _DraftableParams(_VettedParams):
     def _validate_spec_decode(self, *_: Any, **__: Any) -> None:
         """`min_p` and `logit_bias` work: the workers have their processors back, and the
         scheduler gives such a request no drafts."""
+
+
+class _BoundedParams(_VettedParams):
+    def update_from_tokenizer(self, tokenizer: Any) -> None:
+        """The V2 runner has tables of a fixed width, and stops the engine for what does not fit."""
+        from vllm.v1.worker.gpu.sample import logit_bias as widths  # only that runner has Triton
+
+        super().update_from_tokenizer(tokenizer)
+        stop_tokens = self.all_stop_token_ids if self.min_tokens else ()
+        bad_tokens = [token for word in self.bad_words_token_ids or () for token in word]
+        for name, tokens, limit in (
+            ("allowed_token_ids", self.allowed_token_ids, widths.MAX_NUM_ALLOWED_TOKEN_IDS),
+            ("logit_bias", self.logit_bias, widths.MAX_NUM_LOGIT_BIAS_TOKENS),
+            ("stop_token_ids", stop_tokens, widths.MAX_NUM_STOP_TOKEN_IDS),
+            ("bad_words", bad_tokens, envs.VLLM_MAX_BAD_WORDS_TOTAL_TOKENS),
+        ):
+            if len(tokens or ()) > limit:
+                raise InvalidRequest(f"`{name}` has more tokens than the limit of {limit}.")
+
+
+def params_class(config: VllmConfig, *, has_our_drafts: bool) -> type[SamplingParams]:
+    if not installed_release().uses_old_runner(config):
+        return _BoundedParams
+    return _DraftableParams if has_our_drafts else _VettedParams
 
 
 def constraint_of(params: SamplingParams, demands: Demands) -> Constraint | None:
@@ -45,7 +73,7 @@ def refuse_ignore_eos(ignore_eos: bool) -> None:
 
 
 def for_engine(
-    params: SamplingParams, handle: Handle | None, *, has_our_drafts: bool
+    params: SamplingParams, handle: Handle | None, engine_class: type[SamplingParams]
 ) -> SamplingParams:
     fields = msgspec.structs.asdict(params)
     fields["structured_outputs"] = None
@@ -58,7 +86,7 @@ def for_engine(
         fields |= {"skip_special_tokens": False, "spaces_between_special_tokens": False}
         # It would append the end token too. `restore_stop_string` does the rest of its job.
         fields["include_stop_str_in_output"] = False
-    return (_DraftableParams if has_our_drafts else _VettedParams)(**fields)
+    return engine_class(**fields)
 
 
 def restore_stop_string(sequence: CompletionOutput, params: SamplingParams) -> None:

@@ -72,7 +72,11 @@ def _members(package: Path, module: str, owner: str) -> dict[str, str]:
                 case ast.Attribute(value=ast.Name(id="self"), attr=name, ctx=ast.Store()):
                     members[name] = name
         match statement:
-            case ast.AnnAssign(target=ast.Name(id=name)) | ast.ClassDef(name=name):
+            case (
+                ast.Assign(targets=[ast.Name(id=name)])
+                | ast.AnnAssign(target=ast.Name(id=name))
+                | ast.ClassDef(name=name)
+            ):
                 members[name] = name
     return members | {node.name: _signature(node) for node in body if isinstance(node, _Function)}
 

@@ -36,6 +36,8 @@ from grammar_cache.vocabulary import Vocabulary
 
 logger = logging.getLogger("railbed")
 
+SUPPORTED_VLLM = installed_release().version
+"""The supported release that is in use."""
 # On a CPU, vLLM turns "uni" into a separate worker so that it can set OpenMP's variables first.
 # That costs another import of vLLM, and a core that spins while it waits. We set them ourselves.
 _IN_PROCESS_EXECUTOR = "vllm.v1.executor.uniproc_executor.UniProcExecutor"

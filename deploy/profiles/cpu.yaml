@@ -16,6 +16,7 @@ applications:
       engine:
         dtype: float32
         enforce_eager: true
+        block_size: 32
         chat_template: chatml_tools
         enable_auto_tool_choice: true
         tool_call_parser: hermes

@@ -81,7 +81,9 @@ class JsonRules:
             for case in self.normal_form.cases(self._terms[number]):
                 if self._shape(case.shape).rule in rules:
                     checked_after |= case.checked_after
-                    checked_after |= origins(self._terms[number], self._checked_after.get(case.shape, ()))
+                    checked_after |= origins(
+                        self._terms[number], self._checked_after.get(case.shape, ())
+                    )
         ordered = sorted(checked_after, key=lambda entry: (entry.pointer, entry.keyword))
         return simplify.compact(rules, roots), tuple(ordered)
 

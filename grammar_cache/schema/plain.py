@@ -92,7 +92,9 @@ class _Writer:
                 self._counted += (
                     max(shape.least, shape.most or 0) if (shape.most or 0) <= _MAX_COUNTED else 0
                 )
-                return _string(shape, checked_after, self._bare_strings, self._counted <= _MAX_COUNTED)
+                return _string(
+                    shape, checked_after, self._bare_strings, self._counted <= _MAX_COUNTED
+                )
             case Array():
                 return self._array(shape, checked_after)
             case Object():
@@ -117,8 +119,12 @@ class _Writer:
         ]
         others = all_of(*(rule.value for rule in shape.rules if rule.names == rx.ANYTHING))
         is_closed = KeyRule(rx.ANYTHING, NEVER) in shape.rules or self._form.is_empty(others)
-        checked_after += ["patternProperties"] * any(rule.names != rx.ANYTHING for rule in shape.rules)
-        checked_after += ["propertyNames"] * (shape.names != ANY) + ["minProperties"] * bool(shape.least)
+        checked_after += ["patternProperties"] * any(
+            rule.names != rx.ANYTHING for rule in shape.rules
+        )
+        checked_after += ["propertyNames"] * (shape.names != ANY) + ["minProperties"] * bool(
+            shape.least
+        )
         checked_after += ["maxProperties"] * (shape.most is not None)
         # The converter lets an unlisted name repeat a listed one.
         checked_after += ["properties"] * bool(values and not is_closed)
@@ -138,7 +144,10 @@ def _number(shape: Number, checked_after: list[str]) -> dict[str, Any]:
         return {"enum": [int(v) if v.denominator == 1 else float(v) for v in shape.values]}
     is_integer = shape.step is not None and shape.step.denominator == 1
     schema: dict[str, Any] = {"type": "integer" if is_integer else "number"}
-    checked_after += ["multipleOf"] * (shape.step not in (None, 1)) + ["not", "oneOf"] * shape.fractional
+    checked_after += ["multipleOf"] * (shape.step not in (None, 1)) + [
+        "not",
+        "oneOf",
+    ] * shape.fractional
     for keyword, bound, inward in (
         ("minimum", shape.low, math.ceil),
         ("maximum", shape.high, math.floor),
@@ -157,7 +166,9 @@ def _string(shape: String, checked_after: list[str], bare: bool, may_count: bool
         return {"type": "string", "enum": list(shape.values)}
     schema: dict[str, Any] = {"type": "string"}
     checked_after += ["minLength"] * bool(shape.least) + ["maxLength"] * (shape.most is not None)
-    checked_after += ["format"] * bool(shape.formats) + ["pattern"] * (shape.language != rx.ANYTHING)
+    checked_after += ["format"] * bool(shape.formats) + ["pattern"] * (
+        shape.language != rx.ANYTHING
+    )
     if bare:
         return schema
     if known := shape.formats & _FORMATS:

@@ -12,7 +12,6 @@ from grammar_cache.check import SampleVerdict
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import CompilerUnavailable, Failure, Overloaded, RailbedError
 from grammar_cache.key import grammar_key
-from grammar_cache.service.shared_work import SharedWork
 from grammar_cache.service.memory import MemoryCache
 from grammar_cache.service.messages import (
     Done,
@@ -27,6 +26,7 @@ from grammar_cache.service.messages import (
     Tier,
     UnknownVocabulary,
 )
+from grammar_cache.service.shared_work import SharedWork
 from grammar_cache.vocabulary import Vocabulary
 from grammar_cache.workers.messages import Judged, JudgeSamples
 

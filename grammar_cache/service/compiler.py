@@ -17,7 +17,6 @@ from grammar_cache.errors import (
     RailbedError,
 )
 from grammar_cache.service.disk import DiskCache, default_cache_dir
-from grammar_cache.service.shared_work import Commit, SharedWork
 from grammar_cache.service.memory import MemoryCache
 from grammar_cache.service.messages import (
     Done,
@@ -33,6 +32,7 @@ from grammar_cache.service.messages import (
 )
 from grammar_cache.service.metrics import CompilerMetrics
 from grammar_cache.service.settings import CompilerSettings
+from grammar_cache.service.shared_work import Commit, SharedWork
 from grammar_cache.vocabulary import Vocabulary
 from grammar_cache.workers.messages import Compile, Compiled, Judged, Setup
 from grammar_cache.workers.pool import WorkerPool

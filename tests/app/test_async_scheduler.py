@@ -22,7 +22,7 @@ from vllm.v1.structured_output import StructuredOutputManager
 
 from app.engine.handoff import CORE_SETUP_VARIABLE, CoreSetup, Handle, Report, shared
 from app.engine.sampling import for_engine
-from app.engine.startup import scheduler_for
+from app.engine.speedup import scheduler_for
 from app.settings import ReplicaSettings
 from tests.live import record
 
@@ -40,9 +40,8 @@ def config():
     ).create_engine_config()
     config.scheduler_config.async_scheduling = True
     config.cache_config.block_size, config.cache_config.num_gpu_blocks = BLOCK, 64
-    config.scheduler_config.scheduler_cls = scheduler_for(
-        ReplicaSettings(model=MODEL, drafts=False), config
-    )
+    settings = ReplicaSettings(model=MODEL, drafts=False, jump_forward=False)
+    config.scheduler_config.scheduler_cls = scheduler_for(settings, config)
     return config
 
 
@@ -64,7 +63,7 @@ def generate(config, vocabulary, monkeypatch):
         with shared(artifact.encode()) as path:
             for number in range(count):
                 params = SamplingParams(max_tokens=64)
-                params = for_engine(params, Handle(artifact.key, path, False), has_our_drafts=False)
+                params = for_engine(params, Handle(artifact.key, path, False), SamplingParams)
                 params.update_from_generation_config({}, vocabulary.stop_tokens[0])
                 request = Request(str(number), [1, 100, 101], params, None)
                 manager.grammar_init(request)

@@ -1,7 +1,7 @@
 import pytest
 
-from app.engine.options import InvalidOption, parse_options, wants_our_drafts
-from app.engine.startup import require_supported_vllm
+from app.engine.options import InvalidOption, parse_options
+from app.engine.speedup import wants_our_drafts
 from app.settings import ReplicaSettings
 
 
@@ -69,9 +69,3 @@ def test_media_urls_are_refused_until_a_domain_is_allowed():
     check(allowed_media_domains=["localhost"])
     with pytest.raises(Exception, match="allowed domains"):
         check()
-
-
-def test_another_vllm_is_refused():
-    require_supported_vllm("0.32.0+cpu")
-    with pytest.raises(RuntimeError, match=r"0\.35\.0 is installed"):
-        require_supported_vllm("0.35.0")

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 
@@ -10,7 +12,8 @@ BOTH_ENGINES = pytest.mark.parametrize("pattern", ["abc[0-9]", r"(\w+\s?){1,450}
 
 @pytest.fixture
 def sequence(matcher_of, pattern):
-    return SequenceGrammar(Handle("", "", False), MeteredMatcher(matcher_of(regex=pattern), 1000))
+    make_matcher = partial(matcher_of, regex=pattern)
+    return SequenceGrammar(Handle("", "", False), MeteredMatcher(make_matcher, 1000))
 
 
 def mask(sequence, vocabulary):
@@ -44,12 +47,29 @@ def test_rollback_crosses_the_end(sequence, engines, vocabulary):
 @BOTH_ENGINES
 def test_an_exception_in_a_matcher_fails_its_sequence_alone(sequence, engines):
     assert not sequence.accept_tokens("id", ["not a token"])
-    assert sequence.report(None).fault.code == "constraint_too_complex"
+    fault = sequence.report(None).fault
+    assert (fault.code, fault.message) == (
+        "internal_error",
+        "TypeError",
+    ) and "accept" in fault.trace
     assert not sequence.accept_tokens("id", engines.encode("a"))
 
 
+def test_a_grammar_that_fails_to_load_is_our_fault_and_is_reported():
+    sequence = SequenceGrammar(Handle("", "", False), MeteredMatcher(partial(int, "x"), 20))
+    assert not sequence.accept_tokens("id", [1])
+    assert sequence.report(None).fault.code == "internal_error"
+
+
+@BOTH_ENGINES
+def test_tokens_are_taken_all_or_not_at_all(sequence, engines, vocabulary):
+    before = mask(sequence, vocabulary)
+    assert not sequence.accept_tokens("id", [*engines.encode("ab"), *engines.encode("!")])
+    assert mask(sequence, vocabulary) == before
+
+
 def test_drafting_stops_before_it_can_use_up_the_mask_budget(matcher_of):
-    matcher = MeteredMatcher(matcher_of(regex="abc"), 20)
+    matcher = MeteredMatcher(partial(matcher_of, regex="abc"), 20)
     assert matcher.forced_bytes() == b"abc"
     assert not all(matcher.forced_bytes() for _ in range(10**6))
     assert not matcher.has_slack and matcher.fault is None

@@ -2,10 +2,21 @@
 Triton kernels interpreted. That shows scheduling and sampling, and nothing of CUDA or of speed."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 RELEASES = ["0.32", "0.35"]
+_WIDE = 1 << 16
+_OVER_THE_VOCABULARY = {
+    "_apply_grammar_bitmask_kernel",
+    "_gumbel_sample_kernel",
+    "_min_p_kernel",
+    "_penalties_kernel",
+    "_ranks_kernel",
+    "_temperature_kernel",
+    "_topk_log_softmax_kernel",
+}
 
 
 def official_vllm(release):
@@ -46,3 +57,33 @@ def set_up():
     CpuPlatform.check_and_update_config = staticmethod(update_all_but_async_scheduling)
     # The interpreter cannot run this one kernel, so vLLM's PyTorch form of it stands in.
     topk_topp_sampler.HAS_TRITON = False
+    _hasten_interpreter()
+
+
+def _hasten_interpreter():
+    """Each block of a kernel costs milliseconds of Python, so those that go over the vocabulary get
+    wide blocks. And Triton would prepare its language again for each call inside a kernel."""
+    from triton import cdiv
+    from triton.runtime import interpreter
+
+    builder, run = interpreter.interpreter_builder, interpreter.InterpretedFunction.run
+    builder.options = replace(builder.options, sanitize_overflow=False)
+    prepare, prepared = interpreter._patch_lang, {}
+
+    def prepare_once(function):
+        if function.__module__ not in prepared:
+            prepared[function.__module__] = prepare(function)
+        return prepared[function.__module__]
+
+    def run_wide(kernel, *args, grid, **kwargs):
+        prepared.clear()
+        if kernel.__name__ in _OVER_THE_VOCABULARY:
+            rows, *blocks = grid(kwargs) if callable(grid) else grid
+            grid = (rows, *(cdiv(count * kwargs["BLOCK_SIZE"], _WIDE) for count in blocks))
+            kwargs["BLOCK_SIZE"] = _WIDE
+            if "local_max_ptr" in kernel.arg_names:  # the maxima of blocks that are gone must lose
+                args[kernel.arg_names.index("local_max_ptr")].fill_(float("-inf"))
+        return run(kernel, *args, grid=grid, **kwargs)
+
+    interpreter._patch_lang = prepare_once
+    interpreter.InterpretedFunction.run = run_wide

@@ -31,7 +31,7 @@ class Meaning:
 
     def _admits(self, term, value):
         cases = [case for case in self._form.cases(term) if self._fits(case.shape, value)]
-        self._left_out |= any(case.unchecked for case in cases)
+        self._left_out |= any(case.checked_after for case in cases)
         return bool(cases)
 
     def _fits(self, shape, value):

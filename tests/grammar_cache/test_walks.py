@@ -26,7 +26,7 @@ def compiled_schemas(build, seed, **flags):
             yield rng, validator, build(json=schema, **flags)
         except InvalidConstraint:
             values = (random_schemas.value(rng) for _ in range(50))
-            assert not flags or not any(map(validator.is_valid, values)), schema
+            assert not any(map(validator.is_valid, values)), schema
 
 
 @pytest.mark.parametrize("flags", [{}, LIFTED], ids=["defaults", "lifted"])

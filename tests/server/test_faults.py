@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -56,16 +57,21 @@ def test_a_cached_request_completes_while_the_compiler_is_busy(server):
         assert json.loads(server.answer(structured_outputs={"json": new_schema()}))
         assert not stuck.done()
         assert "deadline" in error_of(stuck.result(), 400, "constraint_too_complex")["message"]
-        assert large.result().status_code == 200 or error_of(
-            large.result(), 400, "constraint_too_complex"
-        )
+        assert large.result().json()["engine"] == "llguidance"
 
 
-@pytest.mark.parametrize("name", SLOW_TO_MASK)
-def test_a_grammar_that_masks_slowly_is_served_or_refused_clearly(server, name):
+@pytest.mark.parametrize(
+    ("name", "beginning"), [("nested repeats", r"[\w\s]+"), ("huge forced text", r'(\{"a": )+.*')]
+)
+def test_a_grammar_that_one_engine_masks_slowly_is_served(server, name, beginning):
     response = server.chat(structured_outputs=SLOW_TO_MASK[name], max_tokens=12)
-    if response.status_code != 200:
-        error_of(response, 400, "constraint_too_complex")
+    assert response.status_code == 200, response.text
+    assert re.fullmatch(beginning, response.json()["choices"][0]["message"]["content"])
+
+
+def test_a_grammar_that_both_mask_slowly_is_refused_alone(server):
+    response = server.chat(structured_outputs=SLOW_TO_MASK["ambiguous grammar"], max_tokens=12)
+    error_of(response, 400, "constraint_too_complex")
     assert server.answer(structured_outputs=CACHED) in CACHED["choice"]
 
 

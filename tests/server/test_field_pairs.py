@@ -25,11 +25,6 @@ def requests(seed, *, constrained, length):
     return [fields.request_with(names, random, PROMPTS[length]) for names in groups]
 
 
-def test_every_field_of_vllms_requests_is_sent_or_known_not_to_sample():
-    known = {*fields.SAMPLING, *fields.IN_EVERY_REQUEST, *fields.NOT_SAMPLING}
-    assert fields.fields_of_vllm() - known == set()
-
-
 @pytest.mark.parametrize("length", PROMPTS)
 @pytest.mark.parametrize("constrained", [False, True])
 def test_every_pair_alone(server, constrained, length):
@@ -54,6 +49,11 @@ def test_fields_that_conflict_are_a_400(server, names):
     path, body = fields.request_with(names, Random(1), PROMPTS["short"])
     response = server.http.post(path, json=body)
     assert response.status_code == 400, response.text
+
+
+def test_no_extreme_value_is_our_failure(server):
+    for extreme in fields.extremes():
+        fields.assert_survived(server, extreme)
 
 
 def test_top_k_of_one_leaves_only_the_greedy_answer(server):

@@ -19,6 +19,10 @@ def token_of(server, text):
     return token
 
 
+def passes(response):
+    return int(response.headers["x-forward-passes"])
+
+
 def first_choice(server, prompt=PROMPT, **fields):
     response = server.chat(prompt, **fields)
     assert response.status_code == 200, response.text
@@ -96,12 +100,12 @@ def test_logprobs_are_absent_unless_asked_for(server):
 
 def test_drafted_tokens_have_the_logprobs_that_single_steps_give(server):
     # A request with a bias gets no drafts, and a bias of zero changes nothing else.
-    drafted, stepped = (
-        first_choice(server, structured_outputs=PERSON, logprobs=True, **fields)["logprobs"][
-            "content"
-        ]
+    responses = [
+        server.chat(PROMPT, structured_outputs=PERSON, logprobs=True, **fields)
         for fields in ({}, {"logit_bias": {"100": 0}})
-    )
+    ]
+    drafted, stepped = (each.json()["choices"][0]["logprobs"]["content"] for each in responses)
+    assert passes(responses[0]) < len(drafted) == passes(responses[1])
     assert [entry["token"] for entry in drafted] == [entry["token"] for entry in stepped]
     assert [e["logprob"] for e in drafted] == pytest.approx(
         [e["logprob"] for e in stepped], abs=1e-3
@@ -114,17 +118,27 @@ def test_drafts_are_proposed_and_accepted(server):
     assert eventually(lambda: server.metric("vllm_spec_decode_num_accepted_tokens") > before)
 
 
+def test_the_engine_measures_what_a_step_costs(server):
+    def measured():
+        server.answer(f"{uuid4()} {PROMPT}", structured_outputs=PERSON)
+        return server.metric("railbed_step_cost_tokens") not in (0, 10)  # 10 is its first guess
+
+    assert eventually(measured)
+
+
 def test_drafts_keep_the_distribution(server):
     constraint = {"regex": "Pick: (cat|dog|fox)!"}
 
     def tally(**fields):
         options = {"structured_outputs": constraint, "temperature": 1.5, "n": 64, **fields}
-        replies = (
-            server.http.post("/v1/completions", json={"prompt": "A", **options}) for _ in range(2)
-        )
-        return Counter(choice["text"] for reply in replies for choice in reply.json()["choices"])
+        body = {"prompt": "A", "return_token_ids": True, **options}  # no answer is ended for it
+        replies = [server.http.post("/v1/completions", json=body) for _ in range(2)]
+        choices = [choice for reply in replies for choice in reply.json()["choices"]]
+        accepted = sum(len(choice["token_ids"]) for choice in choices) - sum(map(passes, replies))
+        return Counter(choice["text"] for choice in choices), accepted
 
-    drafted, stepped = tally(), tally(logit_bias={"100": 0})
+    (drafted, accepted), (stepped, none) = tally(), tally(logit_bias={"100": 0})
+    assert accepted > 20 and none == 0
     assert drafted.total() == stepped.total() == 128
     chi_squared = sum(
         (drafted[t] - stepped[t]) ** 2 / (drafted[t] + stepped[t]) for t in drafted | stepped

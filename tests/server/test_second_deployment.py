@@ -1,5 +1,5 @@
-"""A second server beside the shared one: installed from a wheel, with drafts off, small limits, a
-preloaded folder and the same cache folder. The last test stops it."""
+"""A second server beside the shared one: installed from a wheel, with jumps in the place of drafts,
+small limits, a preloaded folder and the same cache folder. The last test stops it."""
 
 import asyncio
 import json
@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from random import Random
 
 import httpx
 import pytest
@@ -17,7 +18,9 @@ import pytest
 from bench.hard_constraints import stuck_in_compiler
 from bench.servers import default_config
 from bench.workloads import requests_for
+from tests import sampling_fields
 from tests.installing import build_wheel, install
+from tests.jumps import SMALL_ENGINE, Jumps
 from tests.live import error_of, events, eventually, is_gone, new_schema, record, running
 
 LIMITS = {
@@ -42,6 +45,8 @@ def second(server, tmp_path_factory):
     (folder / "app.py").write_text("raise SystemExit('a module of the user hid ours')")
     config = default_config(
         drafts=False,
+        step_cost_tokens=100,  # so that a busy machine cannot talk it out of a jump
+        engine=SMALL_ENGINE,
         limits=LIMITS,
         preload="schemas",
         compiler={"cache_dir": str(server.process.log.parent / "cache"), "deadline_s": 5},
@@ -57,7 +62,7 @@ def test_the_wheel_serves_without_the_checkout(second):
     assert json.loads(second.answer(structured_outputs={"json": PRELOADED}))
     assert second.http.get("/").status_code == 200
     log = second.process.log.read_text()
-    assert "Ready after" in log and "curl " in log
+    assert "Ready after" in log and "curl " in log and "\nForced text gets jumps.\n" in log
 
 
 def test_a_schema_compiled_by_an_earlier_server_comes_from_disk(second):
@@ -92,17 +97,32 @@ def test_greedy_answers_are_the_same_with_drafts_on_and_off(server, second):
     bodies += requests_for("tools", 1, seed=1)
     bodies.append(server.chat_body("Pick one.", guided_json={"enum": ["Zürich", "Zöblitz"]}))
 
-    def answers(live):
+    def answers(live, **fields):
         def answer(body):
-            choice = live.http.post("/v1/chat/completions", json=body).json()["choices"][0]
+            choice = live.http.post("/v1/chat/completions", json=body | fields).json()["choices"][0]
             calls = [call["function"] for call in choice["message"].get("tool_calls") or []]
             return choice["message"]["content"], calls, choice["finish_reason"]
 
         with ThreadPoolExecutor(2) as pool:
             return list(pool.map(answer, bodies))
 
-    assert answers(server) == answers(second)
+    assert answers(server) == answers(second, return_token_ids=True)  # and so no jumps
     assert "spec_decode_num_draft_tokens" not in second.metrics()
+
+
+class TestJumps(Jumps):
+    @pytest.fixture
+    def jumping(self, second):
+        return second
+
+
+def test_every_pair_of_sampling_fields_beside_jumps(second):
+    random = Random(0)
+    groups = sampling_fields.groups(random, 12, constrained=True)
+    prompts = ["Fill in.", "word " * 64]
+    requests = [sampling_fields.request_with(g, random, random.choice(prompts)) for g in groups]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda request: sampling_fields.assert_answered(second, request), requests))
 
 
 def test_limits_are_refused_in_openais_shape(second):

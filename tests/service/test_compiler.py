@@ -10,10 +10,11 @@ import pytest
 import pytest_asyncio
 
 from bench.hard_constraints import stuck_in_compiler
-from grammar_cache.constraint import read_constraint
+from grammar_cache.constraint import Constraint, read_constraint
 from grammar_cache.errors import (
     CompilerUnavailable,
     ConstraintTooComplex,
+    InternalError,
     InvalidConstraint,
     Overloaded,
 )
@@ -143,6 +144,15 @@ async def test_a_full_queue_refuses_misses_serves_hits_and_forgets_who_left(conn
 async def test_a_refusal_crosses_the_processes_whole(connect):
     with pytest.raises(InvalidConstraint, match="strng"):
         await connect().resolve(read_constraint({"json": {"type": "strng"}}))
+
+
+async def test_a_bug_in_a_worker_is_ours_and_is_not_held_against_the_key(connect, caplog):
+    unreadable = Constraint("choice", "no reader would let this through")
+    for _ in range(2):
+        with pytest.raises(InternalError, match="JSONDecodeError") as raised:
+            await connect().resolve(unreadable)
+    assert "compile_constraint" in raised.value.trace
+    assert caplog.text.count("outcome=internal_error") == 2
 
 
 async def test_a_quarantined_key_is_refused_by_every_replica_that_asks(connect):

@@ -90,7 +90,7 @@ class StepCosts:
             [np.ones(len(steps)), tokens, sequences - sequences.min(), uneven * (not uneven.all())]
         )
         first, token, sequence, uneven_step = _fit_without_negatives(parts / seconds[:, None])
-        step = max(first - sequence * sequences.min(), 0)
+        step = max(first - sequence * float(sequences.min()), 0)
         token = max(token, first / _MAX_STEP_TOKENS)
         return Prices(step / token, sequence / token, uneven_step / token) if token else None
 

@@ -5,7 +5,7 @@ from functools import cache
 from app.engine.releases import v0_32, v0_35
 from app.engine.releases.release import Release
 
-SUPPORTED_VLLM = {release.version: release for release in (v0_32.RELEASE, v0_35.RELEASE)}
+RELEASES = {release.version: release for release in (v0_32.RELEASE, v0_35.RELEASE)}
 
 
 class UnsupportedVllm(RuntimeError):
@@ -14,8 +14,8 @@ class UnsupportedVllm(RuntimeError):
 
 def release_of(version: str) -> Release:
     """Other releases move the hooks that we use, some of them without an error."""
-    if (release := SUPPORTED_VLLM.get(version.partition("+")[0])) is None:
-        needed = " or ".join(SUPPORTED_VLLM)
+    if (release := RELEASES.get(version.partition("+")[0])) is None:
+        needed = " or ".join(RELEASES)
         raise UnsupportedVllm(f"Railbed needs vLLM {needed}, and {version} is installed.")
     return release
 

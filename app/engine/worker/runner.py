@@ -11,10 +11,13 @@ from vllm.v1.sample.sampler import Sampler
 from vllm.v1.worker.gpu_input_batch import CachedRequestState, InputBatch
 from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
+from app.engine.worker.head import MaskedHeadRunner, has_plain_cpu_head
+
 
 def extend(runner: GPUModelRunner, *, has_our_drafts: bool) -> None:
     """Each platform's worker builds its own kind of runner, and takes no other class."""
-    runner.__class__ = type("RailbedRunner", (MendedRunner, type(runner)), {})
+    ours = [MendedRunner, *[MaskedHeadRunner] * has_plain_cpu_head(runner)]
+    runner.__class__ = type("RailbedRunner", (*ours, type(runner)), {})
     runner.sampler.__class__ = NamedTokensSampler
     runner.input_batch.__class__ = JumpingBatch
     if has_our_drafts:

@@ -1,0 +1,110 @@
+"""Real requests with their right answers, from a file of labelled rows.
+
+Each line has a `task`. `extract` has `text`, `schema` and, in `answer`, the slots that are present.
+`classify` has `text`, `labels` and `answer`. `call` has `messages`, `tools` and, in `answer`, each
+argument's acceptable values, where "" means that it may be left out.
+"""
+
+import gzip
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from random import Random
+from typing import Any, NamedTuple
+
+from bench.records import closed
+from bench.workloads import Body, WorkloadError, chat
+
+Row = dict[str, Any]
+WORKLOADS = {"extraction": "extract", "classification": "classify", "tools": "call"}
+_MAX_TOKENS = 256
+
+
+class Marks(NamedTuple):
+    right: int
+    given: int
+    due: int
+
+
+def read_rows(path: Path) -> dict[str, Iterator[Row]]:
+    """By workload, in a fixed random order. Each row comes once."""
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(
+            path, "rt", encoding="utf-8-sig"
+        ) as file:
+            rows = [json.loads(line) for line in file if line.strip()]
+        Random(0).shuffle(rows)
+        by_task = {task: [r for r in rows if r["task"] == task] for task in WORKLOADS.values()}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise WorkloadError(f"{path} is not a file of labelled rows: {error!r}") from None
+    return {name: iter(by_task[task]) for name, task in WORKLOADS.items()}
+
+
+def take(rows: Iterator[Row], count: int) -> list[Row]:
+    taken = [row for _, row in zip(range(count), rows, strict=False)]
+    if len(taken) < count:
+        raise WorkloadError("The file has too few rows to send each only once.")
+    return taken
+
+
+def request_for(row: Row) -> Body:
+    """The prompt shows the schema, and has it first, where a prefix cache can keep it."""
+    if row["task"] == "call":
+        tools = [tool | {"function": tool["function"] | {"strict": True}} for tool in row["tools"]]
+        calling = {"tools": tools, "tool_choice": "required", "parallel_tool_calls": False}
+        return chat("", max_tokens=_MAX_TOKENS) | {"messages": row["messages"], **calling}
+    if row["task"] == "extract":
+        schema = row["schema"]
+        job = "Extract the slots of the user's request. Use null for a slot that it does not fill."
+    else:
+        schema = closed(intent={"type": "string", "enum": row["labels"]})
+        job = "Classify the user's message."
+    body = chat(row["text"], schema, _MAX_TOKENS)
+    instruction = f"{job} Answer in JSON with this schema:\n{json.dumps(schema)}"
+    body["messages"].insert(0, {"role": "system", "content": instruction})
+    return body
+
+
+def marks(row: Row, text: str) -> Marks:
+    """`text` is the answer's content, or its call's arguments."""
+    try:
+        answer = json.loads(text)
+    except ValueError:
+        answer = {}
+    due = row["answer"]
+    if row["task"] == "classify":
+        return Marks(answer.get("intent") == due, 1, 1)
+    if row["task"] == "call":
+        return Marks(_is_acceptable(answer, due), 1, 1)
+    given = {slot: value for slot, value in answer.items() if value}
+    right = sum(_folded(value) == _folded(due.get(slot)) for slot, value in given.items())
+    return Marks(right, len(given), len(due))
+
+
+def accuracy(all_marks: Iterable[Marks]) -> float:
+    """F1 over slots. With one mark a row, that is the share of rows that are right."""
+    right, given, due = map(sum, zip(*all_marks, strict=True))
+    return float(2 * right / (given + due))
+
+
+def _is_acceptable(arguments: Any, acceptable: dict[str, list[Any]]) -> bool:
+    return (
+        isinstance(arguments, dict)
+        and arguments.keys() <= acceptable.keys()
+        and all(
+            any(_matches(arguments.get(name, ""), value) for value in values)
+            for name, values in acceptable.items()
+        )
+    )
+
+
+def _matches(given: Any, due: Any) -> bool:
+    if isinstance(due, dict):
+        return _is_acceptable(given, due)
+    if isinstance(due, list) and isinstance(given, list):
+        return len(given) == len(due) and all(map(_matches, given, due))
+    return bool(_folded(given) == _folded(due))
+
+
+def _folded(value: Any) -> Any:
+    return value.strip().casefold() if isinstance(value, str) else value

@@ -1,0 +1,28 @@
+# One replica on two nodes of eight 80 GB GPUs, a pipeline stage on each. See docs/deployment.md.
+http_options:
+  host: 0.0.0.0
+  port: 8000
+
+applications:
+  - name: railbed
+    import_path: deploy.builder:build
+    args:
+      model: Qwen/Qwen3.5-397B-A17B
+      device: gpu
+      across_nodes: true
+      replicas: 1
+      start_attempts: 3
+      num_cpus: 8
+      engine:
+        tensor_parallel_size: 8
+        pipeline_parallel_size: 2
+        max_model_len: 32768
+        language_model_only: true
+        enable_auto_tool_choice: true
+        tool_call_parser: qwen3_coder
+        reasoning_parser: qwen3
+        # Thinking counts against max_tokens, so it is left for a request to ask for.
+        default_chat_template_kwargs: {enable_thinking: false}
+      compiler:
+        num_cpus: 4
+        resources: {compiler: 1}

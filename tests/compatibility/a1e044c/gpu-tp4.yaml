@@ -1,0 +1,26 @@
+# Each replica on four GPUs of one node, 40 GB or more each. See docs/deployment.md.
+http_options:
+  host: 0.0.0.0
+  port: 8000
+
+applications:
+  - name: railbed
+    import_path: deploy.builder:build
+    args:
+      model: Qwen/Qwen3.8-27B
+      device: gpu
+      replicas: {min: 1, max: 2}
+      start_attempts: 3
+      num_cpus: 12
+      engine:
+        tensor_parallel_size: 4
+        max_model_len: 32768
+        language_model_only: true
+        enable_auto_tool_choice: true
+        tool_call_parser: qwen3_coder
+        reasoning_parser: qwen3
+        # Thinking counts against max_tokens, so it is left for a request to ask for.
+        default_chat_template_kwargs: {enable_thinking: false}
+      compiler:
+        num_cpus: 4
+        resources: {compiler: 1}
