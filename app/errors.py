@@ -54,4 +54,4 @@ def _is_our_bug(error: Exception) -> bool:
         return isinstance(error, InternalError)
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in reversed(frames))
-    return next(name for name in packages if name in (*_OUR_PACKAGES, "vllm")) != "vllm"
+    return next(name for name in packages if name in (*_OUR_PACKAGES, "vllm")) in _OUR_PACKAGES

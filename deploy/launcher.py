@@ -122,7 +122,7 @@ def _deploy(config: dict[str, Any]) -> None:
 
 def _wait_until_running(stop: threading.Event, began: float, log_dir: Path) -> bool:
     said_at = 0.0
-    while not stop.wait(0.25):
+    while not stop.wait(1):  # each look costs the loading model a little CPU
         applications = serve.status().applications
         for name, application in applications.items():
             if application.status == "DEPLOY_FAILED":

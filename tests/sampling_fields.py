@@ -118,6 +118,8 @@ def request_with(names, random: Random, prompt):
     """The path and the body. Its salt keeps the prompt out of the prefix cache."""
     body = {name: random.choice(SAMPLING[name]) for name in sorted(names - {CONSTRAINT})}
     body |= {"max_tokens": 3, "cache_salt": str(random.random())}
+    if body.get("temperature") == 0 and "n" in names:
+        body["temperature"] = 0.8  # vLLM refuses several greedy choices
     if CONSTRAINT in names:
         body |= {CONSTRAINT: {"json": SCHEMA}, "max_tokens": _MOST_TOKENS}
     wants_logprobs = names & {"logprobs", "top_logprobs", "logprob_token_ids"}

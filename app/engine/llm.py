@@ -70,7 +70,7 @@ class ConstrainedLLM(AsyncLLM):
     ) -> AsyncGenerator[RequestOutput, None]:
         run = partial(self.run, recorder, prompt, params, request_id, **options)
         if (constraint := constraint_of(params, recorder.attempt.demands)) is None:
-            async with aclosing(run(None)) as outputs:
+            async with aclosing(run(handle=None)) as outputs:
                 async for output in outputs:
                     yield output
             return
@@ -78,8 +78,8 @@ class ConstrainedLLM(AsyncLLM):
         prefill = partial(super().generate, prompt, request_id=f"{request_id}-prefill", **options)
         with self._early_prefills.unless_quick(prompt, params, prefill) as early:
             async with self.handed_over(recorder, constraint) as handle:
-                early.grammar_arrived()
-                async with aclosing(run(handle)) as outputs:
+                early.call_off()
+                async with aclosing(run(handle=handle)) as outputs:
                     async for output in outputs:
                         early.correct_usage(output)
                         yield output

@@ -29,8 +29,8 @@ class EarlyPrefill:
         self.task: asyncio.Task[None] | None = None
         self.cached_tokens: int | None = None
 
-    def grammar_arrived(self) -> None:
-        """A prefill that has begun goes on: the real request queues behind it."""
+    def call_off(self) -> None:
+        """Unless it has begun: the real request then queues behind it."""
         if self.timer is not None:
             self.timer.cancel()
 
@@ -73,8 +73,9 @@ class EarlyPrefills:
         try:
             yield prefill
         finally:
-            for pending in filter(None, (prefill.timer, prefill.task)):
-                pending.cancel()
+            prefill.call_off()
+            if prefill.task is not None:
+                prefill.task.cancel()
 
     def _start(self, prefill: EarlyPrefill, generate: Generate) -> None:
         if len(self._running) < _MOST_AT_ONCE:

@@ -31,8 +31,8 @@ def wants_our_drafts(settings: ReplicaSettings) -> bool:
 
 def choose_speedup(settings: ReplicaSettings, config: VllmConfig) -> Speedup:
     if has_recurrent_state(config.model_config):
-        reason = "the model has recurrent state, on which neither has been shown to be right"
-        return Speedup(None, f"no drafts and no jumps: {reason}")
+        why = "the model has recurrent state, on which neither has been shown to be right"
+        return Speedup(None, f"no drafts and no jumps: {why}")
     if wants_our_drafts(settings):
         return Speedup("drafts", "drafts")
     no_drafts = f", and no drafts: {_against_drafts(settings)}" if settings.drafts else ""

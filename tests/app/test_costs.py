@@ -48,7 +48,7 @@ def test_the_setting_overrides_the_measurement():
 
 def test_drafts_get_choosier_as_the_batch_grows():
     costs = measured(CPU)
-    assert costs.least_draft_chance(1) < 0.1 and costs.least_draft_chance(64) > 0.75
+    assert costs.step_share(1) > 10 and costs.step_share(64) < 0.25
 
 
 def test_a_lone_jump_pays_in_a_small_batch_and_not_in_a_large_one():

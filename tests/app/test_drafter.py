@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from app.engine.core.costs import StepCosts
-from app.engine.drafts.drafter import Drafter
+from app.engine.drafts.drafter import Drafter, paying_length
 from app.engine.drafts.move_counts import MoveCounts
 from app.engine.drafts.position import Position
 from app.engine.forced_text import Speller
@@ -27,8 +27,8 @@ class Sequence:
         assert all(map(self.matcher.accept, tokens))
         return None if ending is None else b"".join(self.spelled(ending))
 
-    def draft(self, limit=16, threshold=0.1):
-        return self.spelled(self.drafter.propose(limit, threshold))
+    def draft(self, limit=16, step_share=20):
+        return self.spelled(self.drafter.propose(limit, step_share))
 
     def spelled(self, tokens):
         return [self.engines.vocabulary.tokens[token] for token in tokens]
@@ -74,10 +74,38 @@ def test_one_requests_values_never_become_anothers_drafts(start):
         )
         start(MOOD).write('{"mood": "', "positive")
     other = start(PERSON, "Nothing here.")
-    assert b"".join(other.draft(threshold=0)) == b'{"name": "'
+    assert b"".join(other.draft(step_share=1e9)) == b'{"name": "'
     other.write('{"name": "', "Maria")
-    assert b"Secret" not in (draft := b"".join(other.draft(threshold=0))) and b"7" not in draft
-    assert b"".join(start(MOOD).draft(threshold=0)) == b'{"mood": "'
+    assert b"Secret" not in (draft := b"".join(other.draft(step_share=1e9))) and b"7" not in draft
+    assert b"".join(start(MOOD).draft(step_share=1e9)) == b'{"mood": "'
+
+
+def test_null_is_drafted_where_the_model_leaves_a_field_out(start):
+    schema = record(nick={"type": ["string", "null"]}, age={"type": "integer"})
+    assert b"null" not in b"".join(start(schema).draft())
+    for _ in range(4):
+        start(schema).write('{"nick":', " null")
+    assert b"".join(start(schema).draft()).startswith(b'{"nick": null, "age":')
+
+
+def test_a_value_is_copied_from_an_earlier_one_of_the_same_answer(start):
+    sequence = start(record(a={"type": "string"}, b={"type": "string"}))
+    sequence.write('{"a": "', "Grand Central Station", '", "b": "', "Grand")
+    assert b"".join(sequence.draft()).startswith(b" Central Station")
+
+
+@pytest.mark.parametrize(
+    ("chances", "step_share", "length"),
+    [
+        ([1, 1, 1, 0], 0.2, 3),
+        # The guess would take four certain tokens with it, which the next step can draft anyway.
+        ([1, 0.6, 1, 1, 1, 1, 0], 1, 1),
+        ([1, 0.6, 1, 1, 1, 1, 0], 20, 6),
+        ([0], 20, 0),
+    ],
+)
+def test_a_draft_ends_where_it_stops_paying(chances, step_share, length):
+    assert paying_length(chances, step_share) == length
 
 
 def test_an_answer_with_one_way_left_is_ended(start):
@@ -96,8 +124,8 @@ def test_a_character_split_across_tokens_does_no_harm(start):
 def test_guesses_are_dropped_as_the_batch_grows(start):
     sequence = start(PERSON, "Maria Smith, 34")
     sequence.write('{"name": "', "Maria")
-    assert sequence.draft(threshold=StepCosts(10).least_draft_chance(1))
-    assert not sequence.draft(threshold=StepCosts(10).least_draft_chance(64))
+    assert sequence.draft(step_share=StepCosts(10).step_share(1))
+    assert not sequence.draft(step_share=StepCosts(10).step_share(64))
 
 
 def test_a_guess_that_keeps_failing_is_given_up(start):

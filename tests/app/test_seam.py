@@ -59,7 +59,7 @@ def test_the_table_has_every_method_that_we_override():
                 methods = (name for name, value in vars(ours).items() if inspect.isfunction(value))
                 overridden |= {name for name in methods if any(name in base for base in theirs)}
     assert "generate" in overridden
-    assert overridden - HOOKED == {"__init__"}
+    assert overridden - HOOKED == {"__init__", "error"}  # argparse's
 
 
 def test_the_table_has_every_private_name_that_we_reach_for():
@@ -70,7 +70,7 @@ def test_the_table_has_every_private_name_that_we_reach_for():
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
     own |= {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
     assert "_get_constraint_bounds" in private
-    assert private - own - HOOKED == {"_actions"}  # argparse's
+    assert private - own - HOOKED == {"_actions", "_replace"}  # argparse's, and a tuple's
 
 
 def test_every_field_of_vllms_requests_is_sent_in_pairs_or_known_not_to_sample():

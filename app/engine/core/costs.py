@@ -59,13 +59,9 @@ class StepCosts:
         if self._steps % _STEPS_BETWEEN_FITS == 0:
             self.prices = self._fit() or self.prices
 
-    def least_draft_chance(self, batch_size: int) -> float:
-        """The chance of acceptance from which a drafted token pays.
-
-        It costs its arithmetic and its logits. Accepted, it also saves its share of a step.
-        """
-        cost = 1 + self.prices.sequence
-        return cost / (cost + self.prices.step / batch_size)
+    def step_share(self, batch_size: int) -> float:
+        """One sequence's share of a step, in drafted tokens, which have logits to pay for too."""
+        return self.prices.step / batch_size / (1 + self.prices.sequence)
 
     def weigh_jump(self, saved_passes: int, batch_size: int) -> bool:
         """Whether it pays. All the jumps of one step share the price of making it uneven."""

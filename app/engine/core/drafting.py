@@ -66,8 +66,8 @@ class DraftingScheduler(ForcedTextScheduler):
         return super()._update_request_with_output(request, new_token_ids, is_stale)
 
     def _draft(self, request: Request, limit: int) -> list[int]:
-        threshold = self.costs.least_draft_chance(len(self.running))
-        return self._ask_drafter(request, lambda drafter: drafter.propose(limit, threshold)) or []
+        share = self.costs.step_share(len(self.running))
+        return self._ask_drafter(request, lambda drafter: drafter.propose(limit, share)) or []
 
     def _ask_drafter(self, request: Request, ask: Callable[[Drafter], T]) -> T | None:
         if (grammar := self.guiding_grammar(request)) is None:

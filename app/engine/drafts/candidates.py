@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from app.engine.drafts.move_counts import Move
 from app.engine.drafts.position import PUNCTUATION, Position
-from app.engine.forced_text import Speller
+from app.engine.forced_text import Speller, trying
 from grammar_cache.engines.interface import Matcher
 
 # No token that matters here is longer.
@@ -29,12 +29,12 @@ class Candidates(NamedTuple):
 
 
 def find_candidates(
-    matcher: Matcher, position: Position, prompt: bytes, speller: Speller
+    matcher: Matcher, position: Position, source: bytes, speller: Speller
 ) -> Candidates:
     if forced := matcher.forced_bytes()[:_LOOKAHEAD_BYTES]:
-        return _in_forced_text(forced, speller)
+        return _before_null(forced, matcher, position, speller) or _in_forced_text(forced, speller)
     if position.word and not position.expects_key:
-        return _in_value(matcher, position, prompt, speller)
+        return _in_value(matcher, position, source, speller)
     kind = ("between", position.in_string, position.expects_key, position.brackets[-1:])
     return Candidates(b"", kind, (position.key, position.brackets), {}, {})
 
@@ -51,15 +51,29 @@ def _in_forced_text(forced: bytes, speller: Speller) -> Candidates:
     return Candidates(forced, kind, forced, {"usual": token}, {"usual": chance})
 
 
-def _in_value(matcher: Matcher, position: Position, prompt: bytes, speller: Speller) -> Candidates:
-    """A value either ends, or goes on as it does in the request's own prompt."""
+def _before_null(
+    forced: bytes, matcher: Matcher, position: Position, speller: Speller
+) -> Candidates | None:
+    """At the space after a key whose value may be null."""
+    token = speller.first_token(b" null") if forced == b" " and not position.in_string else None
+    if token is None or not _is_allowed(token, matcher):
+        return None
+    return Candidates(forced, ("nullable", position.after_null), position.key, {"null": token}, {})
+
+
+def _is_allowed(token: int, matcher: Matcher) -> bool:
+    with trying(matcher) as trial:
+        return trial.accept(token)
+
+
+def _in_value(matcher: Matcher, position: Position, source: bytes, speller: Speller) -> Candidates:
+    """A value either ends, or goes on as it does earlier in the same request."""
     tokens = {}
     for end in _STRING_ENDS if position.in_string else _VALUE_ENDS:
-        if (token := speller.first_token(end)) is not None and matcher.accept(token):
-            matcher.rollback(1)
+        if (token := speller.first_token(end)) is not None and _is_allowed(token, matcher):
             tokens["usual"] = token
             break
-    following = _following(position.word, prompt)
+    following = _following(position.word, source)
     if following and (token := speller.first_token(following)) is not None:
         tokens["copy"] = token
     shape = following[:2].translate(_SHAPES)
@@ -74,13 +88,13 @@ def _in_value(matcher: Matcher, position: Position, prompt: bytes, speller: Spel
     )
 
 
-def _following(word: bytes, prompt: bytes) -> bytes:
-    """What follows the last place where the prompt has `word` at the start of a word."""
-    end = len(prompt)
+def _following(word: bytes, source: bytes) -> bytes:
+    """What follows the last place where the source has `word` at the start of a word."""
+    end = len(source)
     for _ in range(8):  # a short word is all over a long prompt
-        if (start := prompt.rfind(word, 0, end)) < 0:
+        if (start := source.rfind(word, 0, end)) < 0:
             break
-        if not prompt[start - 1 : start].isalnum() or len(word) > 8:
-            return prompt[start + len(word) :][:_LOOKAHEAD_BYTES]
+        if not source[start - 1 : start].isalnum() or len(word) > 8:
+            return source[start + len(word) :][:_LOOKAHEAD_BYTES]
         end = start + len(word) - 1
     return b""

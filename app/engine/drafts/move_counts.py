@@ -1,7 +1,7 @@
 """How often the model has made each move in each kind of place.
 
-A move is a name ("usual", "copy", "other") or a token that spells forced text or punctuation. No
-value that a request generated is ever stored, so none can become another request's draft.
+A move is a name ("usual", "copy", "null", "other") or a token that spells forced text or
+punctuation. No other value that a request generated is stored, so none can become another's draft.
 """
 
 from collections import Counter

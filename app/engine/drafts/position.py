@@ -18,18 +18,21 @@ class Position(NamedTuple):
     """The end of the string or number being written."""
     content_bytes: int = 0
     """How much of the text was keys and values, not the punctuation between them."""
+    after_null: bool = False
+    """Whether the last value was null. Models leave fields out in runs."""
 
     def after(self, text: bytes) -> "Position":
-        brackets, in_string, escaped, expects_key, key, word, content_bytes = self
+        brackets, in_string, escaped, expects_key, key, word, content_bytes, after_null = self
         for byte in text:
             if in_string and byte == _QUOTE and not escaped:
                 key = word if expects_key else key
-                in_string, word = False, b""
+                in_string, word, after_null = False, b"", after_null and expects_key
             elif in_string or byte not in PUNCTUATION:
                 escaped = in_string and byte == _BACKSLASH and not escaped
                 word = (word + bytes([byte]))[-_KEPT_BYTES:]
                 content_bytes += 1
             else:
+                after_null = word == b"null" if word else after_null
                 in_string, word = byte == _QUOTE, b""
                 if byte in b"{[":
                     brackets = (brackets + bytes([byte]))[-_KEPT_BYTES:]
@@ -37,4 +40,6 @@ class Position(NamedTuple):
                     brackets = brackets[:-1]
                 if byte in b"{[,:":
                     expects_key = byte != _COLON and brackets.endswith(b"{")
-        return Position(brackets, in_string, escaped, expects_key, key, word, content_bytes)
+        return Position(
+            brackets, in_string, escaped, expects_key, key, word, content_bytes, after_null
+        )
