@@ -27,6 +27,7 @@ class ReplicaMetrics:
         self.step_cost = Gauge(
             "railbed_step_cost_tokens", "A step's fixed cost, in tokens' worth of arithmetic."
         )
+        self.step_cost_tokens: float | None = None
         self.requests = Gauge("railbed_requests_in_flight", "Requests admitted and unfinished.")
         self.cache_bytes = cache_bytes_gauge()
 
@@ -35,5 +36,4 @@ class ReplicaMetrics:
         self.forward_passes.inc(report.forward_passes)
         if report.jumped_tokens:  # Ray refuses a zero
             self.jumped_tokens.inc(report.jumped_tokens)
-        if report.step_cost_tokens is not None:
-            self.step_cost.set(report.step_cost_tokens)
+        self.step_cost_tokens = report.step_cost_tokens

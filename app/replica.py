@@ -57,6 +57,8 @@ class Replica:
         # Ray drops a gauge that is not set again, and this runs every few seconds.
         self._metrics.requests.set(self._admission.in_flight)
         self._metrics.cache_bytes.set(self._grammars.cache.size_bytes, {"tier": "replica"})
+        if self._metrics.step_cost_tokens is not None:
+            self._metrics.step_cost.set(self._metrics.step_cost_tokens)
         if self._engine.errored:
             # Not vLLM's own exception: Serve's controller would import torch to read it.
             raise RuntimeError("The vLLM engine has stopped.")
