@@ -23,7 +23,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest --ignore tests/gpu_path
 
 test-fast: $(INSTALLED)
-	$(BIN)/pytest -m "not engine"
+	$(BIN)/pytest -m "not engine and not slow"
 
 test-gpu-path: $(INSTALLED) $(GPU_PATHS)
 	$(BIN)/pytest tests/gpu_path

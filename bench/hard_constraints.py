@@ -14,13 +14,16 @@ def three_hundred_strings() -> Constraint:
 
 
 def stuck_in_compiler() -> Constraint:
-    """Takes xgrammar minutes."""
-    return slow_to_compile(2000)
+    """Thousands of bounded runs of free text, which take xgrammar minutes."""
+    return _in_a_row([f'[^"{chr(97 + i % 26)}]{{0,{50 + i % 70}}} "{i}"' for i in range(2000)])
 
 
 def slow_to_compile(count: int) -> Constraint:
-    """So many bounded runs of free text, each of which takes a good part of a second."""
-    runs = [f'[^"{chr(97 + i % 26)}]{{0,{50 + i % 70}}} "{i}"' for i in range(count)]
+    """So many runs of free text, each of which takes xgrammar a pass over the vocabulary."""
+    return _in_a_row([f'[^;{chr(97 + i % 26)}]* ";{i}"' for i in range(count)])
+
+
+def _in_a_row(runs: list[str]) -> Constraint:
     rules = [f"r{i} ::= {run}" for i, run in enumerate(runs)]
     root = f'root ::= "{uuid4().hex}" ' + " ".join(f"r{i}" for i in range(len(runs)))
     return {"grammar": "\n".join([root, *rules])}

@@ -25,7 +25,7 @@ from bench.workloads import Body, chat, requests_for
 
 _TURNS = 3
 _LONG_PROMPT_WORDS = 600
-_SLOW_RUNS = 8
+_SLOW_RUNS = 150
 
 
 async def measure(target: Target) -> dict[str, float]:

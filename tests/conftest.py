@@ -11,12 +11,16 @@ os.environ["RAY_metrics_report_interval_ms"] = "2000"  # noqa: SIM112
 
 # Each of these starts servers of its own, and two at once would not fit a small machine.
 ENGINE_FOLDERS = ("server", "cluster", "gpu_path")
+# These start Ray or Kubernetes.
+SLOW_FIXTURES = {"cluster", "api"}
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if Path(item.path).parent.name in ENGINE_FOLDERS:
             item.add_marker(pytest.mark.engine)
+        elif SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: item.get_closest_marker("engine") is not None)
 
 

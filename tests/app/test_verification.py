@@ -1,6 +1,6 @@
 """vLLM's own verification of drafts, on the CPU kernels, keeps the model's distribution."""
 
-from importlib import import_module
+from importlib import import_module, reload
 from types import SimpleNamespace
 
 import pytest
@@ -17,7 +17,7 @@ DRAFT = 2
 def kernels():
     current_platform.import_kernels()
     current_platform.register_triton_kernel_overrides()
-    import_module("app.engine.worker")  # in the order of a worker's start
+    reload(import_module("app.engine.worker"))  # in the order of a worker's start
 
 
 def first_tokens(temperature, top_k):

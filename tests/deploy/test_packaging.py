@@ -13,6 +13,7 @@ DATA_FILES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_outside_the_checkout_is_whole(tmp_path, source):
     if source == "git" and not (ROOT / ".git").exists():

@@ -1,7 +1,10 @@
 """Grammars that the caller wrote."""
 
+import math
+
 import pytest
 
+from grammar_cache.compile import FAST_MASK_MS
 from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
 
 SQL = """\
@@ -73,7 +76,8 @@ def test_a_bad_grammar_is_refused_with_its_place(build, grammar, reason):
     assert ".cc:" not in str(refusal.value)
 
 
-def test_a_long_counted_run_goes_to_llguidance_only_where_that_reads_it_alike(build):
+def test_a_long_counted_run_goes_to_llguidance_only_where_that_reads_it_alike(build, monkeypatch):
+    monkeypatch.setitem(FAST_MASK_MS, "llguidance", math.inf)  # whatever this machine's speed
     quoted = build(grammar='root ::= "<" [^>]{0,1000} ">"')
     assert quoted.artifact.engine == "llguidance"
     assert quoted.accepts(f"<{'é' * 1000}>") and not quoted.accepts(f"<{'é' * 1001}>")

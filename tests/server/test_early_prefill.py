@@ -30,7 +30,7 @@ def test_the_prompt_runs_before_a_refusal_which_is_still_a_400_and_frees_its_blo
 
 
 def test_what_ran_ahead_is_not_reported_as_cached(server):
-    prompt, constraint = f"{uuid4()} " + "word " * WORDS, slow_to_compile(3)
+    prompt, constraint = f"{uuid4()} " + "word " * WORDS, slow_to_compile(40)
     hits = server.metric("vllm_prefix_cache_hits")
     first, again = (respond(server, prompt, constraint) for _ in range(2))
     assert first.headers["x-grammar-cache"] == "miss"
