@@ -105,6 +105,65 @@ def test_a_body_that_is_no_json_object_is_refused(body):
         parse_body(body)
 
 
+OBJECT = {"type": "object", "required": ["a"]}
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "tools"),
+    [
+        (
+            "/v1/chat/completions",
+            {"tools": [{"function": {"name": "f", "parameters": {"required": ["a"]}}}]},
+            {"f": OBJECT},
+        ),
+        (
+            "/v1/responses",
+            {
+                "tools": [
+                    {"type": "custom", "name": "c"},
+                    {"type": "web_search"},
+                    {
+                        "type": "namespace",
+                        "name": "n",
+                        "tools": [{"type": "function", "name": "f", "parameters": OBJECT}],
+                    },
+                ]
+            },
+            {"c": None, "n__f": OBJECT},
+        ),
+        (
+            "/v1/messages",
+            {
+                "tools": [{"name": "f", "input_schema": {}}, {"name": "g", "input_schema": {}}],
+                "messages": [
+                    {"content": "text"},
+                    {"content": [{"type": "tool_removal", "tool": {"name": "g"}}]},
+                    {
+                        "content": [
+                            {
+                                "type": "tool_addition",
+                                "tool": {"definition": {"name": "h", "input_schema": OBJECT}},
+                            }
+                        ]
+                    },
+                ],
+            },
+            {"f": {"type": "object"}, "h": OBJECT},
+        ),
+    ],
+)
+def test_the_tools_are_read_in_each_routes_spelling(route, body, tools):
+    assert read(body, route)[0].tools == tools
+
+
+@pytest.mark.parametrize(
+    ("choice", "tools"), [("auto", {"f": None}), ("required", {"f": OBJECT}), ("none", {})]
+)
+def test_a_tool_can_opt_out_only_under_auto(choice, tools):
+    tool = {"function": {"name": "f", "parameters": OBJECT, "strict": False}}
+    assert read({"tools": [tool], "tool_choice": choice})[0].tools == tools
+
+
 def test_mutated_requests_are_read_or_refused():
     outcomes = fuzz_requests(random.Random(0), 5000)
     assert outcomes["read"] > 500 and outcomes["invalid_constraint"] > 500

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from vllm.distributed import get_pp_group
 from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.outputs import LogprobsTensors
 from vllm.v1.sample.logits_processor import BUILTIN_LOGITS_PROCESSORS, LogitsProcessors
@@ -20,6 +21,11 @@ def extend(runner: GPUModelRunner, *, has_our_drafts: bool) -> None:
     runner.__class__ = type("RailbedRunner", (*ours, type(runner)), {})
     runner.sampler.__class__ = NamedTokensSampler
     runner.input_batch.__class__ = JumpingBatch
+    if runner.intermediate_tensors is None and not get_pp_group().is_first_rank:
+        # Only the warm-up makes these, and an eager CPU worker skips it.
+        runner.intermediate_tensors = runner.model.make_empty_intermediate_tensors(
+            batch_size=runner.max_num_tokens, dtype=runner.model_config.dtype, device=runner.device
+        )
     if has_our_drafts:
         # Speculation drops those for `min_p` and `logit_bias`, which miss drafted positions.
         runner.input_batch.logitsprocs = LogitsProcessors(
