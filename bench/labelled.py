@@ -29,15 +29,29 @@ class Marks(NamedTuple):
 def read_rows(path: Path) -> dict[str, Iterator[Row]]:
     """By workload, in a fixed random order. Each row comes once."""
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(
-            path, "rt", encoding="utf-8-sig"
-        ) as file:
-            rows = [json.loads(line) for line in file if line.strip()]
-        Random(0).shuffle(rows)
-        by_task = {task: [r for r in rows if r["task"] == task] for task in WORKLOADS.values()}
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise WorkloadError(f"{path} is not a file of labelled rows: {error!r}") from None
-    return {name: iter(by_task[task]) for name, task in WORKLOADS.items()}
+        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        lines = data.decode("utf-8-sig").split("\n")
+    except (OSError, EOFError, UnicodeDecodeError) as error:
+        raise WorkloadError(f"{path} cannot be read as UTF-8 text: {error}") from None
+    numbered = enumerate(lines, 1)
+    rows = [_read_row(line, f"{path}, line {number}") for number, line in numbered if line.strip()]
+    Random(0).shuffle(rows)
+    return {name: iter([r for r in rows if r["task"] == task]) for name, task in WORKLOADS.items()}
+
+
+def _read_row(line: str, place: str) -> Row:
+    try:
+        row: Row = json.loads(line)
+    except ValueError as error:
+        raise WorkloadError(f"{place}: not JSON: {error}") from None
+    match row:
+        case (
+            {"task": "extract", "text": str(), "schema": dict(), "answer": dict()}
+            | {"task": "classify", "text": str(), "labels": list(), "answer": str()}
+            | {"task": "call", "messages": list(), "tools": list(), "answer": dict()}
+        ):
+            return row
+    raise WorkloadError(f"{place}: a row needs a known `task`, its fields and an `answer`.")
 
 
 def take(rows: Iterator[Row], count: int) -> list[Row]:

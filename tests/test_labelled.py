@@ -43,3 +43,10 @@ def test_the_prompt_shows_the_schema_that_constrains_the_answer():
     request = labelled.request_for(INTENT)
     schema = request["response_format"]["json_schema"]["schema"]
     assert json.dumps(schema) in request["messages"][0]["content"]
+
+
+@pytest.mark.parametrize("line", ["{", json.dumps(INTENT | {"task": "sort"}), '{"task": "call"}'])
+def test_a_broken_row_is_named_by_its_line(tmp_path, line):
+    (path := tmp_path / "rows.jsonl").write_text(f"{json.dumps(INTENT)}\r\n\n{line}", "utf-8-sig")
+    with pytest.raises(WorkloadError, match="line 3"):
+        labelled.read_rows(path)

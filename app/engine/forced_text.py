@@ -15,6 +15,8 @@ MAX_FORCED_TOKENS = 64
 """Of one sequence in one step, so that a long constant is no stall for the others."""
 # More words of a mask than the tokens that are prefixes of one text can fill.
 _MAX_MASK_WORDS = 32
+# A metered matcher tells of no more forced text when its budget runs low, so it is asked often.
+_TOKENS_PER_LOOK = 8
 
 
 class ForcedRun(NamedTuple):
@@ -66,16 +68,14 @@ class Speller:
         after a key: taking the space alone would cut the model off from its usual spelling.
         """
         with trying(matcher) as trial:
-            forced = matcher.forced_bytes()
-            while forced and len(trial.tokens) < limit:
-                rest = forced
-                for token in self.spell(forced)[: limit - len(trial.tokens)]:
-                    if not (self._leaves_no_choice(matcher, rest) and trial.accept(token)):
+            while len(trial.tokens) < limit and (forced := matcher.forced_bytes()):
+                before = len(trial.tokens)
+                for token in self.spell(forced)[: min(limit - before, _TOKENS_PER_LOOK)]:
+                    if not (self._leaves_no_choice(matcher, forced) and trial.accept(token)):
                         break
-                    rest = rest[len(self.texts[token]) :]
-                # A matcher may tell of long text in pieces.
-                more = matcher.forced_bytes() if rest != forced else rest
-                forced = more if more != rest else b""
+                    forced = forced[len(self.texts[token]) :]
+                if len(trial.tokens) == before:
+                    break
             allowed = self._few_allowed(matcher) if matcher.can_stop() else None
             ends_answer = allowed is not None and all(token in stop_tokens for token in allowed)
             return ForcedRun(list(trial.tokens), ends_answer)

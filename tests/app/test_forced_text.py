@@ -1,7 +1,9 @@
 import json
+from functools import partial
 
 import pytest
 
+from app.engine.core.meter import MeteredMatcher
 from app.engine.forced_text import Speller
 from tests.live import record
 
@@ -51,6 +53,14 @@ def test_a_long_run_is_found_whole_and_cut_at_the_limit(run):
     digits = "0123456789" * 40
     assert run("", limit=1000, regex=digits) == (list(digits), True)
     assert run("", limit=5, regex=digits) == (list("01234"), False)
+
+
+def test_looking_ahead_stops_before_it_can_use_up_the_mask_budget(engines, matcher_of):
+    """A position earns its budget once, and a jump that does not pay is looked at again."""
+    speller, stops = Speller(engines), engines.vocabulary.stop_tokens
+    matcher = MeteredMatcher(partial(matcher_of, regex="0123456789" * 10), ms_per_token=20)
+    assert not all(speller.forced_run(matcher, stops, 64).tokens for _ in range(10**5))
+    assert not matcher.has_slack and matcher.fault is None
 
 
 def test_markup_that_is_a_special_token_stays_one_token(run):

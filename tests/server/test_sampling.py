@@ -130,9 +130,9 @@ def test_drafts_keep_the_distribution(server):
     constraint = {"regex": "Pick: (cat|dog|fox)!"}
 
     def tally(**fields):
-        options = {"structured_outputs": constraint, "temperature": 1.5, "n": 64, **fields}
+        options = {"structured_outputs": constraint, "temperature": 1.5, "n": 16, **fields}
         body = {"prompt": "A", "return_token_ids": True, **options}  # no answer is ended for it
-        replies = [server.http.post("/v1/completions", json=body) for _ in range(2)]
+        replies = [server.http.post("/v1/completions", json=body) for _ in range(8)]
         choices = [choice for reply in replies for choice in reply.json()["choices"]]
         accepted = sum(len(choice["token_ids"]) for choice in choices) - sum(map(passes, replies))
         return Counter(choice["text"] for choice in choices), accepted

@@ -93,8 +93,9 @@ class StepCosts:
 
 def _fit_without_negatives(shares: np.ndarray) -> list[float]:
     """Weights that bring each row's sum near 1, which makes short steps count as long ones do."""
-    while True:
-        weights: list[float] = np.linalg.lstsq(shares, np.ones(len(shares)))[0].round(12).tolist()
-        if min(weights) >= 0:
-            return weights
-        shares[:, np.argmin(weights)] = 0
+    for _ in shares.T:
+        weights = np.linalg.lstsq(shares, np.ones(len(shares)))[0]
+        if weights.min() >= 0:
+            break
+        shares[:, weights.argmin()] = 0
+    return [max(float(weight), 0) for weight in weights]
