@@ -123,8 +123,9 @@ def request_with(names, random: Random, prompt):
     if CONSTRAINT in names:
         body |= {CONSTRAINT: {"json": SCHEMA}, "max_tokens": _MOST_TOKENS}
     wants_logprobs = names & {"logprobs", "top_logprobs", "logprob_token_ids"}
-    # Completions would owe the logprobs of an echoed prompt, which some other fields rule out.
-    if random.random() < 0.5 or (wants_logprobs and "echo" in names):
+    # Completions stream no beams, and owe the logprobs of an echo, which other fields rule out.
+    needs_chat = names >= {"use_beam_search", "stream"} or (wants_logprobs and "echo" in names)
+    if random.random() < 0.5 or needs_chat:
         body["logprobs"] = bool(wants_logprobs)
         return "/v1/chat/completions", {"messages": [{"role": "user", "content": prompt}], **body}
     body["logprobs"] = body.pop("top_logprobs", 0) if wants_logprobs else None

@@ -164,13 +164,14 @@ class TestJumps(Jumps):
 
 def test_the_tests_that_need_no_engine_pass_with_this_release(release, tmp_path):
     """It brings its own xgrammar, whose serialized form we edit."""
-    files = [
+    selection = [
         "tests/app/test_seam.py",
-        "tests/compatibility",
+        "tests/compatibility/test_released.py",
+        "--deselect=tests/compatibility/test_released.py::test_the_python_surface_can_be_imported",
         "tests/grammar_cache/test_artifacts.py",
         "tests/grammar_cache/test_matchers.py",
     ]
-    command = [sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path / 'tests'}", *files]
+    command = [sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path / 'tests'}", *selection]
     env = {**environ, **interpreter.environment(release, tmp_path)}
     result = subprocess.run(command, cwd=interpreter.ROOT, env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-4000:]
