@@ -152,17 +152,20 @@ def _cause(messages: list[str], log_dir: Path) -> str:
     exceptions = list(re.finditer(r"^(\w+\.)*[A-Z]\w+(: |$)", text, re.MULTILINE))
     cause = text[exceptions[-1].start() :].strip() if exceptions else text.strip()
     if "Engine core initialization failed" in cause:
-        logs = (path.read_text(errors="replace") for path in log_dir.glob("worker-*"))
-        found = (line for log in logs for line in re.findall(r"\] (\w+Error: .*)", log))
-        return "\n".join(dict.fromkeys(found)) or cause
+        return "\n".join(_logged(r"\] (\w+Error: .*)", log_dir)) or cause
     return cause
 
 
 def _print_speedups(log_dir: Path) -> None:
     """Each replica logs whether it drafts or jumps, and why not."""
-    logs = (path.read_text(errors="replace") for path in log_dir.glob("serve/replica_*"))
-    for line in {line for log in logs for line in re.findall(r"Forced text gets .*", log)}:
+    for line in _logged(r"Forced text gets .*", log_dir):
         console.print(line)
+
+
+def _logged(pattern: str, log_dir: Path) -> list[str]:
+    """What Ray's workers have printed, each match once."""
+    logs = (path.read_text(errors="replace") for path in log_dir.glob("worker-*"))
+    return list(dict.fromkeys(line for log in logs for line in re.findall(pattern, log)))
 
 
 def _curl(config: dict[str, Any]) -> str:
