@@ -6,7 +6,6 @@ Each figure is a ratio of two measurements taken in turns, on a Railbed that you
 import asyncio
 import re
 import sys
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from statistics import median
@@ -24,7 +23,7 @@ from bench.load import Target, send, summarize
 from bench.workloads import Body, chat, requests_for
 
 _TURNS = 3
-_LONG_PROMPT_WORDS = 600
+_LONG_PROMPT_WORDS = 300
 _SLOW_RUNS = 150
 
 
@@ -57,18 +56,21 @@ async def _own_costs(client: httpx.AsyncClient) -> dict[str, float]:
 async def _hidden(client: httpx.AsyncClient) -> float:
     """A long prompt and a slow grammar: each alone, then both new at once."""
 
-    async def first_token_s(constraint: Body) -> float:
-        request = chat(f"{uuid4()} {'word ' * _LONG_PROMPT_WORDS}", max_tokens=1)
-        return (await send(client, request | {"structured_outputs": constraint})).seconds
+    async def first_token_s(constraint: Body, words: int) -> float:
+        request = chat(f"{uuid4()} {'word ' * words}", max_tokens=1)
+        sample = await send(client, request | {"structured_outputs": constraint})
+        if sample.error:
+            raise RuntimeError(sample.error)
+        return sample.seconds
 
     shares = []
     for _ in range(_TURNS):
-        constraint, began = slow_to_compile(_SLOW_RUNS), time.perf_counter()
-        (await client.post("/v1/grammars", json=constraint)).raise_for_status()
-        compile_s = time.perf_counter() - began
-        prompt_s = await first_token_s(constraint)
-        both_s = await first_token_s(slow_to_compile(_SLOW_RUNS))
-        shares.append((compile_s + prompt_s - both_s) / min(compile_s, prompt_s))
+        constraint = slow_to_compile(_SLOW_RUNS)
+        # A grammar's wait is its compile and its load in the engine core.
+        grammar_s = await first_token_s(constraint, 0) - await first_token_s(constraint, 0)
+        prompt_s = await first_token_s(constraint, _LONG_PROMPT_WORDS)
+        both_s = await first_token_s(slow_to_compile(_SLOW_RUNS), _LONG_PROMPT_WORDS)
+        shares.append((grammar_s + prompt_s - both_s) / min(grammar_s, prompt_s))
     return median(shares)
 
 
