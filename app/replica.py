@@ -35,7 +35,7 @@ class Replica:
         cache = MemoryCache(settings.replica_cache, settings.compiler.remember_failures_s)
         vocabulary = load_vocabulary(self._config)
         self._grammars = GrammarClient(compiler, vocabulary, cache, limits.waiting_for_compiler)
-        self._checker = Checker(self._grammars, template, limits.check_deadline_s)
+        self._checker = Checker(vocabulary, template, limits.check_deadline_s)
         self._admission = Admission(limits.admitted_requests, lambda: self._grammars.waiting)
 
     async def start(self) -> FastAPI:

@@ -45,7 +45,7 @@ class ReplicaDeployment:
         self._compiler = compiler
 
     async def __serve_build_asgi_app__(self) -> Any:
-        template = Template()  # imports the grammar engines while we import vLLM
+        template = Template("checking")  # imports the check while we import vLLM
         check_vllm()  # before an import can fail with a poorer message
         from app.replica import Replica
 

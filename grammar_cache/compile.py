@@ -8,6 +8,7 @@ import xgrammar
 import zstandard
 
 from grammar_cache.artifact import Artifact, EngineName, Form
+from grammar_cache.check import build_validator
 from grammar_cache.constraint import Constraint, read_constraint
 from grammar_cache.engines import Engines, shrink
 from grammar_cache.engines.interface import Grammar
@@ -44,6 +45,8 @@ def compile_constraint(constraint: Constraint, engines: Engines) -> Artifact:
     started = time.perf_counter()
     try:
         trial = _choose(constraint, engines)
+        # What the final check cannot read is better refused now than after an answer is written.
+        build_validator(constraint, engines.vocabulary)
     except RecursionError:
         raise ConstraintTooComplex("the constraint nests or chains too deeply to compile") from None
     form, payload = _serialize(trial)

@@ -43,14 +43,12 @@ class FinalCheck:
                 raise OutputInvalid(message, call.arguments)
             if (schema := demands.tools[call.name]) is not None:
                 subject = f"The call of {call.name!r}"
-                await self._check(demands.read({"json": schema}), call.arguments, subject, attempt)
+                await self._check(demands.read({"json": schema}), call.arguments, subject)
         if demands.format is not None and not calls:
-            await self._check(demands.format, answer.content, "The answer", attempt)
+            await self._check(demands.format, answer.content, "The answer")
 
-    async def _check(
-        self, constraint: Constraint, text: str, subject: str, attempt: Attempt
-    ) -> None:
-        if violation := await self._checker.violation(constraint, text, attempt.grammar):
+    async def _check(self, constraint: Constraint, text: str, subject: str) -> None:
+        if violation := await self._checker.violation(constraint, text):
             where = f" at {place(violation.pointer)}" if constraint.kind == "json" else ""
             raise OutputInvalid(
                 f"{subject} breaks its constraint{where}: {violation.message}", text

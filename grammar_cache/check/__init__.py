@@ -1,27 +1,22 @@
-"""The final check: does a finished answer satisfy the whole of its constraint?"""
+"""The final check: does a finished answer satisfy the whole of its constraint?
+
+It reads the constraint as the caller sent it, and shares no reader with the compiler, so that one
+misreading cannot pass both. What it cannot read, it refuses.
+"""
 
 import json
-from collections.abc import Sequence
 
-from grammar_cache.artifact import Artifact
-from grammar_cache.check.by_grammar import GrammarValidator
+from grammar_cache.check.by_grammar import read_grammar
+from grammar_cache.check.by_regex import RegexValidator
 from grammar_cache.check.by_schema import SchemaValidator
-from grammar_cache.check.by_tag import TagValidator
-from grammar_cache.check.quick import is_quick
+from grammar_cache.check.by_tag import read_tag
+from grammar_cache.check.recognizer import ExpressionValidator
+from grammar_cache.check.tokens import Tokens
 from grammar_cache.check.verdicts import SampleVerdict, Validator, Violation
 from grammar_cache.constraint import Constraint
-from grammar_cache.engines import Engines
+from grammar_cache.vocabulary import Vocabulary
 
-__all__ = [
-    "SampleVerdict",
-    "Validator",
-    "Violation",
-    "build_validator",
-    "is_quick",
-    "judge_samples",
-    "quick_validator",
-    "schema_validator",
-]
+__all__ = ["SampleVerdict", "Validator", "Violation", "build_validator"]
 
 
 class _ChoiceValidator:
@@ -32,36 +27,17 @@ class _ChoiceValidator:
         return None if text in self._choices else Violation("", "the text is none of the choices")
 
 
-def schema_validator(constraint: Constraint) -> Validator:
-    if constraint.kind != "json":
-        raise ValueError(f"a {constraint.kind} constraint has no schema")
-    return SchemaValidator(json.loads(constraint.text))
-
-
-def quick_validator(constraint: Constraint) -> Validator:
-    """The validator for a schema or a choice, which need no engine."""
-    if constraint.kind == "choice":
-        return _ChoiceValidator(json.loads(constraint.text))
-    return schema_validator(constraint)
-
-
-def build_validator(constraint: Constraint, artifact: Artifact, engines: Engines) -> Validator:
-    if constraint.kind in ("json", "choice"):
-        return quick_validator(constraint)
-    by_grammar = GrammarValidator(artifact, engines)
-    if constraint.kind == "structural_tag":
-        return TagValidator(json.loads(constraint.text)["format"], by_grammar)
-    return by_grammar
-
-
-def judge_samples(
-    constraint: Constraint, artifact: Artifact, engines: Engines, samples: Sequence[str]
-) -> list[SampleVerdict]:
-    if not samples:
-        return []
-    grammar = GrammarValidator(artifact, engines)
-    validator = build_validator(constraint, artifact, engines)
-    return [
-        SampleVerdict(grammar.violation(text) is None, validator.violation(text) is None)
-        for text in samples
-    ]
+def build_validator(constraint: Constraint, vocabulary: Vocabulary) -> Validator:
+    """The vocabulary spells the tokens that a grammar or a tag names."""
+    match constraint.kind:
+        case "json":
+            return SchemaValidator(json.loads(constraint.text))
+        case "choice":
+            return _ChoiceValidator(json.loads(constraint.text))
+        case "regex":
+            return RegexValidator(constraint.text)
+        case "grammar":
+            return ExpressionValidator(read_grammar(constraint.text, Tokens(vocabulary)))
+        case "structural_tag":
+            root = json.loads(constraint.text)["format"]
+            return ExpressionValidator(read_tag(root, Tokens(vocabulary)))

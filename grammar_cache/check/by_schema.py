@@ -1,36 +1,30 @@
-"""Checking JSON against its schema, with a validator that shares no logic with the grammar."""
+"""Checking JSON against its schema: `jsonschema-rs` on the document, with patterns read for it."""
 
+import json
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import jsonschema_rs
 import msgspec
 
+from grammar_cache.check.leniency import ADDRESS, LenientSchema
+from grammar_cache.check.string_keywords import StringKeywords, pattern_of
 from grammar_cache.check.verdicts import Violation
 from grammar_cache.errors import InvalidConstraint
-from grammar_cache.json_text import place, to_pointer
-from grammar_cache.regular.expressions import is_plain
-from grammar_cache.regular.patterns import found_anywhere
-from grammar_cache.regular.printing import to_regex
-from grammar_cache.schema import keywords, string_formats
-from grammar_cache.schema.graph import link
-from grammar_cache.schema.restate import restate
+from grammar_cache.json_text import to_pointer
 
 _MAX_MESSAGE = 300
+# The only regexes that the validator meets are lists of an answer's names.
+_NAME_LISTS = jsonschema_rs.RegexOptions(size_limit=1 << 28, syntax="engine")
 
 
 class SchemaValidator:
     def __init__(self, schema: Any) -> None:
-        restated = restate(link(schema))
-        parts = list(keywords.walk(restated))
-        # Dynamic references depend on the identifiers that restating drops.
-        if any("$dynamicRef" in part or "$recursiveRef" in part for part in parts):
-            restated, parts = schema, []
-        try:
-            self._validator = _build(restated)
-        except InvalidConstraint:
-            for part in parts:
-                _respell_patterns(part)
-            self._validator = _build(restated)
+        self._source = json.dumps(schema if isinstance(schema, dict) else {"allOf": [schema]})
+        self._depends_on_names = False
+        self._strings = StringKeywords()
+        self._validator = self._build(set())
 
     def violation(self, text: str) -> Violation | None:
         try:
@@ -40,47 +34,85 @@ class SchemaValidator:
         except RecursionError:
             return Violation("", "nested too deeply to check")
         try:
-            self._validator.validate(value)
-        except jsonschema_rs.ValidationError as error:
-            return Violation(to_pointer(error.instance_path), _shortened(error.message))
-        except ValueError as error:
-            return Violation("", f"cannot be checked: {error}")
-        return None
+            error = self.first_error(value)
+        except ValueError as failure:
+            return Violation("", f"cannot be checked: {failure}")
+        return error and violation_of(error)
+
+    def first_error(self, value: Any) -> jsonschema_rs.ValidationError | None:
+        validator = self._build(set(_names(value))) if self._depends_on_names else self._validator
+
+        def validate() -> jsonschema_rs.ValidationError | None:
+            try:
+                validator.validate(value)
+            except jsonschema_rs.ValidationError as error:
+                return error
+            return None
+
+        return self._strings.first_error(validate)
+
+    def _build(self, names: set[str]) -> jsonschema_rs.Validator:
+        lenient = LenientSchema(json.loads(self._source))
+        for schema in lenient.subschemas:
+            if isinstance(by_pattern := schema.get("patternProperties"), dict):
+                self._depends_on_names = True
+                schema["patternProperties"] = {
+                    _list_of(source, names, index): value
+                    for index, (source, value) in enumerate(by_pattern.items())
+                }
+        try:
+            # From a registry only what the root reaches is compiled, and annotations are not read.
+            registry = jsonschema_rs.Registry(
+                [(ADDRESS, lenient.document())], jsonschema_rs.Draft202012, _never_fetch
+            )
+            return jsonschema_rs.validator_for(
+                {"$ref": ADDRESS},
+                registry=registry,
+                keywords=self._strings.keywords(),
+                pattern_options=_NAME_LISTS,
+                offline=True,
+            )
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            reason = _shortened(getattr(error, "message", str(error))).replace(ADDRESS, "")
+            raise InvalidConstraint(
+                f"answers cannot be checked against this schema: {reason}"
+            ) from None
 
 
-def _build(schema: Any) -> jsonschema_rs.Validator:
+def violation_of(error: jsonschema_rs.ValidationError) -> Violation:
+    return Violation(to_pointer(error.instance_path), _shortened(error.message))
+
+
+def _list_of(source: str, names: set[str], index: int) -> str:
+    """`patternProperties` cannot be replaced as `pattern` is, since other keywords depend on it.
+
+    So each of its patterns becomes a list of the names in the answer that it matches. The last
+    alternative matches nothing, and keeps equal lists apart.
+    """
     try:
-        return jsonschema_rs.validator_for(schema, validate_formats=True, offline=True)
-    except jsonschema_rs.ValidationError as error:
-        reason = f"{_shortened(error.message)}, at {place(to_pointer(error.instance_path))}"
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        reason = _shortened(str(error))
-    raise InvalidConstraint(f"answers cannot be checked against this schema: {reason}")
+        matched = filter(pattern_of(source).is_found_in, names)
+    except InvalidConstraint:
+        return f"({source}\\"  # This does not compile either, which matters only if it is reached.
+    spelled = (re.sub(r"(?a)\W", lambda one: f"\\x{{{ord(one[0]):x}}}", name) for name in matched)
+    return f"^(?:{'|'.join([*spelled, f'_^{index}'])})$"
+
+
+def _names(value: Any) -> Iterator[str]:
+    pending = [value]
+    for held in pending:
+        if isinstance(held, dict):
+            yield from held
+            pending += held.values()
+        elif isinstance(held, list):
+            pending += held
+
+
+def _never_fetch(_address: str) -> Any:
+    """A schema that does not compile, so that a remote reference fails only if it is reached."""
+    return {"$ref": "#/remote-references-are-never-fetched"}
 
 
 def _shortened(message: str) -> str:
     """A message starts with the value, which can be long, and ends with the reason."""
     half = _MAX_MESSAGE // 2
     return message if len(message) <= _MAX_MESSAGE else f"{message[:half]} … {message[-half:]}"
-
-
-def _respell_patterns(schema: dict[str, Any]) -> None:
-    """The validator lacks the lenient syntax of browsers, such as `[\\w-.]` or a bare `{`."""
-    if "pattern" in schema:
-        schema["pattern"] = _respelled(schema["pattern"])
-    if "patternProperties" in schema:
-        respelled: dict[str, Any] = {}
-        for source, value in schema["patternProperties"].items():
-            respelled.setdefault(_respelled(source), {"allOf": []})["allOf"].append(value)
-        schema["patternProperties"] = respelled
-
-
-def _respelled(source: str) -> str:
-    language = found_anywhere(source)
-    if (
-        string_formats.admits("regex", source)
-        or language.left_out
-        or not is_plain(language.expression)
-    ):
-        return source
-    return f"^{to_regex(language.expression)}$"

@@ -1,137 +1,151 @@
-"""Checking the JSON inside a structural tag against its schemas.
-
-The grammar has judged the frame by then. This finds where the JSON lies, by following every way to
-read the text. A format that it does not know may stand for any text.
-"""
+"""A structural tag as an expression, with each schema, regex and grammar in it judged in full."""
 
 import json
+import re
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from grammar_cache.check import by_regex, by_xml
+from grammar_cache.check import expressions as ex
+from grammar_cache.check.by_grammar import read_grammar
 from grammar_cache.check.by_schema import SchemaValidator
-from grammar_cache.check.verdicts import Validator, Violation
-from grammar_cache.tags import formats
-from grammar_cache.tags.formats import Format
+from grammar_cache.check.embedded_json import json_value
+from grammar_cache.check.expressions import Expression
+from grammar_cache.check.tokens import Tokens
+from grammar_cache.check.verdicts import Violation
+from grammar_cache.check.xml_arguments import STYLES
+from grammar_cache.errors import InvalidConstraint
 
-_REPEATS = {"optional": (0, 1), "star": (0, -1), "plus": (1, -1)}
+Format = dict[str, Any]
+
+_COUNTS = {"optional": (0, 1), "star": (0, None), "plus": (1, None)}
+_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
 
 
-class TagValidator:
-    def __init__(self, root: Format, frame: Validator) -> None:
-        for _, form in formats.walk(root):
-            form.setdefault("type", "token" if "token" in form else "tag")
-        self._root = root
-        self._frame = frame
-        self._has_json = any(formats.is_json(form) for _, form in formats.walk(root))
-        # Built when needed: an answer calls few of many tools.
+class _Ending(NamedTuple):
+    """What closes the nearest tag. Free text inside it may not have that."""
+
+    texts: list[str]
+    tokens: list[int | str]
+
+
+def read_tag(root: Format, tokens: Tokens) -> Expression:
+    return _Reader(tokens).read(root, _Ending([], []))
+
+
+class _Reader:
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
         self._validator = cache(lambda schema: SchemaValidator(json.loads(schema)))
 
-    def violation(self, text: str) -> Violation | None:
-        if (violation := self._frame.violation(text)) or not self._has_json:
-            return violation
-        reading = _Reading(text, lambda schema: self._validator(json.dumps(schema)))
-        if len(text) in reading.after(self._root, {0}) or not reading.violations:
-            return None
-        return reading.violations[max(reading.violations)]
-
-
-class _Reading:
-    def __init__(self, text: str, validator: Callable[[Any], SchemaValidator]) -> None:
-        self._text = text
-        self._validator = validator
-        self.violations: dict[int, Violation] = {}
-
-    def after(self, form: Format, starts: set[int]) -> set[int]:
-        """Where the format can end, if it begins at one of `starts` and its JSON is valid."""
-        if not starts:
-            return starts
-        match form["type"]:
+    def read(self, form: Format, ending: _Ending) -> Expression:
+        excluded = [*form.get("exclude_tokens", ()), *ending.tokens]
+        match kind := form.get("type", "token" if "token" in form else "tag"):
             case "const_string":
-                return self._after_text(form["value"], starts)
-            case "json_schema" if formats.is_json(form):
-                return {end for start in starts for end in self._after_json(form, start)}
-            case "sequence":
-                for element in form["elements"]:
-                    starts = self.after(element, starts)
-                return starts
-            case "or":
-                return self._after_any(form["elements"], starts)
-            case "tag":
-                return self._after_tag(form, starts)
-            case "optional" | "star" | "plus" | "repeat":
-                return self._after_repeats(form, starts)
-            case "tags_with_separator" | "triggered_tags":
-                return self._after_tags(form, starts)
+                return ex.Text(form["value"])
+            case "regex":
+                return by_regex.part(form["pattern"])
+            case "grammar":
+                return read_grammar(form["grammar"], self._tokens)
+            case "json_schema" | "qwen_xml_parameter":
+                style = form.get("style", "json") if kind == "json_schema" else "qwen_xml"
+                return self._value(form, style, ending)
             case "any_text":
-                return self._after_free_text(form.get("excludes", []), starts)
-        return self._after_free_text([], starts)
+                text = ex.text_without([*form.get("excludes", ()), *ending.texts])
+                if (most := form.get("max_chars")) is None:
+                    return text
+                return ex.Lockstep("all", [text, ex.Repeat(ex.ANY_CHARACTER, 0, most)])
+            case "token":
+                return self._tokens.one_of([form["token"]])
+            case "exclude_token":
+                return self._tokens.other_than(excluded)
+            case "any_tokens":
+                return ex.Repeat(self._tokens.other_than(excluded))
+            case "sequence" | "or":
+                parts = (self.read(element, ending) for element in form["elements"])
+                return ex.series(*parts) if kind == "sequence" else ex.either(*parts)
+            case "optional" | "star" | "plus":
+                return ex.Repeat(self.read(form["content"], ending), *_COUNTS[kind])
+            case "repeat":
+                most = None if form["max"] == -1 else form["max"]
+                return ex.Repeat(self.read(form["content"], ending), form["min"], most)
+            case "tag":
+                return self._tag(form)
+            case "tags_with_separator":
+                return self._separated(form)
+            case "triggered_tags":
+                stops = [*form["triggers"], *form.get("excludes", ()), *ending.texts]
+                return self._triggered(form, ex.text_without(stops))
+            case "token_triggered_tags":
+                other = self._tokens.other_than([*form["trigger_tokens"], *excluded])
+                return self._triggered(form, ex.Repeat(other))
+            case "dispatch":
+                triggers = [trigger for trigger, _ in form["rules"]]
+                free = ex.text_without([*triggers, *form.get("excludes", ())])
+                return self._dispatch(form, free, ex.Text, ending)
+            case "token_dispatch":
+                triggers = [trigger for trigger, _ in form["rules"]]
+                other = self._tokens.other_than([*triggers, *form.get("exclude_tokens", ())])
+                return self._dispatch(
+                    form, ex.Repeat(other), lambda token: self._tokens.one_of([token]), ending
+                )
+        raise InvalidConstraint(f"answers cannot be checked against a {kind!r:.80} format")
 
-    def _after_text(self, text: str | Format, starts: set[int]) -> set[int]:
-        if not isinstance(text, str):
-            return self.after(text, starts)
-        return {start + len(text) for start in starts if self._text.startswith(text, start)}
-
-    def _after_any(self, forms: list[Format], starts: set[int]) -> set[int]:
-        return {end for form in forms for end in self.after(form, starts)}
-
-    def _after_json(self, form: Format, start: int) -> list[int]:
-        try:
-            _, end = json.JSONDecoder().raw_decode(self._text, start)
-        except (ValueError, RecursionError):
-            return []
-        if violation := self._validator(form["json_schema"]).violation(self._text[start:end]):
-            self.violations[start] = violation
-        return [] if violation else [end]
-
-    def _after_free_text(self, stops: list[str], starts: set[int]) -> set[int]:
-        """The text may go on up to the last character of a stop."""
-        ends: set[int] = set()
-        for start in sorted(starts, reverse=True):
-            found = ((self._text.find(stop, start), stop) for stop in stops if stop)
-            last = min(
-                (at + len(stop) - 1 for at, stop in found if at >= 0), default=len(self._text)
-            )
-            end = start
-            while end <= last and end not in ends:
-                ends.add(end)
-                end += 1
-        return ends
-
-    def _after_tag(self, tag: Format, starts: set[int]) -> set[int]:
-        inside, closings = self._after_text(tag["begin"], starts), formats.ends(tag)
-        if tag["content"]["type"] == "any_text":
-            # It stops at its first closing, and so cannot hide a later call.
-            inside = self._after_free_text([c for c in closings if isinstance(c, str)], inside)
+    def _tag(self, tag: Format) -> Expression:
+        begin, end = tag["begin"], tag["end"]
+        if isinstance(end, dict):
+            ending, closing = _Ending([], [end["token"]]), self._tokens.one_of([end["token"]])
         else:
-            inside = self.after(tag["content"], inside)
-        return {end for closing in closings for end in self._after_text(closing, inside)}
+            ending = _Ending([end] if isinstance(end, str) else end, [])
+            closing = ex.either(*map(ex.Text, ending.texts))
+        opening = ex.Text(begin) if isinstance(begin, str) else self.read(begin, ending)
+        return ex.series(opening, self.read(tag["content"], ending), closing)
 
-    def _after_repeats(self, form: Format, starts: set[int]) -> set[int]:
-        low, high = _REPEATS.get(form["type"]) or (form["min"], form["max"])
-        for _ in range(min(low, len(self._text) + 1)):
-            starts = self.after(form["content"], starts)
-        ends, count = set(starts), low
-        while starts and count != high:
-            starts = self.after(form["content"], starts) - ends
-            ends |= starts
-            count += 1
-        return ends
+    def _any_tag(self, form: Format) -> Expression:
+        return ex.either(*map(self._tag, form["tags"]))
 
-    def _after_tags(self, form: Format, starts: set[int]) -> set[int]:
-        is_triggered = form["type"] == "triggered_tags"
-        ends: set[int] = set()
+    def _separated(self, form: Format) -> Expression:
+        tags = self._any_tag(form)
+        if not form.get("stop_after_first"):
+            tags = ex.series(tags, ex.Repeat(ex.series(ex.Text(form["separator"]), tags)))
+        return tags if form.get("at_least_one") else ex.optional(tags)
+
+    def _triggered(self, form: Format, free: Expression) -> Expression:
+        tag, loops = self._any_tag(form), not form.get("stop_after_first")
+        calls = ex.dispatch(free, tag, loops=loops)
         if not form.get("at_least_one"):
-            starts = self._after_free_text(form["triggers"], starts) if is_triggered else starts
-            ends |= starts
-        seen: set[int] = set()
-        while done := self._after_any(form["tags"], starts) - seen:
-            seen |= done
-            if form.get("stop_after_first"):
-                break
-            if is_triggered:
-                starts = self._after_free_text(form["triggers"], done)
-                ends |= starts
-            else:
-                starts = self._after_text(form["separator"], done)
-        return ends | seen
+            return calls
+        return ex.series(tag, calls) if loops else tag
+
+    def _dispatch(
+        self, form: Format, free: Expression, spell: Callable[[Any], Expression], ending: _Ending
+    ) -> Expression:
+        calls = (ex.series(spell(at), self.read(then, ending)) for at, then in form["rules"])
+        return ex.dispatch(free, ex.either(*calls), loops=form.get("loop", True))
+
+    def _value(self, form: Format, style: str, ending: _Ending) -> Expression:
+        schema = form["json_schema"]
+        validator = self._validator(json.dumps(schema))
+        if style == "json":
+            return json_value(lambda text: validator.violation(text) or _layout_fault(form, text))
+        if style not in STYLES:
+            raise InvalidConstraint(f"answers cannot be checked in the style {style!r:.80}")
+        if isinstance(schema, dict) and "object" not in (schema.get("type") or "object"):
+            stops = [*ending.texts, *map(self._tokens.text, ending.tokens)]
+            return by_xml.bare_value(stops, validator)
+        return by_xml.xml_object(STYLES[style], validator)
+
+
+def _layout_fault(form: Format, text: str) -> Violation | None:
+    most = form.get("max_whitespace_cnt")
+    if most is not None and any(
+        len(run) > most for run in re.findall(r"\s+", _STRING.sub('""', text))
+    ):
+        return Violation("", f"the JSON has more than {most} white space characters in a row")
+    # xgrammar exempts a string that has a pattern or a format, and which that is is not known here.
+    if form.get("excludes") and not re.search('"(pattern|format)":', json.dumps(form)):
+        for excluded in form["excludes"]:
+            if any(excluded in string for string in _STRING.findall(text)):
+                return Violation("", f"a string of the JSON has the excluded text {excluded!r}")
+    return None

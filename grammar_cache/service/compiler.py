@@ -57,7 +57,7 @@ class Compiler:
         self._disk = DiskCache(settings.cache_dir or default_cache_dir(), settings.disk_cache)
         self._fetches: SharedWork[Fetched] = SharedWork()
         self._pools: dict[str, WorkerPool] = {}
-        self._first_template: Template | None = Template()
+        self._first_template: Template | None = Template("compiling")
         self._jobs = 0
         self._metrics = CompilerMetrics()
         self._loop = asyncio.get_running_loop()
@@ -170,7 +170,7 @@ class Compiler:
             self._pools.pop(next(iter(self._pools))).close()
         settings = self._settings
         setup = Setup(vocabulary, int(settings.memory_cap), idle_priority=True)
-        template, self._first_template = self._first_template or Template(), None
+        template, self._first_template = self._first_template or Template("compiling"), None
         pool = WorkerPool(
             template, setup, settings.workers, settings.deadline_s, "Compiling the constraint"
         )

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import xgrammar
 
 from grammar_cache.artifact import CheckedAfter
-from grammar_cache.check.by_schema import SchemaValidator
 from grammar_cache.constraint import Constraint
 from grammar_cache.engines import Engines
 from grammar_cache.errors import InvalidConstraint
@@ -35,7 +34,6 @@ def of_schema(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     values = JsonRules(Builder(), constraint, LlguidanceTrials(engines).can_enforce)
     root = values.add(schema).rule
     rules, checked_after = values.finish([root])
-    SchemaValidator(schema)  # Better refused now than after an answer has been generated.
     return _for_both_engines(rules, root, checked_after)
 
 

@@ -10,7 +10,6 @@ from typing import Any
 import xgrammar
 
 from grammar_cache.artifact import CheckedAfter
-from grammar_cache.check.by_schema import SchemaValidator
 from grammar_cache.constraint import Constraint
 from grammar_cache.engines import Engines
 from grammar_cache.errors import InvalidConstraint
@@ -40,9 +39,6 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     named = _named_tokens(root, engines)
     for_xgrammar, predicted = _for_xgrammar(root, constraint, engines)
     for_xgrammar = for_xgrammar._replace(named_tokens=named)
-    schemas = (form["json_schema"] for _, form in formats.walk(root) if "json_schema" in form)
-    for schema in {json.dumps(schema): schema for schema in schemas}.values():
-        SchemaValidator(schema)  # Better refused now than after an answer has been generated.
     try:
         for_llguidance = _for_llguidance(root, constraint, engines)._replace(named_tokens=named)
     except NeedsXgrammar:

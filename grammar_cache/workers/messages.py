@@ -34,8 +34,6 @@ class JudgeSamples(msgspec.Struct, frozen=True, tag=True):
 
 class Check(msgspec.Struct, frozen=True, tag=True):
     constraint: Constraint
-    artifact: bytes | None
-    """None for a JSON Schema, which is checked without its grammar."""
     text: str
 
 

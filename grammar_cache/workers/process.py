@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import psutil
@@ -64,11 +64,13 @@ class Worker:
 class Template:
     """Starts importing at once, so make it early. `load` follows when the vocabulary is known."""
 
-    def __init__(self) -> None:
+    def __init__(self, role: Literal["compiling", "checking"]) -> None:
+        self.role = role
         self._control, theirs = socket.socketpair()
+        command = [sys.executable, "-Pm", "grammar_cache.workers.template", role]
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-Pm", "grammar_cache.workers.template", str(theirs.fileno())],
+                [*command, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 env={**os.environ, **_SINGLE_THREADED, "PYTHONPATH": os.pathsep.join(sys.path)},

@@ -1,17 +1,19 @@
 """The process that workers are forked from.
 
-Importing the engines takes seconds and loading a vocabulary a good part of one. This process does
-both once and meets no client's grammar, so a killed worker is replaced for the price of a fork.
+Importing what the jobs need can take seconds, and loading a vocabulary a good part of one. This
+process does both once and meets no client's grammar, so a killed worker is replaced by a fork.
 """
 
 import ctypes
 import gc
+import importlib
 import os
 import resource
 import signal
 import socket
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -19,36 +21,34 @@ from typing import Any, NoReturn
 import msgspec
 import psutil
 
-from grammar_cache.compile import warm_up
-from grammar_cache.engines import Engines
-from grammar_cache.workers.jobs import run_job
-from grammar_cache.workers.messages import LENGTH, Job, Setup, Started, frame
+from grammar_cache.errors import ConstraintTooComplex, Failure, InternalError, RailbedError
+from grammar_cache.workers.messages import LENGTH, Job, Result, Setup, Started, frame
 
 _PR_SET_PDEATHSIG = 1
 
 
-def main(control: socket.socket) -> None:
+def main(role: str, control: socket.socket) -> None:
     # Ctrl-C reaches the whole process group, and the owner may still have requests to drain.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps workers
+    jobs = importlib.import_module(f"grammar_cache.workers.{role}")
     setup: Setup = _receive(control, Setup)
-    engines = Engines(setup.vocabulary)
-    warm_up(engines)
+    run = jobs.prepare(setup.vocabulary)
     gc.freeze()  # a collection in a worker would copy every page that it shares with us
     control.sendall(b"r")
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         with socket.socket(fileno=descriptors[0]) as connection:
             if os.fork() == 0:
                 control.close()
-                _work(connection, engines, setup)
+                _work(connection, run, setup)
 
 
-def _work(connection: socket.socket, engines: Engines, setup: Setup) -> NoReturn:
+def _work(connection: socket.socket, run: Callable[[Job], Result], setup: Setup) -> NoReturn:
     try:
         _confine(setup)
         connection.sendall(frame(Started(os.getpid())))
         while True:
-            connection.sendall(frame(run_job(_receive(connection, Job), engines)))
+            connection.sendall(frame(_result_of(_receive(connection, Job), run)))
     except (EOFError, OSError):
         pass
     except BaseException as error:
@@ -57,6 +57,19 @@ def _work(connection: socket.socket, engines: Engines, setup: Setup) -> NoReturn
         print(f"grammar worker ended by {type(error).__name__}", file=sys.stderr)
     finally:
         os._exit(0)
+
+
+def _result_of(job: Job, run: Callable[[Job], Result]) -> Result:
+    try:
+        return run(job)
+    except RailbedError as error:
+        return Failure.of(error)
+    except MemoryError:
+        return Failure.of(ConstraintTooComplex("The constraint needs more than the memory cap."))
+    except RecursionError:
+        return Failure.of(ConstraintTooComplex("The constraint is nested too deeply."))
+    except Exception as error:
+        return Failure.of(InternalError.of(error))
 
 
 def _confine(setup: Setup) -> None:
@@ -88,5 +101,5 @@ def _read_exactly(connection: socket.socket, length: int) -> bytearray:
 
 if __name__ == "__main__":
     with suppress(EOFError, ConnectionError):
-        main(socket.socket(fileno=int(sys.argv[1])))
+        main(sys.argv[1], socket.socket(fileno=int(sys.argv[2])))
     os._exit(0)  # unloading torch takes a second, and nothing here needs it

@@ -1,4 +1,4 @@
-"""The judge of a finished answer. These schemas are checked in place, with no worker."""
+"""The judge of a finished answer."""
 
 from contextlib import closing
 
@@ -13,8 +13,6 @@ from app.settings import Limits
 from grammar_cache.constraint import read_constraint
 from grammar_cache.errors import InvalidConstraint, OutputInvalid
 from grammar_cache.service.checker import Checker
-from grammar_cache.service.client import GrammarClient
-from grammar_cache.service.memory import MemoryCache
 from grammar_cache.workers.process import Template
 from tests.live import record
 
@@ -25,8 +23,7 @@ TOOLS = Demands(Limits(), tools={"f": SCHEMA, "free": None}, must_call=True)
 
 @pytest.fixture
 async def verify(vocabulary):
-    grammars = GrammarClient(None, vocabulary, MemoryCache(1000, 60), 1)
-    with closing(Checker(grammars, Template(), 60)) as checker:
+    with closing(Checker(vocabulary, Template("checking"), 60)) as checker:
         check = FinalCheck(checker, ReplicaMetrics())
         yield lambda demands, answer: check.verify(answer, Attempt(demands))
 

@@ -7,7 +7,6 @@ import zstandard
 
 from grammar_cache.artifact import Artifact
 from grammar_cache.check import build_validator
-from grammar_cache.check.by_grammar import GrammarValidator
 from grammar_cache.compile import compile_constraint
 from grammar_cache.constraint import read_constraint
 from grammar_cache.engines.matcher import empty_row, tokens_of
@@ -15,6 +14,7 @@ from grammar_cache.rules.ebnf import rule_name, to_ebnf
 from grammar_cache.rules.json_values import JsonRules
 from grammar_cache.rules.lark import to_lark
 from grammar_cache.rules.model import Builder
+from grammar_cache.samples import GrammarValidator
 
 LIFTED = {"disable_any_whitespace": False, "disable_additional_properties": False}
 
@@ -62,7 +62,7 @@ class Compiled:
 
     @cached_property
     def validator(self):
-        return build_validator(self.constraint, self.artifact, self.engines)
+        return build_validator(self.constraint, self.engines.vocabulary)
 
     @cached_property
     def _by_grammar(self):

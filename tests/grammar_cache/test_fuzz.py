@@ -7,7 +7,6 @@ from collections import Counter
 import pytest
 
 from grammar_cache.artifact import Artifact, DamagedArtifact
-from grammar_cache.check import is_quick
 from grammar_cache.constraint import read_constraint
 from grammar_cache.errors import RailbedError
 from grammar_cache.key import grammar_key
@@ -105,7 +104,6 @@ def test_damaged_constraints(build, name):
         try:
             constraint = read_constraint(structured_outputs)
             grammar_key(constraint, "")
-            is_quick(constraint, "1")
             build(**structured_outputs).is_valid("1")
         except RailbedError as refusal:
             assert refusal.status == 400 and str(refusal).encode(), structured_outputs

@@ -4,9 +4,10 @@ import random
 from collections import Counter
 
 from bench.conformance import outcome_of
-from grammar_cache.check import SampleVerdict, judge_samples, schema_validator
-from grammar_cache.constraint import read_constraint
+from grammar_cache.check import SampleVerdict
+from grammar_cache.check.by_schema import SchemaValidator
 from grammar_cache.errors import InvalidConstraint
+from grammar_cache.samples import judge_samples
 from tests.grammar_cache.support import LIFTED, dumps
 
 
@@ -14,7 +15,7 @@ def test_the_final_check_passes_no_invalid_instance_of_the_json_schema_test_suit
     judged = 0
     for group in suite("json-schema-test-suite"):
         try:
-            validator = schema_validator(read_constraint({"json": group["schema"]}))
+            validator = SchemaValidator(group["schema"])
         except InvalidConstraint as refusal:
             assert "never fetched" in str(refusal), group["name"]
             continue

@@ -59,12 +59,12 @@ def test_triggered_calls_are_alike_on_both_engines(
         (f"<Let me look.<{good}", not at_least_one),
         (f"{good} and {good}", not stop_after_first),
         (call("weather", city="Ely", days=0), False),
-        (call("weather", city="Ely", days=2, unlisted=1), False),
         (call("other"), False),
-        (good.replace('"city": ', '"city":  '), False),
         (good[:-1], False),
     ]:
         assert (compiled.accepts(text), compiled.is_valid(text)) == (expected, expected), text
+    for narrowed in (good.replace("2}", '2, "unlisted": 1}'), good.replace(": 2", ":  2")):
+        assert compiled.is_valid(narrowed) and not compiled.accepts(narrowed)
 
 
 @pytest.mark.parametrize("schema", [WEATHER, BOUNDED])

@@ -176,7 +176,7 @@ async def test_a_silent_compiler_is_a_503_and_waiters_are_bounded(connect, monke
 
 async def test_the_memory_cap_ends_the_work(vocabulary):
     pool = WorkerPool(
-        Template(), Setup(vocabulary, 64 << 20, idle_priority=False), 1, 60, "Compiling"
+        Template("compiling"), Setup(vocabulary, 64 << 20, idle_priority=False), 1, 60, "Compiling"
     )
     hungry = read_constraint({"choice": [f"{number:x}{number}" * 8 for number in range(20_000)]})
     try:

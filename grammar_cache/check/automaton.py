@@ -1,0 +1,190 @@
+"""An expression as an automaton, built as far as the texts that it meets need it.
+
+This is Earley's algorithm, with three changes that make it linear, at a dictionary lookup a
+character, for the grammars that people write. A rule in last place takes over its caller's frame,
+so right recursion piles nothing up. A frame is known by who waits for it, not by where it began, so
+readings that differ only in their past merge. And so sets of items recur, and their moves are kept.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from grammar_cache.check.expressions import (
+    Character,
+    Either,
+    Expression,
+    Lockstep,
+    Repeat,
+    Rule,
+    Series,
+    Span,
+    Text,
+)
+
+# What is left of a rule: an expression, how far that has been read, and what is left after it.
+_Rest: TypeAlias = "tuple[Expression, Any, _Rest] | None"
+# The frame is the rule itself until all its callers are known, and None for the whole expression.
+Item: TypeAlias = "tuple[_Rest, _Frame | Rule | None]"
+
+
+@dataclass(eq=False, slots=True)
+class _Frame:
+    callers: list[Item] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
+class State:
+    kernel: frozenset[Item]
+    accepts: bool = False
+    waiting: list[Item] = field(default_factory=list)
+    """The items that take a character next."""
+    after_spans: dict[Span, list[Item]] = field(default_factory=dict)
+    moves: dict[str, State] = field(default_factory=dict)
+
+
+class Automaton:
+    """The sets of items that have come up so far."""
+
+    def __init__(self) -> None:
+        self._states: dict[frozenset[Item], State] = {}
+        self._frames: dict[object, _Frame] = {}
+
+    def first_state(self, expression: Expression) -> State:
+        return self.state(frozenset([((expression, 0, None), None)]))
+
+    def move(self, state: State, character: str) -> State:
+        moved: list[Item] = []
+        for rest, frame in state.waiting:
+            assert rest is not None
+            node, progress, after = rest
+            if isinstance(node, Text):
+                if node.text[progress] == character:
+                    moved.append(((node, progress + 1, after), frame))
+            elif isinstance(node, Character):
+                if node.admits(character):
+                    moved.append((after, frame))
+            else:
+                parts = tuple(
+                    part.moves.get(character) or self.move(part, character) for part in progress
+                )
+                moved.append(((node, parts, after), frame))
+        state.moves[character] = self.state(frozenset(moved))
+        return state.moves[character]
+
+    def state(self, kernel: frozenset[Item]) -> State:
+        if kernel not in self._states:
+            self._states[kernel] = self._closure(kernel)
+        return self._states[kernel]
+
+    def _closure(self, kernel: frozenset[Item]) -> State:
+        """Follows the items as far as they go without a character."""
+        state = State(kernel)
+        callers: defaultdict[Rule, list[Item]] = defaultdict(list)
+        ended: set[Rule] = set()
+        fewest_repeats: dict[object, int] = {}
+        seen: set[Item] = set()
+        pending = list(kernel)
+        while pending:
+            if (item := pending.pop()) in seen:
+                continue
+            seen.add(item)
+            rest, frame = item
+            if rest is None:
+                if frame is None:
+                    state.accepts = True
+                elif isinstance(frame, Rule):
+                    ended.add(frame)
+                    pending += callers[frame]
+                else:
+                    pending += frame.callers
+                continue
+            node, progress, after = rest
+            match node:
+                case Text() if progress == len(node.text):
+                    pending.append((after, frame))
+                case Text() | Character():
+                    state.waiting.append(item)
+                case Series():
+                    if progress + 1 < len(node.parts):
+                        after = (node, progress + 1, after)
+                    pending.append(
+                        ((node.parts[progress], 0, after) if node.parts else after, frame)
+                    )
+                case Either():
+                    pending += [((option, 0, after), frame) for option in node.options]
+                case Repeat():
+                    if progress >= node.low:
+                        # Past its least count, a lower count can do all that a higher one can.
+                        if fewest_repeats.setdefault((node, after, frame), progress) < progress:
+                            continue
+                        fewest_repeats[node, after, frame] = progress
+                        pending.append((after, frame))
+                    if node.high != 0:
+                        count = progress + 1 if node.high else min(progress + 1, node.low)
+                        again = after if count == node.high else (node, count, after)
+                        pending.append(((node.body, 0, again), frame))
+                case Rule() if after is None:
+                    pending.append(((node.body, 0, None), frame))
+                case Rule():
+                    callers[node].append((after, frame))
+                    pending.append(((node.body, 0, None), node))
+                    pending += [(after, frame)] * (node in ended)
+                case Lockstep():
+                    parts = progress or tuple(map(self.first_state, node.parts))
+                    accepts, goes_on = _verdict(node, parts)
+                    pending += [(after, frame)] * accepts
+                    state.waiting += [((node, parts, after), frame)] * goes_on
+                case Span():
+                    state.after_spans.setdefault(node, []).append((after, frame))
+        if callers:
+            self._settle_frames(state, callers)
+        return state
+
+    def _settle_frames(self, state: State, callers: dict[Rule, list[Item]]) -> None:
+        """Gives each rule that began here the one frame that stands for such callers."""
+        frames: dict[Rule, _Frame] = {}
+        unfilled: list[Rule] = []
+
+        def settled(item: Item) -> Item:
+            rest, rule = item
+            if not isinstance(rule, Rule):
+                return item
+            if rule not in frames:
+                if (key := (rule, _calls_behind(rule, callers))) not in self._frames:
+                    self._frames[key] = _Frame()
+                    unfilled.append(rule)
+                frames[rule] = self._frames[key]
+            return rest, frames[rule]
+
+        for items in (state.waiting, *state.after_spans.values()):
+            items[:] = map(settled, items)
+        for rule in unfilled:
+            frames[rule].callers += map(settled, callers[rule])
+
+
+def _calls_behind(rule: Rule, callers: dict[Rule, list[Item]]) -> frozenset[tuple[Rule, Item]]:
+    rules, seen = [rule], {rule}
+    for called in rules:
+        for _, frame in callers[called]:
+            if isinstance(frame, Rule) and frame not in seen:
+                seen.add(frame)
+                rules.append(frame)
+    return frozenset((called, item) for called in rules for item in callers[called])
+
+
+def _verdict(node: Lockstep, parts: tuple[State, ...]) -> tuple[bool, bool]:
+    """Whether it can end here, and whether it can go on."""
+    accepts = all(part.accepts for part in parts)
+    goes_on = all(part.waiting for part in parts)
+    match node.mode:
+        case "all":
+            return accepts, goes_on
+        case "not":
+            return not accepts, True
+        case "first":
+            return accepts, goes_on and not accepts
+        case "never":
+            return not accepts, not accepts

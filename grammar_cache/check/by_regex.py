@@ -1,0 +1,129 @@
+"""The uses of a regex: on a whole answer, on a part, as a terminal, and as a `pattern`."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+
+import regress
+
+from grammar_cache.check import expressions as ex
+from grammar_cache.check.expressions import Expression
+from grammar_cache.check.recognizer import ExpressionValidator, Reading
+from grammar_cache.check.regex_characters import POSIX
+from grammar_cache.check.regexes import Regex
+from grammar_cache.check.verdicts import Violation
+from grammar_cache.errors import InvalidConstraint
+
+_SHORT_TEXT = 64
+# JavaScript would take these for plain letters, which no author means.
+_BORROWED = re.compile(rf"\\[AZzaU]|\\x\{{|\\[pP][A-Z]|\{{,\d+\}}|{POSIX}")
+_NEEDS_UNICODE = re.compile(r"\\[pPu]\{")
+_SURROGATE = re.compile(r"\\ud[89a-f][\da-f]{2}", re.IGNORECASE)
+
+
+class RegexValidator:
+    def __init__(self, source: str) -> None:
+        self._regex = Regex(source, "ascii")
+        self._compiled = self._regex.compiled
+        self._by_expression = ExpressionValidator(self._regex.expression)
+
+    def violation(self, text: str) -> Violation | None:
+        if violation := self._by_expression.violation(text):
+            return violation
+        can_skip = not self._regex.has_assertion and _could_stall(self._regex.source, text)
+        if can_skip or self._compiled.fullmatch(text):
+            return None
+        return Violation("", "the text does not match the regex")
+
+
+def part(source: str) -> Expression:
+    """Any stretch that the regex matches from end to end."""
+    regex = Regex(source, "ascii")
+    if not regex.has_assertion:
+        return regex.expression
+    compiled = regex.compiled
+
+    def ends(reading: Reading, start: int) -> Iterator[int]:
+        candidates = reading.ends(regex.expression, start, len(reading.text))
+        return (end for end in candidates if compiled.fullmatch(reading.text[start:end]))
+
+    return ex.Span(ends)
+
+
+def first_match(regex: Regex) -> Expression:
+    """As Lark matches a terminal: where `re` ends it, or would end it in a shorter text."""
+    compiled = regex.compiled
+
+    def ends(reading: Reading, start: int) -> Iterator[int]:
+        if not (longest := compiled.match(reading.text, start)):
+            return
+        yield longest.end()
+        for end in reading.ends(regex.expression, start, longest.end()):
+            if (
+                shorter := compiled.match(reading.text[start:end])
+            ) and start + shorter.end() == end:
+                yield end
+
+    return ex.Span(ends)
+
+
+class Pattern:
+    """A JSON Schema `pattern`. `regress` reads it, unless it has what only `re` can judge."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._finds = self._by_regress() or self._by_re()
+
+    def is_found_in(self, text: str) -> bool:
+        if _could_stall(self._source, text) and self._regex and self._by_expression:
+            if self._by_expression.violation(text):
+                return False
+            if not self._regex.has_assertion:
+                return True
+        return bool(self._finds(text))
+
+    @cached_property
+    def expression(self) -> Expression | None:
+        """It takes every text in which the pattern is found, and maybe more."""
+        if not self._regex or _SURROGATE.search(self._source):
+            return None
+        return ex.series(ex.ANY_TEXT, self._regex.expression, ex.ANY_TEXT)
+
+    @cached_property
+    def _by_expression(self) -> ExpressionValidator | None:
+        return self.expression and ExpressionValidator(self.expression)
+
+    @cached_property
+    def _regex(self) -> Regex | None:
+        with suppress(InvalidConstraint):
+            return Regex(self._source, "javascript", anchored=True)
+        return None
+
+    def _by_regress(self) -> Callable[[str], object] | None:
+        escapes = self._source.replace("\\\\", "")
+        if _BORROWED.search(escapes) or _SURROGATE.search(escapes):
+            return None
+        for flags in ["u"] if _NEEDS_UNICODE.search(escapes) else ["u", ""]:
+            with suppress(regress.RegressError):
+                return regress.Regex(self._source, flags).find
+        return None
+
+    def _by_re(self) -> Callable[[str], object]:
+        by_points = Regex(self._source, "javascript", anchored=True).compiled.search
+        if not _SURROGATE.search(self._source):
+            return by_points
+        # Such a pattern was written for UTF-16, where a character can be two units.
+        split = re.sub(r"(?i)(\\ud[89ab]..)(?=\\ud[c-f])", r"\1(?#)", self._source)
+        by_units = Regex(split, "javascript", anchored=True).compiled.search
+        return lambda text: by_points(text) or by_units(re.sub(r"[^\0-\uffff]", _units, text))
+
+
+def _units(found: re.Match[str]) -> str:
+    high, low = divmod(ord(found[0]) - 0x10000, 0x400)
+    return chr(0xD800 + high) + chr(0xDC00 + low)
+
+
+def _could_stall(source: str, text: str) -> bool:
+    """Backtracking can be exponential in a repeated group, and takes a power of the length else."""
+    return len(text) > _SHORT_TEXT or bool(re.search(r"\)\s*[*+{]", source))

@@ -1,0 +1,35 @@
+"""A JSON value in the midst of other text."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+
+from grammar_cache.check.expressions import Span
+from grammar_cache.check.recognizer import Reading
+from grammar_cache.check.verdicts import Violation
+
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?", re.ASCII)
+_OTHER_OPENINGS = ("{", "[", '"', "true", "false", "null")
+
+
+def json_value(judge: Callable[[str], Violation | None]) -> Span:
+    def ends(reading: Reading, start: int) -> Iterator[int]:
+        for end in value_ends(reading.text, start):
+            if violation := judge(reading.text[start:end]):
+                reading.faults[end] = violation
+            else:
+                yield end
+
+    return Span(ends)
+
+
+def value_ends(text: str, start: int) -> list[int]:
+    """Only a number can end in several places, since what follows it may be digits too."""
+    if number := _NUMBER.match(text, start):
+        return [e for e in range(start + 1, number.end() + 1) if _NUMBER.fullmatch(text, start, e)]
+    if not text.startswith(_OTHER_OPENINGS, start):
+        return []
+    try:
+        return [json.JSONDecoder().raw_decode(text, start)[1]]
+    except (ValueError, RecursionError):
+        return []

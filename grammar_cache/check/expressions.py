@@ -1,0 +1,110 @@
+"""What the check reads a grammar, a regex or a structural tag into."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+if TYPE_CHECKING:
+    from grammar_cache.check.recognizer import Reading
+
+
+@dataclass(eq=False, slots=True)
+class Text:
+    text: str
+
+
+@dataclass(eq=False, slots=True)
+class Character:
+    admits: Callable[[str], object]
+
+
+@dataclass(eq=False, slots=True)
+class Series:
+    parts: Sequence[Expression]
+
+
+@dataclass(eq=False, slots=True)
+class Either:
+    options: Sequence[Expression]
+
+
+@dataclass(eq=False, slots=True)
+class Repeat:
+    body: Expression
+    low: int = 0
+    high: int | None = None
+
+
+@dataclass(eq=False)
+class Rule:
+    """Its body is made when it is needed, and so may refer to it."""
+
+    make_body: Callable[[], Expression]
+
+    @cached_property
+    def body(self) -> Expression:
+        return self.make_body()
+
+
+@dataclass(eq=False, slots=True)
+class Lockstep:
+    """Parts that each read the same text, none with a `Span` inside.
+
+    all: they all match it. not: the part does not match it. first: the part matches it, and no
+    shorter start of it. never: the part matches neither it nor a start of it.
+    """
+
+    mode: Literal["all", "not", "first", "never"]
+    parts: Sequence[Expression]
+
+
+@dataclass(eq=False, slots=True)
+class Span:
+    """A stretch that another judge reads. Given its start, that says where it can end."""
+
+    ends: Callable[[Reading, int], Iterable[int]]
+
+
+Expression: TypeAlias = Text | Character | Series | Either | Repeat | Rule | Lockstep | Span
+
+EMPTY = Series(())
+NOTHING = Either(())
+ANY_CHARACTER = Character(lambda _: True)
+ANY_TEXT = Repeat(ANY_CHARACTER)
+START = Span(lambda _, at: [at] * (at == 0))
+END = Span(lambda reading, at: [at] * (at == len(reading.text)))
+
+
+def series(*parts: Expression) -> Expression:
+    return parts[0] if len(parts) == 1 else Series(parts)
+
+
+def either(*options: Expression) -> Expression:
+    return options[0] if len(options) == 1 else Either(options)
+
+
+def optional(body: Expression) -> Expression:
+    return Repeat(body, 0, 1)
+
+
+def text_without(stops: Iterable[str]) -> Expression:
+    texts = [Text(stop) for stop in stops if stop]
+    return Lockstep("never", [series(ANY_TEXT, either(*texts))]) if texts else ANY_TEXT
+
+
+def dispatch(free_text: Expression, call: Expression, *, loops: bool) -> Expression:
+    """Free text with calls in it. Unless it `loops`, the first call ends it."""
+    if loops:
+        return series(free_text, Repeat(series(call, free_text)))
+    return series(free_text, optional(call))
+
+
+def run_of(chunks: Sequence[str]) -> Expression:
+    """Any number of neighbouring chunks."""
+    tails: list[Expression] = [EMPTY]
+    for chunk in reversed(chunks):
+        tails.append(series(Text(chunk), optional(tails[-1])))
+    return either(*tails)

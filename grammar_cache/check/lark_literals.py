@@ -1,0 +1,75 @@
+"""The strings and regexes of a Lark grammar, as regexes."""
+
+import json
+import re
+from contextlib import suppress
+
+from lark import Token, Tree
+from lark.exceptions import GrammarError
+from lark.lexer import PatternRE
+from lark.load_grammar import TerminalTreeToPattern, eval_escaping
+
+from grammar_cache.check.lark_extensions import UNBOUNDED
+from grammar_cache.check.regexes import Regex
+from grammar_cache.errors import InvalidConstraint
+
+_COUNTS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+# Lark undoes these escapes before `re` sees them, and the engines do not.
+_READ_TWO_WAYS = re.compile(r'\\\\"|\\[xuU]')
+
+
+def texts_of(literal: str) -> list[str]:
+    """`"\\/"` is two characters to Lark and one to the engines, so both readings count."""
+    quoted = literal.removesuffix("i")
+    if "\\" not in quoted:
+        return [quoted[1:-1]]
+    readings = []
+    with suppress(GrammarError):
+        readings.append(eval_escaping(quoted[1:-1]).replace("\\\\", "\\"))
+    with suppress(ValueError):
+        readings.append(json.loads(quoted, strict=False))
+    return list(dict.fromkeys(readings))
+
+
+def regex_of(tree: Tree[Token]) -> Regex:
+    """Of a `literal` or a `range`."""
+    first, last = str(tree.children[0]), str(tree.children[-1])
+    if tree.data == "range":
+        ends = (re.escape(texts_of(end)[-1]) for end in (first, last))
+        return Regex(f"[{'-'.join(ends)}]", "unicode")
+    if first.startswith('"'):
+        flags, readings = "i" * first.endswith("i"), list(map(re.escape, texts_of(first)))
+    else:
+        written, _, flags = first[1:].rpartition("/")
+        readings = [written]
+        if _READ_TWO_WAYS.search(written):
+            with suppress(GrammarError, InvalidConstraint):
+                readings.append(Regex(eval_escaping(written), "unicode").source)
+    prefix = f"(?{flags.replace('l', '')})"
+    return Regex(prefix + ("\n|" if "x" in flags else "|").join(readings), "unicode")
+
+
+def counts_of(tree: Tree[Token]) -> tuple[int, int | None]:
+    """Of an `expr` or a `maybe`."""
+    sign, *bounds = map(str, tree.children[1:] or ["?"])
+    if sign in _COUNTS:
+        return _COUNTS[sign]
+    return int(bounds[0]), None if int(bounds[-1]) == UNBOUNDED else int(bounds[-1])
+
+
+def joined(tree: Tree[Token]) -> Regex:
+    """A whole terminal as the one regex that Lark makes of it."""
+    return Regex(_pattern(tree).to_regexp(), "unicode")
+
+
+def _pattern(tree: Tree[Token]) -> PatternRE:
+    if tree.data in ("literal", "range"):
+        return PatternRE(f"(?:{regex_of(tree).compiled.pattern})")
+    parts = [_pattern(child) for child in tree.children if isinstance(child, Tree)]
+    if tree.data == "expansions":
+        return PatternRE(TerminalTreeToPattern().expansions([*parts]).to_regexp())
+    spelled = "".join(part.to_regexp() for part in parts)
+    if tree.data in ("expr", "maybe"):
+        low, high = counts_of(tree)
+        spelled = f"(?:{spelled}){{{low},{'' if high is None else high}}}"
+    return PatternRE(spelled)

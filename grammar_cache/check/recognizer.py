@@ -1,0 +1,72 @@
+"""Whether a text is in the language of an expression."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from grammar_cache.check.automaton import Automaton, Item, State
+from grammar_cache.check.expressions import Expression, Span
+from grammar_cache.check.verdicts import Violation
+
+
+class ExpressionValidator:
+    def __init__(self, expression: Expression) -> None:
+        self._expression = expression
+        self._automaton = Automaton()
+
+    def violation(self, text: str) -> Violation | None:
+        reading = Reading(text, self._automaton)
+        if len(text) in reading.ends(self._expression, 0, len(text)):
+            return None
+        at, last_fault = reading.reached, max(reading.faults, default=None)
+        if last_fault is not None and (last_fault >= at or at == len(text)):
+            return reading.faults[last_fault]
+        if at == len(text):
+            return Violation("", "the text ends before the constraint is satisfied")
+        return Violation(
+            "", f"the constraint does not allow {text[at : at + 20]!r} at character {at + 1}"
+        )
+
+
+class Reading:
+    def __init__(self, text: str, automaton: Automaton) -> None:
+        self.text = text
+        self.reached = 0
+        """How far the last search for ends came."""
+        self.faults: dict[int, Violation] = {}
+        """Why a span that is well formed was refused, by where it would have ended."""
+        self._automaton = automaton
+
+    def ends(self, expression: Expression, start: int, limit: int) -> Iterator[int]:
+        """Each place up to `limit` where the expression can end, if it begins at `start`."""
+        state, at = self._automaton.first_state(expression), start
+        resuming: defaultdict[int, set[Item]] = defaultdict(set)
+        while True:
+            if at in resuming:
+                state = self._automaton.state(state.kernel | resuming.pop(at))
+            if state.after_spans:
+                state = self._read_spans(state, at, resuming)
+            if state.accepts:
+                yield at
+            if state.waiting and at < limit:
+                character = self.text[at]
+                state = state.moves.get(character) or self._automaton.move(state, character)
+                if state.kernel:
+                    at += 1
+                    continue
+            if (following := min(resuming, default=limit + 1)) > limit:
+                self.reached = at
+                return
+            state, at = self._automaton.state(frozenset()), following
+
+    def _read_spans(self, state: State, at: int, resuming: dict[int, set[Item]]) -> State:
+        """An empty span adds to the state here, which may bring more spans."""
+        ends: dict[Span, list[int]] = {}
+        while True:
+            for span, items in state.after_spans.items():
+                if span not in ends:
+                    ends[span] = list(span.ends(self, at))
+                for end in ends[span]:
+                    resuming[end].update(items)
+            if (here := resuming.pop(at, set())) <= state.kernel:
+                return state
+            state = self._automaton.state(state.kernel | here)

@@ -1,0 +1,93 @@
+"""`pattern` and `format`, in place of the validator's own. A pattern wins over a format."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from jsonschema_rs import ValidationError
+
+from grammar_cache.check import string_formats
+from grammar_cache.check.by_regex import Pattern
+
+pattern_of = lru_cache(maxsize=1024)(Pattern)
+
+_Validate = Callable[[], ValidationError | None]
+
+
+class StringKeywords:
+    def __init__(self) -> None:
+        self._matches: defaultdict[Pattern, set[str]] = defaultdict(set)
+        self._misses: defaultdict[str, set[str]] = defaultdict(set)
+        """For each text, the formats that it lacks."""
+        self._excused: Callable[[str, str], bool] = lambda text, name: False
+        self._vetoed: Pattern | None = None
+
+    def keywords(self) -> dict[str, Any]:
+        return {"pattern": _keyword(self._pattern_test), "format": _keyword(self._format_test)}
+
+    def first_error(self, validate: _Validate) -> ValidationError | None:
+        """A keyword is not told what else applies to its value, so further passes find that out."""
+        self._matches.clear()
+        self._misses.clear()
+        error = self._pass(validate, lambda text, name: False)
+        if not error or not self._misses:
+            return error
+        if other_error := self._pass(validate, lambda text, name: True):
+            return other_error
+        excused: set[tuple[str, str]] = set()
+        for pattern, texts in list(self._matches.items()):
+            ruled_out = {
+                (text, name)
+                for text in texts & self._misses.keys()
+                for name in self._misses[text]
+                if string_formats.rules_out(pattern, name)
+            }
+            # A pattern counts only if the value needs it, unlike one in a branch that fails.
+            if ruled_out and self._pass(validate, lambda text, name: True, pattern):
+                excused |= ruled_out
+        return self._pass(validate, lambda text, name: (text, name) in excused)
+
+    def _pass(
+        self,
+        validate: _Validate,
+        excused: Callable[[str, str], bool],
+        vetoed: Pattern | None = None,
+    ) -> ValidationError | None:
+        self._excused, self._vetoed = excused, vetoed
+        return validate()
+
+    def _pattern_test(self, source: str) -> Callable[[str], str | None]:
+        pattern = pattern_of(source)
+
+        def fault(text: str) -> str | None:
+            if (pattern is self._vetoed and text in self._misses) or not pattern.is_found_in(text):
+                return f'does not match "{source}"'
+            self._matches[pattern].add(text)
+            return None
+
+        return fault
+
+    def _format_test(self, name: str) -> Callable[[str], str | None]:
+        def fault(text: str) -> str | None:
+            if string_formats.admits(name, text):
+                return None
+            self._misses[text].add(name)
+            return None if self._excused(text, name) else f'is not a "{name}"'
+
+        return fault
+
+
+def _keyword(make_test: Callable[[str], Callable[[str], str | None]]) -> Any:
+    """A test of strings, in the form that the validator takes in place of one of its own."""
+
+    class Keyword:
+        def __init__(self, _schema: Any, value: str, _path: Any) -> None:
+            self._fault = make_test(value)
+
+        def validate(self, instance: Any) -> None:
+            if isinstance(instance, str) and (fault := self._fault(instance)):
+                raise ValueError(f"{json.dumps(instance, ensure_ascii=False)} {fault}")
+
+    return Keyword

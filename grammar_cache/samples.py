@@ -1,0 +1,59 @@
+"""Sample answers, judged by a compiled grammar and by the final check."""
+
+import re
+from collections.abc import Sequence
+
+from grammar_cache.artifact import Artifact
+from grammar_cache.check import SampleVerdict, Violation, build_validator
+from grammar_cache.constraint import Constraint
+from grammar_cache.engines import Engines
+
+
+class GrammarValidator:
+    """Feeds a text's tokens to the grammar."""
+
+    def __init__(self, artifact: Artifact, engines: Engines) -> None:
+        self._engines = engines
+        self._grammar = engines.load(artifact)
+        tokens = engines.vocabulary.tokens
+        self._named = {
+            tokens[token].decode(errors="replace"): token for token in artifact.named_tokens
+        }
+        names = sorted(filter(None, self._named), key=len, reverse=True)
+        self._splitter = re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
+
+    def violation(self, text: str) -> Violation | None:
+        vocabulary = self._engines.vocabulary
+        matcher = self._grammar.matcher(vocabulary.stop_tokens)
+        taken = bytearray()
+        for piece in self._splitter.split(text):
+            if piece in self._named and matcher.accept(self._named[piece]):
+                taken += piece.encode()
+                continue
+            expected = len(taken) + len(piece.encode(errors="surrogatepass"))
+            for token in self._engines.encode(piece):
+                if not matcher.accept(token):
+                    break
+                taken += vocabulary.tokens[token]
+            if len(taken) != expected:
+                at = len(taken.decode(errors="ignore"))
+                return Violation(
+                    "",
+                    f"the constraint does not allow {text[at : at + 20]!r} at character {at + 1}",
+                )
+        if not matcher.accept(vocabulary.stop_tokens[0]):
+            return Violation("", "the text ends before the constraint is satisfied")
+        return None
+
+
+def judge_samples(
+    constraint: Constraint, artifact: Artifact, engines: Engines, samples: Sequence[str]
+) -> list[SampleVerdict]:
+    if not samples:
+        return []
+    grammar = GrammarValidator(artifact, engines)
+    validator = build_validator(constraint, engines.vocabulary)
+    return [
+        SampleVerdict(grammar.violation(text) is None, validator.violation(text) is None)
+        for text in samples
+    ]
