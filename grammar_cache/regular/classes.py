@@ -1,19 +1,18 @@
-"""The named character classes of regex syntax, as ECMA-262 defines them."""
+"""The named character classes of regex syntax, and which letters differ only in case."""
 
 import re
 from functools import cache, lru_cache
+from typing import Literal, TypeAlias
 
 from grammar_cache.regular.expressions import Chars, chars, one_of, other_than
 
+Alphabet: TypeAlias = Literal["ascii", "javascript", "unicode"]
+
 DIGIT = chars([(0x30, 0x39)])
 WORD = chars([(0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)])
-SPACE = chars(
+_JAVASCRIPT_SPACE = chars(
     [*one_of("\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff").ranges, (0x2000, 0x200A)]
 )
-DOT = other_than(one_of("\n\r\u2028\u2029"))
-
-BY_LETTER = {"d": DIGIT, "w": WORD, "s": SPACE}
-BY_LETTER |= {letter.upper(): other_than(members) for letter, members in BY_LETTER.items()}
 
 POSIX = {
     "alnum": chars([(0x30, 0x39), (0x41, 0x5A), (0x61, 0x7A)]),
@@ -33,6 +32,18 @@ POSIX = {
 }
 
 
+@cache
+def by_letter(letter: str, alphabet: Alphabet) -> Chars:
+    """The members of `\\d`, `\\w`, `\\s` or one of their capitals."""
+    if letter.isupper():
+        return other_than(by_letter(letter.lower(), alphabet))
+    if alphabet == "unicode":
+        runs = re.finditer(rf"\{letter}+", _every_character())
+        return chars((run.start(), run.end() - 1) for run in runs)
+    space = _JAVASCRIPT_SPACE if alphabet == "javascript" else POSIX["space"]
+    return {"d": DIGIT, "w": WORD, "s": space}[letter]
+
+
 @lru_cache(maxsize=256)
 def unicode_property(name: str) -> Chars | None:
     """The members of `\\p{name}`, or None if there is no such property."""
@@ -47,9 +58,17 @@ def unicode_property(name: str) -> Chars | None:
     return chars((run.start(), run.end() - 1) for run in runs)
 
 
-def in_either_case(members: Chars) -> Chars:
-    twins = ((twin, twin) for point, twin in _case_pairs() if point in members)
-    return chars([*members.ranges, *twins])
+@lru_cache(maxsize=1024)
+def in_either_case(members: Chars, *, wide: bool, across: bool) -> Chars:
+    """`wide`: letters outside ASCII have twins too. `across`: those may be ASCII, as k is the
+    Kelvin sign's."""
+    if not members.ranges:
+        return members
+    spans = "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in members.ranges)
+    twins = re.findall(f"(?ai)[{spans}]", _cased())
+    if wide:
+        twins += re.findall(f"(?i){'' if across else '(?![a-z])'}[{spans}]", _cased())
+    return chars(members.ranges + one_of("".join(twins)).ranges)
 
 
 @cache
@@ -58,8 +77,6 @@ def _every_character() -> str:
 
 
 @cache
-def _case_pairs() -> list[tuple[int, int]]:
-    pairs = ((chr(point), chr(point).swapcase()) for point in range(0x2000))
-    return [
-        (ord(one), ord(other)) for one, other in pairs if one != other and other.swapcase() == one
-    ]
+def _cased() -> str:
+    """No plane after the second has letters with a case."""
+    return "".join(one for one in map(chr, range(0x20000)) if one.lower() != one.upper())

@@ -36,19 +36,26 @@ def matches(expression: Regular, text: str) -> bool:
     return is_nullable(expression)
 
 
-@lru_cache(maxsize=1 << 12)
 def is_empty(expression: Regular) -> bool:
     """True only where it is shown that nothing matches."""
+    return has_match(expression) is False
+
+
+@lru_cache(maxsize=1 << 12)
+def has_match(expression: Regular) -> bool | None:
+    """None where the search for one was given up."""
     if is_plain(expression):
-        return expression == NOTHING
+        return expression != NOTHING
     seen = {expression, NOTHING}
     # Nearest to a match first, so that a language that has one shows it soon.
     frontier = [(0, 0, expression)]
     work = 0
     while frontier:
         state = heapq.heappop(frontier)[2]
-        if is_nullable(state) or work > _MAX_DERIVATIVES:
-            return False
+        if is_nullable(state):
+            return True
+        if work > _MAX_DERIVATIVES:
+            return None
         for point in sorted(boundaries(state) - {0xD800, 0x110000} | {0, 0xE000}):
             work += 1
             following = after(state, point)
@@ -57,7 +64,7 @@ def is_empty(expression: Regular) -> bool:
                 shortest, longest = lengths(following)
                 if longest is None or shortest <= longest:
                     heapq.heappush(frontier, (shortest, -work, following))
-    return True
+    return False
 
 
 @lru_cache(maxsize=1 << 16)

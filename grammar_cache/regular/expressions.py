@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import TypeAlias
@@ -21,7 +22,8 @@ class Chars(_Expression, frozen=True):
     """Code points: inclusive, sorted and apart, with no surrogates."""
 
     def __contains__(self, point: int) -> bool:
-        return any(low <= point <= high for low, high in self.ranges)
+        at = bisect_left(self.ranges, (point + 1,))
+        return at > 0 and point <= self.ranges[at - 1][1]
 
 
 class Text(_Expression, frozen=True):
@@ -77,6 +79,11 @@ def other_than(excluded: Chars) -> Chars:
 
 def without(kept: Chars, excluded: Chars) -> Chars:
     return other_than(chars(other_than(kept).ranges + excluded.ranges))
+
+
+@lru_cache(maxsize=1 << 12)
+def common(one: Chars, other: Chars) -> Chars:
+    return without(one, other_than(other))
 
 
 EMPTY = Text("")
@@ -192,3 +199,14 @@ def lengths(expression: Regular) -> tuple[int, int | None]:
     if isinstance(expression, Concat):
         return sum(lows), sum(highs) if bounded else None
     return min(lows), max(highs) if bounded else None
+
+
+@lru_cache(maxsize=1 << 14)
+def size(expression: Regular) -> int:
+    """How many classes and literals it has when written out, where nothing can be shared."""
+    match expression:
+        case Chars() | Text():
+            return 1
+        case Repeat(body, _, _) | Not(body):
+            return size(body)
+    return sum(map(size, expression.parts))

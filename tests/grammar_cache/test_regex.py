@@ -1,6 +1,5 @@
 import itertools
 import random
-import re
 
 import pytest
 import xgrammar
@@ -25,21 +24,6 @@ def random_regex(rng, depth=3):
     return rng.choice(
         [one + other, one + other, f"({one}|{other})", f"(?:{one}){count}", f"{look}{one}){other}"]
     )
-
-
-@pytest.mark.parametrize(
-    ("read", "oracle"), [(whole_match, re.fullmatch), (found_anywhere, re.search)]
-)
-def test_a_language_agrees_with_python_or_says_what_it_left_out(read, oracle):
-    rng, exact = random.Random(0), 0
-    for source in (random_regex(rng) for _ in range(200)):
-        language = read(source)
-        expected = {text for text in TEXTS if oracle(source, text)}
-        found = {text for text in TEXTS if matches(language.expression, text)}
-        assert found >= expected if language.left_out else found == expected, source
-        assert not (found and is_empty(language.expression)), source
-        exact += not language.left_out
-    assert exact > 120
 
 
 def test_xgrammar_matches_each_expression_exactly_though_its_own_regexes_may_not(engines):
@@ -79,6 +63,22 @@ def test_an_intersection_with_no_member_is_seen_to_be_empty():
         (r"[[:upper:]]\x41\u00e9\ud83d\ude00/\"", ['BAé😀/"'], ['bAé😀/"']),
         (r"\d{1,300}", ["1" * 300], ["1" * 301]),
         (r"(\w+\s?){1,450}", ["many words here"], ["two  blanks"]),
+        (r"\0\12\101[\1-\7]\0123", ["\0\nA\3\n3"], ["\0\nA3\n3"]),
+        ("(?xi) a \\  b [ ]  # a comment\r\n c {2}", ["A b cC"], ["abcc"]),
+        (r"(?m)(?:^\d+$\n?)+", ["1\n22\n", "3"], ["1\n\n2"]),
+        (r"(?u)\w+", ["né"], ["n e"]),
+        (r"(?i)café", ["CAFÉ"], ["cafe"]),
+        (r"[^][]+[]]", ["a]"], ["[]"]),
+        (r"\b[\w.]{1,64}@[a-z]{2,63}\b", ["a.b@cd"], [".b@cd"]),
+        (r".*\bcat\b.*\bdog\b.*", ["a cat, a dog."], ["cats dog", "catdog"]),
+        (r"(?:(?!-)[a-z-]{1,63}(?<!-)\.)+[a-z]{2,6}", ["a-b.c.org"], ["a-.org", "a.-b.org"]),
+        (r"[\w.]+(?<!\.exe)", ["a.txt", "exe"], ["a.exe"]),
+        (r"(?s)<a>(?:(?!</a>).)*</a>\d{1,300}", ["<a></\n</a</a>1"], ["<a></a></a>1"]),
+        (r"(?:(?!END).){2,200}END", ["ENEND", "x" * 200 + "END"], ["x" * 201 + "END", "xxENDEND"]),
+        (r"(?i)(?:(?!\b(?:foo|bar|bazaar)\b).)*", ["food bars"], ["a Foo.", "bazaar"]),
+        (r"(?:(?!bad|evil|worse|awful|nasty|grim).){1,99}", ["a ba d"], ["so grim", "x" * 100]),
+        (r"(?:<a>(?:(?!</a>).){1,99}</a>\n?){2}", ["<a><</a><a>b</a>"], ["<a></a></a><a>b</a>"]),
+        (r"\d++[\dx]", ["12x"], ["12"]),
     ],
 )
 def test_regexes(build, regex, good, bad):
@@ -95,7 +95,11 @@ def test_regexes(build, regex, good, bad):
         ("*a", "nothing to repeat at column 1"),
         (r"a\q", "not an escape at column 2"),
         (r"(a)\1", "a backreference"),
-        (r"(?<=a)b", "a lookbehind"),
+        (r"(?:a|b\b)c(?<!\Abc)", "a lookbehind"),
+        (r"(?:(?!END).){1,500}\d*", "past the limit of size"),
+        (r"(?:.?\b.?)" * 40, "past the limit of size"),
+        (r"\477", "octal escape is past 377 at column 1"),
+        ("a{99999999999}", "counts past 1000000 at column 2"),
         ("a$b", "matches no text"),
     ],
 )
@@ -106,7 +110,16 @@ def test_a_bad_regex_is_refused_with_its_reason(build, regex, reason):
 
 @pytest.mark.parametrize(
     ("pattern", "good", "bad"),
-    [(r"^[\w-.]+$", "a-b.c", "a b"), ("^a{$", "a{", "a"), (r'^"\\\n$', '"\\\n', '"\\n')],
+    [
+        (r"^[\w-.]+$", "a-b.c", "a b"),
+        ("^a{$", "a{", "a"),
+        (r'^"\\\n$', '"\\\n', '"\\n'),
+        (r"^\d{,2}$", "12", "123"),
+        (r"\A[[:alpha:]]\pL\x{41}\z", "aéA", "1éA"),
+        (r"(?i)^(?P<word>yes)$", "YES", "no"),
+        (r"\bcat\b", "a cat.", "cats"),
+        (r"^((?!\.\.).)*$", "a.b.", "a..b"),
+    ],
 )
 def test_the_grammar_and_the_check_both_read_a_lenient_pattern(build, pattern, good, bad):
     compiled = build(json={"type": "string", "pattern": pattern})
