@@ -9,7 +9,9 @@ Keywords = dict[str, Any]
 def declared_draft(schema: Any) -> int | None:
     """3, 4, 6, 7, 2019 or 2020, if `$schema` names one of them."""
     address = schema.get("$schema") if isinstance(schema, dict) else None
-    found = re.search(r"json-schema\.org/draft(?:-0(\d)|/(\d{4}))", str(address))
+    if not isinstance(address, str):
+        return None
+    found = re.search(r"json-schema\.org/draft(?:-0(\d)|/(\d{4}))", address)
     return int(found[1] or found[2]) if found else None
 
 

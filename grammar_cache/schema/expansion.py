@@ -25,6 +25,7 @@ from grammar_cache.schema.shapes import (
     only_if_typed,
     term_of,
 )
+from grammar_cache.schema.strings import with_patterns_prevailing
 
 MAX_CASES = 64
 """How far a keyword may multiply a union before it is left to the final check."""
@@ -65,7 +66,7 @@ class Expansion:
             for keyword, factor in self._factors(node):
                 cases = self._product(cases, factor, CheckedAfter(node.pointer, keyword))
             self._open.remove(node)
-            self._nodes[node] = cases
+            self._nodes[node] = with_patterns_prevailing(cases)
         return self._nodes[node]
 
     def _factors(self, node: Node) -> Iterator[tuple[str, Cases]]:

@@ -62,20 +62,24 @@ class _Linker:
     def __init__(self, document: Any, pointer: str) -> None:
         self._document = document
         self._pointer = pointer
-        self._draft = drafts.declared_draft(document)
-        self._references = References(document, self._draft)
+        self._references = References(document)
         self._nodes: dict[int, Node] = {}
+        self._listing_nothing: set[Node] = set()
         # A queue, since a chain of references can be longer than the stack is deep.
         self._pending: list[tuple[Node, dict[str, Any]]] = []
 
     def run(self) -> Node:
-        if self._draft == 3:
+        if drafts.declared_draft(self._document) == 3:
             raise InvalidConstraint(
                 f"{self._pointer}/$schema: draft 3 is not supported; use draft 4 or later"
             )
         root = self._node(self._document, self._pointer)
         for node, schema in self._pending:
             self._fill(node, schema)
+        # At the root, an empty `properties` is a function without arguments. Below it, generators
+        # write one for any object whose members they do not know, so it must not close the object.
+        for node in self._listing_nothing.difference(root.applied_in_place()):
+            del node.keywords["properties"]
         return root
 
     def _node(self, schema: Any, pointer: str) -> Node:
@@ -89,7 +93,8 @@ class _Linker:
         return self._nodes[id(schema)]
 
     def _fill(self, node: Node, schema: dict[str, Any]) -> None:
-        own = wellformed.constraining(drafts.upgrade(schema, self._draft), node.pointer)
+        draft = self._references.draft_of(schema)
+        own = wellformed.constraining(drafts.upgrade(schema, draft), node.pointer)
         own = map_subschemas(
             own, lambda child, step: self._node(child, node.pointer + _as_written(step, schema))
         )
@@ -104,9 +109,12 @@ class _Linker:
             else:
                 del own[keyword]
                 own["allOf"] = [*own.get("allOf", ()), linked]
-        if drafts.is_nullable(schema, self._draft):
-            own = {"anyOf": [Node(node.pointer, own), Node(node.pointer, {"type": ["null"]})]}
+        if drafts.is_nullable(schema, draft):
+            either = [Node(node.pointer), Node(node.pointer, {"type": ["null"]})]
+            node.keywords, node = {"anyOf": either}, either[0]
         node.keywords = own
+        if own.get("properties") == {}:
+            self._listing_nothing.add(node)
 
 
 def _as_written(step: str, schema: dict[str, Any]) -> str:

@@ -1,8 +1,11 @@
 """A string shape as one regular language."""
 
+from msgspec.structs import replace
+
 from grammar_cache.regular import expressions as rx
+from grammar_cache.regular.derivatives import has_match
 from grammar_cache.schema import string_formats
-from grammar_cache.schema.shapes import String
+from grammar_cache.schema.shapes import Cases, String
 
 
 def language_of(shape: String) -> rx.Regular:
@@ -10,6 +13,27 @@ def language_of(shape: String) -> rx.Regular:
         return rx.any_text_of(shape.values)
     language = rx.both(shape.language, *map(string_formats.language, shape.formats))
     return with_length(language, shape.least, shape.most)
+
+
+def with_patterns_prevailing(cases: Cases) -> Cases:
+    """Without the formats, if beside the patterns they leave no string.
+
+    A format is only an annotation, and here it is mostly a near miss, such as a time with no zone.
+    """
+    strings = [case.shape for case in cases if isinstance(case.shape, String)]
+    if not strings or not all(map(_is_ruled_out_by_its_pattern, strings)):
+        return cases
+    return tuple(
+        replace(case, shape=replace(case.shape, formats=frozenset()))
+        if isinstance(case.shape, String)
+        else case
+        for case in cases
+    )
+
+
+def _is_ruled_out_by_its_pattern(shape: String) -> bool:
+    has_both = bool(shape.formats) and shape.language != rx.ANYTHING
+    return has_both and not has_match(language_of(shape))
 
 
 def with_length(language: rx.Regular, least: int, most: int | None) -> rx.Regular:

@@ -131,6 +131,90 @@ def test_the_grammar_and_the_check_agree_with_the_specification(build, schema, g
         assert not compiled.accepts(dumps(value)) and not compiled.is_valid(dumps(value)), value
 
 
+DRAFTS = {
+    4: "http://json-schema.org/draft-04/schema#",
+    7: "http://json-schema.org/draft-07/schema#",
+    2020: "https://json-schema.org/draft/2020-12/schema",
+}
+
+
+@pytest.mark.parametrize("inner", DRAFTS)
+@pytest.mark.parametrize("outer", [*DRAFTS, None])
+def test_a_bundled_resource_is_read_under_its_own_draft(build, outer, inner):
+    bounded = {"$ref": "#/definitions/whole", "maximum": 10}
+    resource = {
+        "$schema": DRAFTS[inner],
+        "id" if inner == 4 else "$id": "urn:example:score",
+        "allOf": [bounded],
+        "definitions": {"whole": INTEGER | {"nullable": True}},
+    }
+    schema = record(own=dict(bounded), bundled={"$ref": "urn:example:score"})
+    schema |= {"definitions": {"score": resource, "whole": {"type": "number"}}}
+    compiled = build(json=schema | ({"$schema": DRAFTS[outer]} if outer else {}))
+    for own, bundled, valid in [
+        (0.5, 7, True),
+        (0.5, 0.5, False),
+        (0.5, None, False),
+        (0.5, 99, inner != 2020),
+        (99, 7, outer in (4, 7)),
+    ]:
+        assert compiled.accepts(dumps({"own": own, "bundled": bundled})) == valid
+
+
+def test_a_property_named_like_the_keyword_declares_no_draft(build):
+    bounded = {"$ref": "#/$defs/whole", "maximum": 10}
+    properties = {"$schema": {"const": DRAFTS[7]}, "n": bounded}
+    compiled = build(json={"properties": properties, "$defs": {"whole": INTEGER}})
+    assert compiled.accepts('{"n": 10}') and not compiled.accepts('{"n": 11}')
+
+
+def test_an_empty_properties_closes_the_root_and_no_object_below_it(build):
+    empty = {"type": "object", "properties": {}}
+    filled = {"k": [1]}
+    for root in (empty, {"$ref": "#/$defs/e", "$defs": {"e": empty}}):
+        assert build(json=root).accepts("{}") and not build(json=root).accepts(dumps(filled))
+    for inner, value in [
+        ({"$ref": "#/$defs/e"}, filled),
+        ({"items": empty}, [filled]),
+        ({"anyOf": [empty, STRING]}, filled),
+        (empty | {"nullable": True}, filled),
+        (empty | {"required": ["a"]}, {"a": 1} | filled),
+    ]:
+        assert build(json=record(x=inner) | {"$defs": {"e": empty}}).accepts(dumps({"x": value}))
+    for closed in (empty | {"additionalProperties": False}, {"allOf": [empty, record(a=INTEGER)]}):
+        assert not build(json=record(x=closed)).accepts(dumps({"x": {"a": 1} | filled}))
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "good", "bad"),
+    [
+        ("time", r"^\d\d:\d\d(:\d\d)?$", "08:30", "08:30:00Z"),
+        ("date", r"^\d\d/\d\d/\d{4}$", "09/03/2031", "2031-03-09"),
+        ("uuid", "^[0-9a-f]{32}$", "0" * 32, str(uuid.UUID(int=0))),
+        ("email", r"^[\w.-]{3,64}$", "a.name", "a@b.c"),
+        ("uri", "^/", "/a b", "http://a"),
+        # Where both can hold, both do.
+        ("date", "^2031", "2031-03-09", "2031-13-09"),
+        ("email", r"@example\.org$", "a@example.org", "a b@example.org"),
+    ],
+)
+def test_a_format_gives_way_to_a_pattern_that_rules_it_out(build, name, pattern, good, bad):
+    formatted = STRING | {"format": name}
+    for rest in (
+        formatted,
+        {"$ref": "#/$defs/f", "$defs": {"f": formatted}},
+        {"anyOf": [formatted, {"type": "null"}]},
+    ):
+        compiled = build(json=rest | {"pattern": pattern})
+        assert compiled.accepts(dumps(good)) and not compiled.accepts(dumps(bad)), rest
+
+
+def test_a_format_stays_where_another_branch_meets_the_pattern(build):
+    formats = [STRING | {"format": name} for name in ("date", "uuid")]
+    compiled = build(json={"anyOf": formats, "pattern": r"^\d{4}-"})
+    assert compiled.accepts('"2031-03-09"') and not compiled.accepts('"2031-x"')
+
+
 @pytest.mark.parametrize(
     ("inner", "keyword", "good", "bad"),
     [
