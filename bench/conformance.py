@@ -13,7 +13,7 @@ import signal
 import statistics
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache
@@ -22,6 +22,7 @@ from typing import Annotated, Any
 
 import msgspec
 import typer
+from msgspec.structs import replace
 from rich.console import Console
 from rich.progress import track
 from rich.table import Table
@@ -35,6 +36,8 @@ from grammar_cache.samples import judge_samples
 from grammar_cache.vocabulary import Vocabulary
 
 OUTCOMES = ("exact", "guarded", "narrowed", "refused", "unsound", "crashed or hung")
+# A schema with no instance can only show that it compiles, so it is never counted as exact.
+UNTESTED_OUTCOMES = ("compiled", "refused", "crashed or hung")
 
 
 class Result(msgspec.Struct):
@@ -46,6 +49,11 @@ class Result(msgspec.Struct):
     compile_ms: float = 0
     load_ms: float = 0
     peak_mb: float = 0
+    has_instances: bool = True
+
+    @property
+    def heading(self) -> str:
+        return self.outcome if self.has_instances else f"no instance, {self.outcome}"
 
 
 def outcome_of(labels: list[bool], verdicts: list[SampleVerdict]) -> tuple[str, list[int]]:
@@ -83,7 +91,7 @@ def _judge(entry: dict[str, Any], model: str, defaults: bool, deadline_s: float)
     outcome, instances = outcome_of([test["valid"] for test in entry["tests"]], verdicts)
     return Result(
         entry["name"],
-        outcome,
+        outcome if texts else "compiled",
         f"instances {instances}" if instances else "",
         f"{artifact.engine}, {artifact.form}",
         bool(artifact.checked_after),
@@ -103,29 +111,42 @@ def run(
     try:
         for entry in entries:
             try:
-                yield pool.submit(_judge, entry, model, defaults, deadline_s).result()
+                result = pool.submit(_judge, entry, model, defaults, deadline_s).result()
             except BrokenProcessPool:
-                yield Result(entry["name"], "crashed or hung", "the worker died")
+                result = Result(entry["name"], "crashed or hung", "the worker died")
                 pool = ProcessPoolExecutor(1, context)
             except Exception as error:
-                yield Result(entry["name"], "crashed or hung", repr(error))
+                result = Result(entry["name"], "crashed or hung", repr(error))
+            yield replace(result, has_instances=bool(entry["tests"]))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def report(results: list[Result], console: Console) -> None:
-    counts = Counter(result.outcome for result in results)
-    routes = Counter(result.route for result in results if result.route)
-    rows = [(outcome, counts[outcome]) for outcome in OUTCOMES]
-    rows.insert(2, ("exact or guarded", counts["exact"] + counts["guarded"]))
-    rows += [
-        *routes.most_common(),
-        ("with checked_after", sum(r.has_checked_after for r in results)),
-    ]
-    table = Table(f"{len(results)} schemas", "count", "share")
+def listing(results: list[Result]) -> dict[str, list[str]]:
+    """The names under each outcome, in an order that keeps a diff to what has changed."""
+    names: dict[str, list[str]] = {}
+    for result in sorted(results, key=lambda result: (result.heading, result.name)):
+        names.setdefault(result.heading, []).append(result.name)
+    return names
+
+
+def _shares(title: str, total: int, rows: Iterable[tuple[str, int]]) -> Table:
+    table = Table(f"{total} {title}", "count", "share")
     for label, count in rows:
-        table.add_row(label, str(count), f"{count / len(results):.1%}")
-    console.print(table)
+        table.add_row(label, str(count), f"{count / total:.1%}")
+    return table
+
+
+def report(results: list[Result], console: Console) -> None:
+    for has_instances, title, outcomes in (
+        (True, "schemas with instances", OUTCOMES),
+        (False, "schemas with no instance", UNTESTED_OUTCOMES),
+    ):
+        if counts := Counter(r.outcome for r in results if r.has_instances == has_instances):
+            console.print(_shares(title, counts.total(), ((o, counts[o]) for o in outcomes)))
+    routes = Counter(result.route for result in results if result.route).most_common()
+    listed = sum(result.has_checked_after for result in results)
+    console.print(_shares("schemas", len(results), [*routes, ("with checked_after", listed)]))
     times = sorted(result.compile_ms for result in results if result.route)
     if len(times) > 1:
         cuts = statistics.quantiles(times, n=100, method="inclusive")
@@ -150,6 +171,7 @@ def main(
     defaults: Annotated[bool, typer.Option(help="Keep the two narrowing defaults on.")] = False,
     deadline: Annotated[float, typer.Option(min=0.01, help="CPU seconds for a schema.")] = 10,
     results: Annotated[Path | None, typer.Option(help="Write a JSON line a schema here.")] = None,
+    outcomes: Annotated[Path | None, typer.Option(help="List the names by outcome here.")] = None,
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
 ) -> None:
     """Judge a suite. Exits with 1 if any schema is unsound, crashes or hangs."""
@@ -168,6 +190,8 @@ def main(
     )
     if results:
         results.write_bytes(msgspec.json.Encoder().encode_lines(done))
+    if outcomes:
+        outcomes.write_text(json.dumps(listing(done), indent=0) + "\n")
     console = Console(markup=False)
     report(done, console)
     failures = [result for result in done if result.outcome in OUTCOMES[-2:]]
