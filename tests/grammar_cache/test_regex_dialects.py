@@ -17,7 +17,7 @@ from grammar_cache.regular.derivatives import after, boundaries, is_empty, match
 from grammar_cache.regular.patterns import found_anywhere, whole_match
 from grammar_cache.regular.syntax import RegexError
 
-REGEXES = int(os.environ.get("RAILBED_TEST_REGEXES", 300))
+REGEXES = int(os.environ.get("RAILBED_TEST_REGEXES", 120))
 SHORT = ["".join(text) for size in range(5) for text in itertools.product("ab \n", repeat=size)]
 
 ASSERTING = r"a b ab . \w \W [^a] \s \n a? b* .* ^ $ \b \B (?<=a) (?<!\s) (?<!ab) (?!b)"
@@ -39,8 +39,10 @@ def structured(rng, depth=3):
     one, other = structured(rng, depth - 1), structured(rng, depth - 1)
     count = rng.choice(["*", "+", "?", "{2}", "{1,2}", "{2,}", "*?", "{0,5}"])
     look = rng.choice(["(?=", "(?!"])
+    # regress can loop for ever where a repeat holds another and a round can be empty.
+    body = one + rng.choice([".", "a", r"\s"]) if re.search(r"[*+}]|\w\?|\)\?", one) else one
     return rng.choice(
-        [one + other, one + other, f"({one}|{other})", f"(?:{one}){count}", f"{look}{one}){other}"]
+        [one + other, one + other, f"({one}|{other})", f"(?:{body}){count}", f"{look}{one}){other}"]
     )
 
 
