@@ -118,6 +118,17 @@ def test_drafts_are_proposed_and_accepted(server):
     assert eventually(lambda: server.metric("vllm_spec_decode_num_accepted_tokens") > before)
 
 
+def test_plain_text_that_repeats_is_drafted_and_stays_the_same(server):
+    before = server.metric("vllm_spec_decode_num_accepted_tokens")
+    body = {"prompt": "red green blue " * 6 + "red", "max_tokens": 9, "temperature": 0}
+    drafted, stepped = (
+        server.post("/v1/completions", **body, **bias).json()["choices"][0]["text"]
+        for bias in ({}, {"logit_bias": {"100": 0}})
+    )
+    assert drafted == stepped == " green blue red" * 3
+    assert eventually(lambda: server.metric("vllm_spec_decode_num_accepted_tokens") >= before + 6)
+
+
 def test_the_engine_measures_what_a_step_costs(server):
     def measured():
         server.answer(f"{uuid4()} {PROMPT}", structured_outputs=PERSON)

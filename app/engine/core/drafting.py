@@ -1,8 +1,9 @@
-"""The scheduler that proposes what a grammar makes likely as speculative drafts."""
+"""The scheduler that proposes likely text as speculative drafts."""
 
 import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.outputs import DraftTokenIds
@@ -12,6 +13,7 @@ from app.engine.core.forcing import ForcedTextScheduler, is_seeded, lengthen
 from app.engine.core.scheduler import grammar_of
 from app.engine.drafts.drafter import Drafter
 from app.engine.drafts.move_counts import MoveCounts
+from app.engine.drafts.repeats import RepeatDrafter
 
 logger = logging.getLogger("vllm.railbed")
 
@@ -24,6 +26,7 @@ class DraftingScheduler(ForcedTextScheduler):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._move_counts = MoveCounts()
+        self._repeats: WeakKeyDictionary[Request, RepeatDrafter] = WeakKeyDictionary()
         # With a table of draft counts, vLLM stops padding new requests with dummy drafts.
         if self.dynamic_sd_lookup is None:
             self.dynamic_sd_lookup = [self.num_spec_tokens] * (self.max_num_running_reqs + 1)
@@ -41,6 +44,8 @@ class DraftingScheduler(ForcedTextScheduler):
             limit = min(self.num_spec_tokens, self.tokens_left(request) - 1)
             if not _can_verify_drafts(request):
                 request.spec_token_ids = []
+            elif not request.use_structured_output:
+                request.spec_token_ids = request.spec_token_ids or self._repeat(request, limit)
             elif (ours := self._draft(request, limit)) != request.spec_token_ids[: len(ours)]:
                 request.spec_token_ids = ours
 
@@ -58,6 +63,8 @@ class DraftingScheduler(ForcedTextScheduler):
         self, request: Request, new_token_ids: list[int], is_stale: bool = False
     ) -> tuple[list[int], bool]:
         """Learn from the sampled tokens, and end the answer if the grammar leaves only one way."""
+        if repeats := self._repeats.get(request):
+            repeats.observe(new_token_ids)
         rest = self._ask_drafter(request, lambda drafter: drafter.observe(new_token_ids))
         if rest is not None and (grammar := grammar_of(request)):
             end = self.end_token(request, grammar)
@@ -68,6 +75,11 @@ class DraftingScheduler(ForcedTextScheduler):
     def _draft(self, request: Request, limit: int) -> list[int]:
         share = self.costs.step_share(len(self.running))
         return self._ask_drafter(request, lambda drafter: drafter.propose(limit, share)) or []
+
+    def _repeat(self, request: Request, limit: int) -> list[int]:
+        if request not in self._repeats:
+            self._repeats[request] = RepeatDrafter(self._move_counts, request.all_token_ids)
+        return self._repeats[request].propose(limit, self.costs.step_share(len(self.running)))
 
     def _ask_drafter(self, request: Request, ask: Callable[[Drafter], T]) -> T | None:
         if (grammar := self.guiding_grammar(request)) is None:
