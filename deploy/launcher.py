@@ -3,29 +3,32 @@ failure, a drain on SIGINT and SIGTERM, and no process left over."""
 
 import json
 import logging
-import re
 import shlex
 import signal
 import socket
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 import ray
 import yaml
-from ray import serve
 from ray.serve.scripts import run as serve_run
 from rich.console import Console
 
 from deploy.config_file import railbed_applications
 from deploy.environment import leave_working_folder
+from deploy.reaper import kill_all, reaped
 from deploy.settings import Settings
+from deploy.supervision import LaunchError as LaunchError
+from deploy.supervision import Supervisor
 
 _PROGRESS_EVERY_S = 10
+# Past `drain_s` Serve kills a replica itself, and then stops the compiler.
+_DRAIN_GRACE_S = 20
 _OUR_PACKAGES = Path(__file__).parent.parent
 _EXAMPLE_SCHEMA = {
     "type": "object",
@@ -36,31 +39,33 @@ _EXAMPLE_SCHEMA = {
 console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
 
-class LaunchError(Exception):
-    pass
-
-
 def launch(config: dict[str, Any], metrics_port: int | None, *, verbose: bool) -> None:
     _require_free_port(config["http_options"]["host"], config["http_options"]["port"])
+    settings = [Settings.model_validate(app["args"]) for app in railbed_applications(config)]
+    names = [application.get("name", "default") for application in config["applications"]]
     stop = threading.Event()
     began = time.monotonic()
     _stop_on_signals(stop)
     console.print("Starting Ray.")
-    try:
-        log_dir = _start_ray(config, metrics_port, verbose)
+    with ExitStack() as stack:
+        stack.callback(_stop_ray, stack.enter_context(reaped()))
+        log_dir = _start_ray(settings, metrics_port, verbose)
         _stop_on_signals(stop)  # Ray has put in a handler of its own
         console.print(f"Logs are in {log_dir}")
         _deploy(config)
-        if _wait_until_running(stop, began, log_dir):
-            _print_speedups(log_dir)
-            console.print(
-                f"Ready after {time.monotonic() - began:.0f} s. Try:\n\n{_curl(config)}\n"
-            )
-            stop.wait()
-            console.print("Draining requests. A second signal stops at once.")
-            _drain(config)
-    finally:
-        _stop_ray()
+        attempts = max(each.start_attempts for each in settings)
+        supervisor = stack.enter_context(closing(Supervisor(names, attempts, log_dir)))
+        if not _wait_until_running(supervisor, stop, began):
+            return
+        # Each replica logs whether it drafts or jumps, and why not.
+        for line in supervisor.logged(r"Forced text gets .*"):
+            console.print(line)
+        console.print(f"Ready after {time.monotonic() - began:.0f} s. Try:\n\n{_curl(config)}\n")
+        while not stop.wait(1):
+            supervisor.check()
+        console.print("Draining requests. A second signal stops at once.")
+        with suppress(KeyboardInterrupt):
+            supervisor.drain(max(each.drain_s for each in settings) + _DRAIN_GRACE_S)
 
 
 def _require_free_port(host: str, port: int) -> None:
@@ -86,8 +91,7 @@ def _stop_on_signals(stop: threading.Event) -> None:
         signal.signal(number, on_signal)
 
 
-def _start_ray(config: dict[str, Any], metrics_port: int | None, verbose: bool) -> Path:
-    settings = [Settings.model_validate(app["args"]) for app in railbed_applications(config)]
+def _start_ray(settings: list[Settings], metrics_port: int | None, verbose: bool) -> Path:
     needs = [(s, s.replicas if isinstance(s.replicas, int) else s.replicas.max) for s in settings]
     # Ray's CPUs are a count for scheduling. On one machine, a shortfall would only mean a hang.
     cpus = sum(s.num_cpus * count + s.compiler.num_cpus for s, count in needs)
@@ -120,52 +124,18 @@ def _deploy(config: dict[str, Any]) -> None:
         serve_run.main(words, standalone_mode=False)
 
 
-def _wait_until_running(stop: threading.Event, began: float, log_dir: Path) -> bool:
+def _wait_until_running(supervisor: Supervisor, stop: threading.Event, began: float) -> bool:
     said_at = 0.0
-    while not stop.wait(1):  # each look costs the loading model a little CPU
-        applications = serve.status().applications
-        for name, application in applications.items():
-            if application.status == "DEPLOY_FAILED":
-                messages = [
-                    application.message,
-                    *(d.message for d in application.deployments.values()),
-                ]
-                raise LaunchError(f"{name} failed to start: {_cause(messages, log_dir)}")
-        if applications and all(app.status == "RUNNING" for app in applications.values()):
+    while not stop.wait(0.2):
+        supervisor.check()
+        if supervisor.has_run:
             return True
         if time.monotonic() - said_at >= _PROGRESS_EVERY_S:
             said_at = time.monotonic()
-            waiting = [
-                name
-                for application in applications.values()
-                for name, deployment in application.deployments.items()
-                if deployment.status != "HEALTHY"
-            ]
-            doing = "loading the model" if waiting else "building the application"
+            is_built = any(app.deployments for app in supervisor.applications.values())
+            doing = "loading the model" if is_built else "building the application"
             console.print(f"{said_at - began:4.0f} s  {doing}")
     return False
-
-
-def _cause(messages: list[str], log_dir: Path) -> str:
-    """The last exception of Serve's traceback. vLLM's workers put theirs only in the log."""
-    text = re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(messages))
-    exceptions = list(re.finditer(r"^(\w+\.)*[A-Z]\w+(: |$)", text, re.MULTILINE))
-    cause = text[exceptions[-1].start() :].strip() if exceptions else text.strip()
-    if "Engine core initialization failed" in cause:
-        return "\n".join(_logged(r"\] (\w+Error: .*)", log_dir)) or cause
-    return cause
-
-
-def _print_speedups(log_dir: Path) -> None:
-    """Each replica logs whether it drafts or jumps, and why not."""
-    for line in _logged(r"Forced text gets .*", log_dir):
-        console.print(line)
-
-
-def _logged(pattern: str, log_dir: Path) -> list[str]:
-    """What Ray's workers have printed, each match once."""
-    logs = (path.read_text(errors="replace") for path in log_dir.glob("worker-*"))
-    return list(dict.fromkeys(line for log in logs for line in re.findall(pattern, log)))
 
 
 def _curl(config: dict[str, Any]) -> str:
@@ -183,22 +153,10 @@ def _curl(config: dict[str, Any]) -> str:
     )
 
 
-def _drain(config: dict[str, Any]) -> None:
-    """Deleting an application waits for its requests. The proxy must outlive them."""
-    with suppress(KeyboardInterrupt):
-        for application in config["applications"]:
-            serve.delete(application.get("name", "default"), _blocking=False)
-        while serve.status().applications:
-            time.sleep(0.2)
-
-
-def _stop_ray() -> None:
+def _stop_ray(reaper: psutil.Process) -> None:
     # Listed first: those that outlive their parent are then nobody's children.
-    descendants = psutil.Process().children(recursive=True)
+    descendants = set(psutil.Process().children(recursive=True)) - {reaper}
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     ray.shutdown()
-    for process in descendants:
-        with suppress(psutil.Error):
-            process.kill()
-    psutil.wait_procs(descendants, timeout=3)
+    kill_all(descendants)

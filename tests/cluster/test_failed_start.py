@@ -4,10 +4,11 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 import yaml
 
-from bench.servers import default_config, free_port
-from tests.live import titled
+from bench.servers import default_config, free_port, start_railbed
+from tests.live import eventually, is_gone, titled
 
 RAILBED = Path(sys.executable).with_name("railbed")
 
@@ -30,3 +31,29 @@ def test_a_port_in_use_ends_the_command_with_the_cause():
         command = [RAILBED, "serve", f"--port={taken.getsockname()[1]}"]
         result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == 1 and "Address already in use" in result.stderr
+
+
+@pytest.fixture
+def starting(tmp_path):
+    """A server whose Ray is up, with both of its agents."""
+    server = start_railbed(default_config(), tmp_path, free_port())
+    try:
+        eventually(lambda: "loading the model" in server.log.read_text(), 200)
+        yield server
+    finally:
+        server.stop()
+
+
+def test_nothing_outlives_a_killed_command(starting):
+    processes = starting.descendants()
+    assert len(titled(processes, "Agent")) == 2
+    starting.process.kill()
+    assert eventually(lambda: all(map(is_gone, processes)), 20)
+
+
+def test_a_dead_raylet_ends_the_command_with_the_cause(starting):
+    processes = starting.descendants()
+    next(process for process in processes if process.name() == "raylet").kill()
+    assert starting.process.wait(120) == 1
+    assert "Ray's raylet has died" in starting.log.read_text()
+    assert eventually(lambda: all(map(is_gone, processes)), 20)

@@ -23,6 +23,7 @@ def server(tmp_path_factory):
     config = default_config(
         compiler={"cache_dir": str(folder / "cache")},
         engine={"max_num_batched_tokens": STEP_TOKENS},
+        drain_s=1,
     )
     with running(config, folder) as live:
         yield live

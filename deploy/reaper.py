@@ -1,0 +1,48 @@
+"""Ending every process of a launcher, even one that got SIGKILL. Ray's agents would live on.
+
+This file also runs by itself, as the launcher's child.
+"""
+
+import os
+import select
+import subprocess
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+_LOOK_EVERY_S = 1
+
+
+@contextmanager
+def reaped() -> Iterator[psutil.Process]:
+    """Yields the reaper. It acts when its input closes, which our death does too."""
+    command = [sys.executable, "-P", __file__, str(os.getpid())]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as reaper:
+        yield psutil.Process(reaper.pid)
+
+
+def kill_all(processes: Collection[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(processes, timeout=3)
+
+
+def _reap(launcher: psutil.Process) -> None:
+    # Remembered as they come: a process that outlives its parent is nobody's descendant.
+    known: set[psutil.Process] = set()
+    timeout_s = 0
+    while not select.select([sys.stdin], [], [], timeout_s)[0]:
+        with suppress(psutil.Error):
+            known = {each for each in known if each.is_running()} | {*launcher.children(True)}
+        timeout_s = _LOOK_EVERY_S
+    for process in list(known):
+        with suppress(psutil.Error):
+            known.update(process.children(recursive=True))
+    kill_all(known - {psutil.Process()})
+
+
+if __name__ == "__main__":
+    _reap(psutil.Process(int(sys.argv[1])))
