@@ -2,6 +2,7 @@
 
 import logging
 import os
+from logging.handlers import MemoryHandler
 from typing import Any
 
 from ray import serve
@@ -77,3 +78,8 @@ def _prepare_process() -> None:
     ours = logging.getLogger("railbed")
     ours.handlers, ours.propagate = logging.getLogger("ray.serve").handlers, False
     ours.setLevel(logging.INFO)
+    for handler in ours.handlers:
+        if isinstance(handler, MemoryHandler):
+            # vLLM's `dictConfig` closes every handler, and this one would forget its file. A
+            # restarted controller asks each replica for that file, and drops one that has none.
+            handler.close = handler.flush  # type: ignore[method-assign]

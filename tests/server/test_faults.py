@@ -5,6 +5,7 @@ import json
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import psutil
@@ -131,3 +132,21 @@ def test_the_compiler_is_killed_and_returns_with_its_disk_cache(own_server):
     assert compiler_process(server).pid != old.pid
     assert all(map(is_gone, workers))
     assert eventually(lambda: server.metric("railbed_cache_bytes", 'tier="disk"') > 0)
+
+
+def test_serves_controller_is_killed_and_returns_while_requests_flow(own_server):
+    server = own_server
+    (old,), (replica,) = map(server.processes, ("ServeController", "ServeReplica:railbed:replica"))
+    log = Path(re.search(r"Logs are in (\S+)", server.process.log.read_text())[1]) / "serve"
+    old.kill()
+
+    def has_recovered():
+        assert server.answer(structured_outputs=CACHED) in CACHED["choice"]
+        newest = max(log.glob("controller_*.log"), key=lambda path: path.stat().st_mtime)
+        started = r"deployment='replica'.* started successfully"
+        return str(old.pid) not in newest.name and re.search(started, newest.read_text())
+
+    eventually(has_recovered, 120)
+    assert json.loads(server.answer(structured_outputs={"json": new_schema()}))
+    assert server.processes("ServeReplica:railbed:replica") == [replica]
+    assert server.process.process.poll() is None
