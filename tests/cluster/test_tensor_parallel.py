@@ -25,6 +25,7 @@ def server(tmp_path_factory):
     config = default_config(compiler={"cache_dir": str(folder / "cache")})
     config["applications"][0]["args"] |= {
         "model": "distilbert/distilgpt2",
+        "engine_timeout_s": 8,
         "engine": {
             "tensor_parallel_size": 2,
             "dtype": "float32",
@@ -114,10 +115,38 @@ def test_a_call_that_no_parser_can_enforce_is_refused(server):
     assert response.status_code == 400 and "parser" in response.text
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_bug_of_ours_is_a_500_that_the_log_explains(server, stream):
+    body = server.chat_body(guided_regex="planted bug", stream=stream)
+    request_id = f"bug-{stream}"
+    headers = {"x-request-id": request_id}
+    response = server.http.post("/v1/chat/completions", json=body, headers=headers)
+    assert request_id in error_of(response, 500, "internal_error")["message"]
+    logs = Path(re.search(r"Logs are in (\S+)", server.process.log.read_text())[1])
+    (log,) = logs.glob("serve/replica_railbed_replica_*.log")
+    assert re.search(
+        rf"{request_id}' failed with ValueError(.*\n)+.*key_with_a_bug", log.read_text()
+    )
+    assert complete(server, "a", guided_regex="b")[0]["text"] == "b"
+
+
+def test_a_step_that_compiles_for_longer_than_the_timeout_is_no_hang(server):
+    assert complete(server, "a", max_tokens=1, request_id="compiling")[0]["text"]
+    assert eventually(lambda: "still at work on a step" in server.process.log.read_text())
+
+
 def test_a_killed_replica_leaves_no_rank_and_no_shared_memory(server):
     (replica,) = server.processes("ServeReplica:railbed:replica")
     descendants = psutil.Process(replica.pid).children(recursive=True)
     assert any("/dev/shm/psm_" in m.path for p in descendants for m in p.memory_maps())
+    folder = server.process.log.parent
+    moved = folder.rename(folder.with_name("moved"))  # so that no replica can start again
+    server.process.log = moved / server.process.log.name
     replica.kill()
     eventually(lambda: all(map(is_gone, descendants)))
     assert not [path for path in server.own_shared_memory if path.exists()]
+
+
+def test_a_replica_that_cannot_start_again_ends_the_command_with_the_cause(server):
+    assert server.process.process.wait(240) == 1
+    assert "failed to restart 3 times: FileNotFoundError" in server.process.log.read_text()
