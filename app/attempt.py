@@ -21,6 +21,7 @@ class Ending:
     text: str
     ran_out_of_tokens: bool
     by_stop_string: bool
+    by_repetition: bool = False
 
 
 @dataclass
@@ -75,7 +76,11 @@ class Recorder:
                     text = texts[choice.index] = texts[choice.index] * are_deltas + choice.text
                     if reason := choice.finish_reason:
                         ending = Ending(
-                            choice.index, text, reason == "length", choice.stop_reason in stop
+                            choice.index,
+                            text,
+                            ran_out_of_tokens=reason == "length",
+                            by_stop_string=choice.stop_reason in stop,
+                            by_repetition=reason == "repetition",
                         )
                         self.attempt.endings.append(ending)
                 yield output

@@ -14,6 +14,13 @@ class Limits(StrictModel):
     """Every cost that a client controls."""
 
     body_size: ByteSize = ByteSize(16 << 20)
+    body_separators: PositiveInt = 2_000_000
+    body_values: PositiveInt = 200_000
+    messages: PositiveInt = 4096
+    tools: PositiveInt = 1024
+    prompt_characters: PositiveInt = 8_000_000
+    stops: PositiveInt = 1024
+    words_size: ByteSize = ByteSize(64 << 10)
     constraint_size: ByteSize = ByteSize(MAX_BYTES)
     constraint_depth: int = Field(MAX_DEPTH, ge=1, le=200)  # deeper would exhaust Python's stack
     samples: PositiveInt = 256

@@ -34,7 +34,7 @@ _FIELDS: list[dict[str, Any]] = [
     },
     {"tools": [_TOOL], "tool_choice": {"type": "allowed_tools", "mode": "auto", "tools": [_TOOL]}},
 ]
-_ODD: list[Any] = [
+ODD: list[Any] = [
     None,
     True,
     False,
@@ -58,7 +58,7 @@ def fuzz_requests(random: Random, cases: int) -> Counter[str]:
     for _ in range(cases):
         body = copy.deepcopy(random.choice(seeds))
         for _ in range(random.randint(1, 3)):
-            _mutate(body, seeds, random)
+            mutate(body, seeds, random)
         try:
             demands = read_request(body, random.choice(list(DIALECTS.values())), Limits(), "fuzz")
             if demands.format is not None:
@@ -70,7 +70,7 @@ def fuzz_requests(random: Random, cases: int) -> Counter[str]:
     return outcomes
 
 
-def _mutate(body: Any, seeds: list[Any], random: Random) -> None:
+def mutate(body: Any, seeds: list[Any], random: Random) -> None:
     if not (places := _places(body)):
         return
     holder, key = random.choice(places)
@@ -83,7 +83,7 @@ def _mutate(body: Any, seeds: list[Any], random: Random) -> None:
         case 2 if isinstance(holder, dict):
             holder[str(other_key)] = copy.deepcopy(other[other_key])
         case _:
-            holder[key] = copy.deepcopy(random.choice(_ODD))
+            holder[key] = copy.deepcopy(random.choice(ODD))
 
 
 def _places(value: Any) -> list[tuple[Any, Any]]:

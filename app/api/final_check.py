@@ -27,6 +27,9 @@ class FinalCheck:
                 raise InvalidConstraint(
                     "`stop` conflicts with the constraint: a stop string cut the answer short."
                 ) from error
+            if ending is not None and ending.by_repetition:
+                cause = "`repetition_detection` stopped the model before its answer was whole."
+                raise OutputInvalid(f"{cause} {error}", error.text) from error
             raise
         self._metrics.checks.inc(tags={"outcome": "valid"})
 

@@ -6,12 +6,14 @@ from contextlib import aclosing
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.api.bounds import read_json
 from app.api.connection import response_chunks
 from app.api.dialects import DIALECTS, Dialect
 from app.api.final_check import FinalCheck
+from app.api.near_misses import refuse_near_misses
 from app.api.reading import read_request
 from app.api.relay import Relay
-from app.api.wire import Json, parse_body, request_id, route_path, to_bytes
+from app.api.wire import Json, request_id, route_path, to_bytes
 from app.attempt import attempting
 from app.demands import Demands
 from app.errors import own_faults
@@ -43,7 +45,8 @@ class Generation:
             return
         self._require_engine()
         began = time.perf_counter()
-        body = parse_body((await receive())["body"])
+        body = read_json((await receive())["body"], self._limits)
+        refuse_near_misses(body)
         demands = read_request(body, dialect, self._limits, request_id(scope))
         relay = Relay(send, read_ms=(time.perf_counter() - began) * 1e3)
         try:

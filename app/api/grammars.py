@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 from fastapi import APIRouter, Request, Response
 
+from app.api.bounds import read_json
 from app.api.relay import grammar_headers
-from app.api.wire import parse_body, request_id
+from app.api.wire import request_id
 from app.errors import InvalidRequest, own_faults
 from app.metrics import ReplicaMetrics
 from app.settings import Limits
@@ -25,7 +26,7 @@ def grammars_router(grammars: GrammarClient, limits: Limits, metrics: ReplicaMet
 
     async def describe(sent: bytes) -> Response:
         began = time.perf_counter()
-        body = parse_body(sent)
+        body = read_json(sent, limits)
         samples = _read_samples(body.pop("samples", None), limits.samples)
         grammar = await grammars.resolve(limits.read_constraint(body))
         headers = grammar_headers(grammar, {"grammar": (time.perf_counter() - began) * 1e3})

@@ -11,6 +11,7 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.api.bounds import read_json
 from app.api.connection import call_with_body
 from app.api.dialects import DIALECTS, Dialect
 from app.api.wire import error_response, read_body, request_id, route_path
@@ -20,10 +21,12 @@ from app.settings import Limits
 from grammar_cache.errors import Overloaded, RailbedError
 
 _OPEN_ROUTES = re.compile(r"(GET|HEAD) (/|/health|/playground/[\w.-]+)")
+_READ_BY_VLLM = ("/v1/messages/count_tokens", "/tokenize", "/detokenize")
 _KEYED_ROUTES = re.compile(
     r"GET (/v1/models|/version|/v1/responses/[\w-]+)"
-    r"|POST (/v1/grammars|/v1/messages/count_tokens|/tokenize|/detokenize"
-    r"|/v1/responses/[\w-]+/cancel|" + "|".join(DIALECTS) + ")"
+    r"|POST (/v1/grammars|/v1/responses/[\w-]+/cancel|"
+    + "|".join([*_READ_BY_VLLM, *DIALECTS])
+    + ")"
 )
 
 
@@ -88,11 +91,15 @@ class Guard:
             self._check_key(Headers(scope=scope))
             if not _KEYED_ROUTES.fullmatch(route):
                 raise NotFound(f"This server has no route {route[:200]}.")
+        if route == "HEAD /health":
+            scope = {**scope, "method": "GET"}  # vLLM's route takes no HEAD, and sends no body
         if scope["method"] != "POST":
             await self._app(scope, receive, send)
             return
         with self._admission.admit():
             body = await read_body(scope, receive, self._limits.body_size)
+            if route_path(scope) in _READ_BY_VLLM:
+                read_json(body, self._limits)
             await call_with_body(self._app, scope, body, receive, send)
 
     def _check_key(self, headers: Headers) -> None:

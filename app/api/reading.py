@@ -38,6 +38,10 @@ _REFUSED_FIELDS = {
         "`structured_outputs`",
     ),
 }
+CONSTRAINT_FIELDS = frozenset(
+    {"structured_outputs", "response_format", "output_format", "output_config", "tools"}
+    | {"tool_choice", *_OLD_FIELDS, *_REFUSED_FIELDS}
+)
 # A tool's schema sits this far down in `tools`.
 _TOOL_NESTING = 4
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}

@@ -28,7 +28,8 @@ from app.metrics import ReplicaMetrics
 from grammar_cache.artifact import Artifact
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import ConstraintTooComplex, OutputInvalid
-from grammar_cache.service.client import GrammarClient
+from grammar_cache.service.client import GrammarClient, Resolved
+from grammar_cache.service.shared_work import SharedWork
 
 
 class ConstrainedLLM(AsyncLLM):
@@ -38,6 +39,7 @@ class ConstrainedLLM(AsyncLLM):
         self.grammars = grammars
         self.has_our_drafts = has_our_drafts
         self._metrics = metrics
+        self._lookups: SharedWork[Resolved] = SharedWork()
         self._params_class = params_class(self.vllm_config, has_our_drafts=has_our_drafts)
         self._early_prefills = EarlyPrefills(self.vllm_config)
 
@@ -90,13 +92,21 @@ class ConstrainedLLM(AsyncLLM):
     ) -> AsyncIterator[Handle]:
         """Gets the artifact, and keeps it where the engine core can read it."""
         asked_at = time.perf_counter()
-        grammar = await self.grammars.resolve(constraint)
-        self._metrics.lookups.inc(tags={"tier": grammar.tier})
+        grammar = recorder.attempt.grammar
+        if grammar is None or grammar.constraint != constraint:
+            # Each prompt of a batch comes here, and together they are one request.
+            request = f"{id(recorder)} {hash(constraint)}"
+            grammar = await self._lookups.join(request, lambda _: self._look_up(constraint))
         artifact = Artifact.decode(grammar.artifact)
         slow_to_load = artifact.engine == "xgrammar" and artifact.form == "source"
         with shared(grammar.artifact) as path:
             recorder.record_grammar(grammar, asked_at)
             yield Handle(grammar.key, path, slow_to_load, recorder.attempt.demands.wants_token_ids)
+
+    async def _look_up(self, constraint: Constraint) -> Resolved:
+        grammar = await self.grammars.resolve(constraint)
+        self._metrics.lookups.inc(tags={"tier": grammar.tier})
+        return grammar
 
     async def run(
         self,

@@ -28,7 +28,9 @@ from app.engine.llm import ConstrainedLLM
 from app.engine.options import parse_options
 from app.engine.releases import installed_release
 from app.engine.speedup import choose_speedup, has_recurrent_state, scheduler_for, wants_our_drafts
+from app.engine.tokenizing import RENDERER_THREADS, TokenizingLanes
 from app.engine.tools import constraining_tools
+from app.engine.validation import quicken_validation
 from app.metrics import ReplicaMetrics
 from app.settings import ReplicaSettings
 from grammar_cache.service.client import GrammarClient
@@ -60,6 +62,7 @@ def configure(settings: ReplicaSettings) -> tuple[Namespace, VllmConfig]:
             os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "0"
     if args.distributed_executor_backend == "uni":
         args.distributed_executor_backend = _IN_PROCESS_EXECUTOR
+    args.renderer_num_workers = max(args.renderer_num_workers, RENDERER_THREADS)
     engine_args = AsyncEngineArgs.from_cli_args(args)
     config = engine_args.create_engine_config(UsageContext.OPENAI_API_SERVER)
     config.scheduler_config.scheduler_cls = scheduler_for(settings, config)
@@ -104,6 +107,8 @@ def start_engine(
             disable_log_stats=args.disable_log_stats,
         )
     assert isinstance(engine, ConstrainedLLM)
+    most_characters = settings.limits.prompt_characters
+    engine.renderer._tokenize_prompt_async = TokenizingLanes(engine.renderer, most_characters)
     engine.attach(grammars, metrics, has_our_drafts=speedup.method == "drafts")
     return engine
 
@@ -123,6 +128,7 @@ async def build_vllm_app(engine: ConstrainedLLM, args: Namespace) -> FastAPI:
         raise RuntimeError(f"{args.model} does not generate text.")
     app: FastAPI = build_app(args, tasks, engine.model_config)
     await init_app_state(engine, app.state, args, tasks)
+    quicken_validation(app)
     state = app.state
     state.server = SimpleNamespace()  # vLLM's error handler tells its uvicorn server to exit
     for holder, name in (

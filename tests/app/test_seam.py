@@ -15,6 +15,7 @@ from tests import sampling_fields as fields
 
 VLLM, OURS = Path(vllm.__file__).parent, Path(app.engine.__file__).parent
 HOOKED = {hook.name for version in RELEASES for hook in hooks_of(version)}
+NOT_VLLMS = {"_actions", "_replace", "_type_adapter"}  # argparse's, a tuple's and FastAPI's
 
 
 def test_the_installed_vllm_has_every_hook():
@@ -70,7 +71,7 @@ def test_the_table_has_every_private_name_that_we_reach_for():
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
     own |= {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
     assert "_get_constraint_bounds" in private
-    assert private - own - HOOKED == {"_actions", "_replace"}  # argparse's, and a tuple's
+    assert private - own - HOOKED == NOT_VLLMS
 
 
 def test_every_field_of_vllms_requests_is_sent_in_pairs_or_known_not_to_sample():

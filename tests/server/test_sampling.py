@@ -122,7 +122,7 @@ def test_plain_text_that_repeats_is_drafted_and_stays_the_same(server):
     before = server.metric("vllm_spec_decode_num_accepted_tokens")
     body = {"prompt": "red green blue " * 6 + "red", "max_tokens": 9, "temperature": 0}
     drafted, stepped = (
-        server.post("/v1/completions", **body, **bias).json()["choices"][0]["text"]
+        server.http.post("/v1/completions", json=body | bias).json()["choices"][0]["text"]
         for bias in ({}, {"logit_bias": {"100": 0}})
     )
     assert drafted == stepped == " green blue red" * 3

@@ -1,0 +1,56 @@
+"""Reading a body within the limits. All that follows runs on the event loop, at a cost that grows
+with these counts, so each is checked before the work that it bounds."""
+
+from typing import Any
+
+from app.api.reading import CONSTRAINT_FIELDS
+from app.api.wire import Json, parse_body
+from app.errors import InvalidRequest
+from app.settings import Limits
+
+_MOST_FIELDS = 256
+# These are cheap for their size, or have limits of their own.
+_TOKEN_FIELDS = ("prompt", "tokens", "allowed_token_ids", "logit_bias")
+_NOT_COUNTED = {*_TOKEN_FIELDS, *CONSTRAINT_FIELDS, "text", "json", "choice"} - {"tools"}
+
+
+def read_json(sent: bytes, limits: Limits) -> Json:
+    if sum(map(sent.count, (b",", b"[", b"{"))) > limits.body_separators:
+        raise InvalidRequest(
+            f"The body has more commas and brackets than the limit of {limits.body_separators}."
+        )
+    body = parse_body(sent)
+    if len(body) > _MOST_FIELDS:
+        raise InvalidRequest(f"The body has more fields than the limit of {_MOST_FIELDS}.")
+    counted = [value for name, value in body.items() if name not in _NOT_COUNTED]
+    if _has_more_values(counted, limits.body_values):
+        raise InvalidRequest(f"The body has more values than the limit of {limits.body_values}.")
+    for name, limit in (
+        *((name, limits.messages) for name in ("messages", "input")),
+        ("tools", limits.tools),
+        *((name, limits.stops) for name in ("stop", "stop_sequences", "stop_token_ids")),
+    ):
+        if isinstance(body.get(name), list) and len(body[name]) > limit:
+            raise InvalidRequest(f"`{name}` has more entries than the limit of {limit}.")
+    for name in ("stop", "stop_sequences", "bad_words"):
+        _check_words(name, body.get(name), limits.words_size)
+    return body
+
+
+def _has_more_values(unseen: list[Any], limit: int) -> bool:
+    while unseen and len(unseen) <= limit:
+        limit -= 1
+        value = unseen.pop()
+        if isinstance(value, dict | list):
+            unseen += value.values() if isinstance(value, dict) else value
+    return bool(unseen)
+
+
+def _check_words(name: str, words: Any, limit: int) -> None:
+    listed = words if isinstance(words, list) else [words]
+    try:
+        size = len("".join(word for word in listed if isinstance(word, str)).encode())
+    except UnicodeEncodeError:
+        raise InvalidRequest(f"`{name}` holds a lone surrogate.") from None
+    if size > limit:
+        raise InvalidRequest(f"`{name}` is larger than the limit of {limit} bytes.")
