@@ -14,11 +14,13 @@ class Limits(StrictModel):
     """Every cost that a client controls."""
 
     body_size: ByteSize = ByteSize(16 << 20)
-    body_separators: PositiveInt = 2_000_000
-    body_values: PositiveInt = 200_000
+    body_separators: PositiveInt = 1_100_000
+    body_values: PositiveInt = 100_000
     messages: PositiveInt = 4096
+    content_parts: PositiveInt = 10_000
     tools: PositiveInt = 1024
-    prompt_characters: PositiveInt = 8_000_000
+    prompt_size: ByteSize = ByteSize(5 << 20)
+    token_strings_size: ByteSize = ByteSize(256 << 10)
     stops: PositiveInt = 1024
     words_size: ByteSize = ByteSize(64 << 10)
     constraint_size: ByteSize = ByteSize(MAX_BYTES)

@@ -1,7 +1,7 @@
 """How long others wait beside a costly request: `python -m bench.stalls URL`, on your own server.
 
 The other request is a small `/tokenize`, which needs the event loop and the tokenizer but no step
-of the model. Each costly one is as large as the default limits allow, or just past them.
+of the model. Each costly one is as large as the default limits allow.
 """
 
 import json
@@ -22,8 +22,8 @@ _CHAT, _COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 
 def costly_requests(limits: Limits) -> Iterator[tuple[str, str, dict[str, Any]]]:
     user, words = {"role": "user", "content": "a"}, "a few words of text. "
-    text, most = words * 150_000, words * (limits.prompt_characters // len(words))
-    cut, values = {"truncate_prompt_tokens": 8}, limits.body_values - 100
+    text, most = words * 150_000, words * (limits.prompt_size // len(words))
+    cut = {"truncate_prompt_tokens": 8}
     tokens = [1] * (limits.body_separators - 100)
     yield "1,000 bad items", "/v1/responses", {"input": [user | {"content": None}] * 1000}
     yield "most items", "/v1/responses", {"input": [user] * limits.messages}
@@ -34,17 +34,24 @@ def costly_requests(limits: Limits) -> Iterator[tuple[str, str, dict[str, Any]]]
         ("/v1/messages", "messages", "text"),
         ("/v1/responses", "input", "input_text"),
     ):
-        parts = [{"type": kind, "text": "a b"}] * (values // 3)
+        parts = [{"type": kind, "text": "a b"}] * limits.content_parts
         yield "most parts", path, {field: [user | {"content": parts}]}
-        yield "most bad parts", path, {field: [user | {"content": [{"type": 1}] * (values // 2)}]}
+        yield "most bad parts", path, {field: [user | {"content": [{"type": 1}] * len(parts)}]}
     yield "3 MB, truncated", _COMPLETIONS, {"prompt": text, **cut}
     yield "3 MB", "/tokenize", {"prompt": text}
     yield "longest prompt", "/tokenize", {"prompt": most}
-    yield "longest prompt, as strings", "/tokenize", {"prompt": most, "return_token_strs": True}
+    yield (
+        "most strings",
+        "/tokenize",
+        {"prompt": "1" * (limits.token_strings_size - 200), "return_token_strs": True},
+    )
     yield "64 long prompts", _COMPLETIONS, {"prompt": [text[:200_000]] * limits.n, **cut}
     yield "most tokens", _COMPLETIONS, {"prompt": tokens, **cut}
     yield "most tokens", "/detokenize", {"tokens": tokens}
-    yield "most lists", _COMPLETIONS, {"prompt": "a", "x": [[]] * (limits.body_separators // 2 - 9)}
+    yield "most lists", _COMPLETIONS, {"prompt": [[]] * (limits.body_separators // 2 - 9)}
+    calls = [{"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}]
+    called = {"role": "assistant", "tool_calls": calls * (limits.body_values // 7)}
+    yield "most calls", _CHAT, {"messages": [user, called]}
     yield (
         "longest bad word",
         _COMPLETIONS,

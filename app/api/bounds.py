@@ -32,6 +32,14 @@ def read_json(sent: bytes, limits: Limits) -> Json:
     ):
         if isinstance(body.get(name), list) and len(body[name]) > limit:
             raise InvalidRequest(f"`{name}` has more entries than the limit of {limit}.")
+    if _count_parts(body) > limits.content_parts:
+        raise InvalidRequest(
+            f"The messages have more content parts than the limit of {limits.content_parts}."
+        )
+    if body.get("return_token_strs") and len(sent) > limits.token_strings_size:
+        raise InvalidRequest(
+            f"`return_token_strs` takes a body up to the limit of {limits.token_strings_size} bytes."
+        )
     for name in ("stop", "stop_sequences", "bad_words"):
         _check_words(name, body.get(name), limits.words_size)
     return body
@@ -44,6 +52,13 @@ def _has_more_values(unseen: list[Any], limit: int) -> bool:
         if isinstance(value, dict | list):
             unseen += value.values() if isinstance(value, dict) else value
     return bool(unseen)
+
+
+def _count_parts(body: Json) -> int:
+    lists = [body.get("messages"), body.get("input")]
+    messages = [each for listed in lists if isinstance(listed, list) for each in listed]
+    contents = [each.get("content") for each in messages if isinstance(each, dict)]
+    return sum(len(content) for content in contents if isinstance(content, list))
 
 
 def _check_words(name: str, words: Any, limit: int) -> None:

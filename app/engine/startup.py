@@ -107,8 +107,8 @@ def start_engine(
             disable_log_stats=args.disable_log_stats,
         )
     assert isinstance(engine, ConstrainedLLM)
-    most_characters = settings.limits.prompt_characters
-    engine.renderer._tokenize_prompt_async = TokenizingLanes(engine.renderer, most_characters)
+    lanes = TokenizingLanes(engine.renderer, settings.limits.prompt_size)
+    engine.renderer._tokenize_prompt_async = lanes
     engine.attach(grammars, metrics, has_our_drafts=speedup.method == "drafts")
     return engine
 

@@ -6,7 +6,16 @@ from app.api.bounds import read_json
 from app.errors import InvalidRequest
 from app.settings import Limits
 
-LIMITS = Limits(body_separators=400, body_values=50, messages=3, tools=3, stops=3, words_size=6)
+LIMITS = Limits(
+    content_parts=4,
+    token_strings_size=40,
+    body_separators=400,
+    body_values=50,
+    messages=3,
+    tools=3,
+    stops=3,
+    words_size=6,
+)
 
 
 def read(body):
@@ -22,6 +31,8 @@ def read(body):
         (lambda n: {"tools": [[0] * (n - 2)]}, 50, "more values"),
         (lambda n: {"messages": [{}] * n}, 3, "`messages`"),
         (lambda n: {"input": [{}] * n}, 3, "`input`"),
+        (lambda n: {"input": [{"content": [{}] * (n - 1)}, {"content": [{}]}]}, 4, "parts"),
+        (lambda n: {"return_token_strs": "a" * (n - 25)}, 40, "`return_token_strs`"),
         (lambda n: {"tools": [{}] * n}, 3, "`tools`"),
         (lambda n: {"stop": [""] * n}, 3, "`stop`"),
         (lambda n: {"stop_token_ids": [1] * n}, 3, "`stop_token_ids`"),

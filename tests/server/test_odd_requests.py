@@ -43,7 +43,7 @@ def test_a_thousand_bad_items_are_reported_as_one(server):
 
 @pytest.mark.parametrize("path", ["/tokenize", "/v1/completions"])
 def test_a_prompt_past_the_limit_is_not_tokenized(server, path):
-    limit = Limits().prompt_characters
+    limit = Limits().prompt_size
     response = post(server, path, prompt="a" * (limit + 1), truncate_prompt_tokens=8)
     assert response.status_code == 400 and f"limit of {limit}" in response.text
 
