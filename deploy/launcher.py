@@ -57,8 +57,10 @@ def launch(config: dict[str, Any], metrics_port: int | None, *, verbose: bool) -
         supervisor = stack.enter_context(closing(Supervisor(names, attempts, log_dir)))
         if not _wait_until_running(supervisor, stop, began):
             return
-        # Each replica logs whether it drafts or jumps, and why not.
-        for line in supervisor.logged(r"Forced text gets .*"):
+        # Each replica logs whether it drafts or jumps, and how it reads calls and reasoning.
+        for line in supervisor.logged(
+            r"(?:Forced text gets|(?:Tool calls|Reasoning) (?:are|is|have|has)) .*"
+        ):
             console.print(line)
         console.print(f"Ready after {time.monotonic() - began:.0f} s. Try:\n\n{_curl(config)}\n")
         while not stop.wait(1):

@@ -38,7 +38,7 @@ def read_json(sent: bytes, limits: Limits) -> Json:
         )
     if body.get("return_token_strs") and len(sent) > limits.token_strings_size:
         raise InvalidRequest(
-            f"`return_token_strs` takes a body up to the limit of {limits.token_strings_size} bytes."
+            f"`return_token_strs` has a body limit of {limits.token_strings_size} bytes."
         )
     for name in ("stop", "stop_sequences", "bad_words"):
         _check_words(name, body.get(name), limits.words_size)
