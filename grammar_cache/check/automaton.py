@@ -9,6 +9,7 @@ readings that differ only in their past merge. And so sets of items recur, and t
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -32,7 +33,7 @@ Item: TypeAlias = "tuple[_Rest, _Frame | Rule | None]"
 
 @dataclass(eq=False, slots=True)
 class _Frame:
-    callers: list[Item] = field(default_factory=list)
+    callers: set[Item] = field(default_factory=set)
 
 
 @dataclass(eq=False, slots=True)
@@ -86,6 +87,7 @@ class Automaton:
         ended: set[Rule] = set()
         fewest_repeats: dict[object, int] = {}
         seen: set[Item] = set()
+        resumed: set[Item] = set()
         pending = list(kernel)
         while pending:
             if (item := pending.pop()) in seen:
@@ -99,7 +101,8 @@ class Automaton:
                     ended.add(frame)
                     pending += callers[frame]
                 else:
-                    pending += frame.callers
+                    pending += frame.callers - resumed
+                    resumed |= frame.callers
                 continue
             node, progress, after = rest
             match node:
@@ -139,40 +142,35 @@ class Automaton:
                     state.waiting += [((node, parts, after), frame)] * goes_on
                 case Span():
                     state.after_spans.setdefault(node, []).append((after, frame))
-        if callers:
-            self._settle_frames(state, callers)
+        frames = self._settled_frames(callers)
+        for items in (state.waiting, *state.after_spans.values()):
+            items[:] = ((rest, frames.get(frame, frame)) for rest, frame in items)
         return state
 
-    def _settle_frames(self, state: State, callers: dict[Rule, list[Item]]) -> None:
-        """Gives each rule that began here the one frame that stands for such callers."""
-        frames: dict[Rule, _Frame] = {}
-        unfilled: list[Rule] = []
-
-        def settled(item: Item) -> Item:
-            rest, rule = item
-            if not isinstance(rule, Rule):
-                return item
-            if rule not in frames:
-                if (key := (rule, _calls_behind(rule, callers))) not in self._frames:
-                    self._frames[key] = _Frame()
-                    unfilled.append(rule)
-                frames[rule] = self._frames[key]
-            return rest, frames[rule]
-
-        for items in (state.waiting, *state.after_spans.values()):
-            items[:] = map(settled, items)
-        for rule in unfilled:
-            frames[rule].callers += map(settled, callers[rule])
+    def _settled_frames(self, callers: dict[Rule, list[Item]]) -> dict[object, _Frame]:
+        """For each rule that began here, the one frame that stands for such callers."""
+        frames: dict[object, _Frame] = {}
+        for rule in callers:
+            key = rule, frozenset(_calls_behind(rule, callers, frames))
+            frames[rule] = self._frames.setdefault(key, _Frame())
+        for rule, items in callers.items():
+            if not frames[rule].callers:
+                frames[rule].callers = {(rest, frames.get(frame, frame)) for rest, frame in items}
+        return frames
 
 
-def _calls_behind(rule: Rule, callers: dict[Rule, list[Item]]) -> frozenset[tuple[Rule, Item]]:
+def _calls_behind(
+    rule: Rule, callers: dict[Rule, list[Item]], settled: dict[object, _Frame]
+) -> Iterator[tuple[Rule, Item]]:
+    """The rule's callers, and theirs in turn where they have no frame yet."""
     rules, seen = [rule], {rule}
     for called in rules:
-        for _, frame in callers[called]:
+        for rest, caller in callers[called]:
+            frame = settled.get(caller, caller)
+            yield called, (rest, frame)
             if isinstance(frame, Rule) and frame not in seen:
                 seen.add(frame)
                 rules.append(frame)
-    return frozenset((called, item) for called in rules for item in callers[called])
 
 
 def _verdict(node: Lockstep, parts: tuple[State, ...]) -> tuple[bool, bool]:

@@ -1,7 +1,7 @@
 """The uses of a regex: on a whole answer, on a part, as a terminal, and as a `pattern`."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 
@@ -15,7 +15,8 @@ from grammar_cache.check.regexes import Regex
 from grammar_cache.check.verdicts import Violation
 from grammar_cache.errors import InvalidConstraint
 
-_SHORT_TEXT = 64
+# Past this, an expression goes first, which is slower by the character but never backtracks.
+_MAX_BACKTRACKING_STEPS = 10**7
 # JavaScript would take these for plain letters, which no author means.
 _BORROWED = re.compile(rf"\\[AZzaU]|\\x\{{|\\[pP][A-Z]|\{{,\d+\}}|{POSIX}")
 _NEEDS_UNICODE = re.compile(r"\\[pPu]\{")
@@ -29,12 +30,14 @@ class RegexValidator:
         self._by_expression = ExpressionValidator(self._regex.expression)
 
     def violation(self, text: str) -> Violation | None:
-        if violation := self._by_expression.violation(text):
-            return violation
-        can_skip = not self._regex.has_assertion and _could_stall(self._regex.source, text)
-        if can_skip or self._compiled.fullmatch(text):
-            return None
-        return Violation("", "the text does not match the regex")
+        could_stall = _could_stall(self._regex.source, text, searches=False)
+        if could_stall or not self._compiled.fullmatch(text):
+            if violation := self._by_expression.violation(text):
+                return violation
+            is_settled = could_stall and not self._regex.has_assertion
+            if not (is_settled or self._compiled.fullmatch(text)):
+                return Violation("", "the text does not match the regex")
+        return None
 
 
 def part(source: str) -> Expression:
@@ -43,29 +46,27 @@ def part(source: str) -> Expression:
     if not regex.has_assertion:
         return regex.expression
     compiled = regex.compiled
-
-    def ends(reading: Reading, start: int) -> Iterator[int]:
-        candidates = reading.ends(regex.expression, start, len(reading.text))
-        return (end for end in candidates if compiled.fullmatch(reading.text[start:end]))
-
-    return ex.Span(ends)
+    return ex.Span(
+        lambda reading, start: reading.ends(regex.expression, start, len(reading.text)),
+        lambda text, start, end: compiled.fullmatch(text[start:end]),
+    )
 
 
 def first_match(regex: Regex) -> Expression:
     """As Lark matches a terminal: where `re` ends it, or would end it in a shorter text."""
     compiled = regex.compiled
 
-    def ends(reading: Reading, start: int) -> Iterator[int]:
-        if not (longest := compiled.match(reading.text, start)):
-            return
-        yield longest.end()
-        for end in reading.ends(regex.expression, start, longest.end()):
-            if (
-                shorter := compiled.match(reading.text[start:end])
-            ) and start + shorter.end() == end:
-                yield end
+    def ends(reading: Reading, start: int) -> Iterable[int]:
+        found = compiled.match(reading.text, start)
+        return reading.ends(regex.expression, start, found.end()) if found else ()
 
-    return ex.Span(ends)
+    def confirms(text: str, start: int, end: int) -> bool:
+        if (found := compiled.match(text, start)) and found.end() == end:
+            return True
+        found = compiled.match(text[start:end])
+        return found is not None and start + found.end() == end
+
+    return ex.Span(ends, confirms)
 
 
 class Pattern:
@@ -76,7 +77,8 @@ class Pattern:
         self._finds = self._by_regress() or self._by_re()
 
     def is_found_in(self, text: str) -> bool:
-        if _could_stall(self._source, text) and self._regex and self._by_expression:
+        could_stall = _could_stall(self._source, text, searches=True)
+        if could_stall and self._regex and self._by_expression:
             if self._by_expression.violation(text):
                 return False
             if not self._regex.has_assertion:
@@ -92,7 +94,7 @@ class Pattern:
 
     @cached_property
     def _by_expression(self) -> ExpressionValidator | None:
-        return self.expression and ExpressionValidator(self.expression)
+        return ExpressionValidator(self.expression) if self.expression else None
 
     @cached_property
     def _regex(self) -> Regex | None:
@@ -124,6 +126,11 @@ def _units(found: re.Match[str]) -> str:
     return chr(0xD800 + high) + chr(0xDC00 + low)
 
 
-def _could_stall(source: str, text: str) -> bool:
-    """Backtracking can be exponential in a repeated group, and takes a power of the length else."""
-    return len(text) > _SHORT_TEXT or bool(re.search(r"\)\s*[*+{]", source))
+def _could_stall(source: str, text: str, *, searches: bool) -> bool:
+    """Backtracking is exponential in a repeated group, and each other repeat is a factor."""
+    if re.search(r"\)\s*[*+{]", source):
+        return True
+    is_anchored = source.startswith("^") and "|" not in source
+    repeats = len(re.findall(r"[*+]|\{\d*,", source)) + (searches and not is_anchored)
+    choices = source.count("?") + source.count("|")
+    return bool(len(text) ** repeats << choices > _MAX_BACKTRACKING_STEPS)

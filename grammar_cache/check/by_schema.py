@@ -34,10 +34,10 @@ class SchemaValidator:
         except RecursionError:
             return Violation("", "nested too deeply to check")
         try:
-            error = self.first_error(value)
+            found = self.first_error(value)
         except ValueError as failure:
             return Violation("", f"cannot be checked: {failure}")
-        return error and violation_of(error)
+        return violation_of(found) if found else None
 
     def first_error(self, value: Any) -> jsonschema_rs.ValidationError | None:
         validator = self._build(set(_names(value))) if self._depends_on_names else self._validator

@@ -75,7 +75,8 @@ def _violation(root: Element, validator: SchemaValidator) -> Violation | None:
         if len(tried) > _SPARE_TRIES + 4 * len(places):
             break
         pending += ({**choices, one: choices.get(one, 0) + 1} for one in reversed(blamed))
-    return first and violation_of(first)
+    assert first
+    return violation_of(first)
 
 
 def _value(held: Any, choices: _Choices, path: _Path, places: dict[_Path, Element]) -> Any:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 if TYPE_CHECKING:
     from grammar_cache.check.recognizer import Reading
+
+_MAX_WORDS_SIDE_BY_SIDE = 32
 
 
 @dataclass(eq=False, slots=True)
@@ -66,6 +70,8 @@ class Span:
     """A stretch that another judge reads. Given its start, that says where it can end."""
 
     ends: Callable[[Reading, int], Iterable[int]]
+    confirms: Callable[[str, int, int], object] | None = None
+    """A costly second test of a text, a start and an end. It is spared ends that lead nowhere."""
 
 
 Expression: TypeAlias = Text | Character | Series | Either | Repeat | Rule | Lockstep | Span
@@ -75,7 +81,7 @@ NOTHING = Either(())
 ANY_CHARACTER = Character(lambda _: True)
 ANY_TEXT = Repeat(ANY_CHARACTER)
 START = Span(lambda _, at: [at] * (at == 0))
-END = Span(lambda reading, at: [at] * (at == len(reading.text)))
+END: Span = Span(lambda reading, at: [at] * (at == len(reading.text)))
 
 
 def series(*parts: Expression) -> Expression:
@@ -83,7 +89,16 @@ def series(*parts: Expression) -> Expression:
 
 
 def either(*options: Expression) -> Expression:
+    words = [option.text for option in options if isinstance(option, Text) and option.text]
+    if len(words) > _MAX_WORDS_SIDE_BY_SIDE:
+        others = [option for option in options if not (isinstance(option, Text) and option.text)]
+        return Either([*others, *_by_first_character(words)])
     return options[0] if len(options) == 1 else Either(options)
+
+
+def _by_first_character(words: list[str]) -> Iterator[Expression]:
+    for first, group in groupby(sorted(set(words)), itemgetter(0)):
+        yield series(Text(first), Rule(partial(either, *(Text(word[1:]) for word in group))))
 
 
 def optional(body: Expression) -> Expression:

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 _LITERAL = r'"(?:\\.|[^"\\\n])*"i?|/(?!/)(?:\\.|[^/\\])+/[imslux]*'
+_WORD = r'"[^"\\\n]*"'
 _NAME = r"[a-zA-Z_](?:\w|-(?!>))*"
 _PIECE = re.compile(
     rf"""
-    (?P<kept>{_LITERAL}|(?://|\#)[^\n]*|~\s*\d+)
+    (?P<words>\|(?:\s*{_WORD}\s*\|){{16,}})
+  | (?P<kept>{_LITERAL}|(?://|\#)[^\n]*|~\s*\d+)
   | (?P<head>(?P<rule>{_NAME})[ \t]*(?:\[(?P<attributes>(?:{_LITERAL}|[^]"/\n])*)\])?
       (?P<priority>\.-?\d+)?(?:::_)?[ \t]*:(?!:))
   | (?P<call>(?P<callee>{_NAME})::(?P<argument>\w+(?:\([^()]*\))?))
@@ -34,7 +36,9 @@ UNBOUNDED = -1
 
 @dataclass(frozen=True)
 class Extension:
-    kind: Literal["json", "regex", "lark", "token", "&", "~", "attributes", "argument", "if"]
+    kind: Literal[
+        "json", "regex", "lark", "token", "words", "&", "~", "attributes", "argument", "if"
+    ]
     value: Any = None
 
 
@@ -57,6 +61,8 @@ class PlainLark:
 
     def _rewritten(self, piece: re.Match[str]) -> str:
         match piece.lastgroup:
+            case "words":  # Lark's loader would take seconds over a long list.
+                return f"|{self._mark('words', re.findall(_WORD, piece[0]))}|"
             case "head":
                 return f"{_name(piece['rule'])}{piece['priority'] or ''}:{self._attributes(piece)}"
             case "call":
@@ -94,7 +100,7 @@ class PlainLark:
         return f" {self._mark('attributes', attributes.keys())} {spelled} |"
 
     def _mark(self, kind: Any, value: Any) -> str:
-        self.is_for_engines |= kind not in ("json", "token")
+        self.is_for_engines |= kind not in ("json", "token", "words")
         literal = f'"\0{len(self.extensions)}"'
         self.extensions[literal] = Extension(kind, value)
         return f" {literal} "

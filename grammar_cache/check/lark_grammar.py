@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from lark import Tree
 from lark.exceptions import LarkError
 from lark.grammar import Symbol
-from lark.load_grammar import load_grammar, stdlib_loader
+from lark.load_grammar import GrammarBuilder, stdlib_loader
 
 from grammar_cache.check import by_regex, lark_literals, lark_parameters
 from grammar_cache.check import expressions as ex
@@ -44,7 +44,9 @@ class _Reader:
     def __init__(self, plain: PlainLark, tokens: Tokens) -> None:
         self._plain = plain
         self._tokens = tokens
-        grammar, _ = load_grammar(plain.text, "<grammar>", [_bundled_only], False)
+        builder = GrammarBuilder(import_paths=[_bundled_only])
+        builder.load_grammar(plain.text)
+        grammar = builder.build()
         self._rules = {name: (names, tree) for name, names, tree, _ in grammar.rule_defs}
         self._terminals = {name: tree for name, (tree, _) in grammar.term_defs}
         self._unread: list[ex.Rule] = []
@@ -167,6 +169,8 @@ class _Reader:
                 return ex.series(_JSON_SPACE, value, _JSON_SPACE)
             case "token", name:
                 return self._tokens.written(name)
+            case "words", quoted:
+                return ex.either(*(ex.Text(word[1:-1]) for word in quoted))
             case "lark", nested:
                 return _Reader(nested, self._tokens).start()
             case "regex", {"substring_chunks": chunks} | {"substring_chars": chunks}:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 from lark import Token, Tree
@@ -17,6 +18,8 @@ _COUNTS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 # Lark undoes these escapes before `re` sees them, and the engines do not.
 _READ_TWO_WAYS = re.compile(r'\\\\"|\\[xuU]')
 
+_unescaped: Callable[[str], str] = eval_escaping
+
 
 def texts_of(literal: str) -> list[str]:
     """`"\\/"` is two characters to Lark and one to the engines, so both readings count."""
@@ -25,7 +28,7 @@ def texts_of(literal: str) -> list[str]:
         return [quoted[1:-1]]
     readings = []
     with suppress(GrammarError):
-        readings.append(eval_escaping(quoted[1:-1]).replace("\\\\", "\\"))
+        readings.append(_unescaped(quoted[1:-1]).replace("\\\\", "\\"))
     with suppress(ValueError):
         readings.append(json.loads(quoted, strict=False))
     return list(dict.fromkeys(readings))
@@ -44,14 +47,14 @@ def regex_of(tree: Tree[Token]) -> Regex:
         readings = [written]
         if _READ_TWO_WAYS.search(written):
             with suppress(GrammarError, InvalidConstraint):
-                readings.append(Regex(eval_escaping(written), "unicode").source)
+                readings.append(Regex(_unescaped(written), "unicode").source)
     prefix = f"(?{flags.replace('l', '')})"
     return Regex(prefix + ("\n|" if "x" in flags else "|").join(readings), "unicode")
 
 
 def counts_of(tree: Tree[Token]) -> tuple[int, int | None]:
     """Of an `expr` or a `maybe`."""
-    sign, *bounds = map(str, tree.children[1:] or ["?"])
+    sign, *bounds = list(map(str, tree.children[1:])) or ["?"]
     if sign in _COUNTS:
         return _COUNTS[sign]
     return int(bounds[0]), None if int(bounds[-1]) == UNBOUNDED else int(bounds[-1])

@@ -7,6 +7,8 @@ from grammar_cache.check.automaton import Automaton, Item, State
 from grammar_cache.check.expressions import Expression, Span
 from grammar_cache.check.verdicts import Violation
 
+_PEEKED_CHARACTERS = 8
+
 
 class ExpressionValidator:
     def __init__(self, expression: Expression) -> None:
@@ -29,7 +31,7 @@ class ExpressionValidator:
 
 class Reading:
     def __init__(self, text: str, automaton: Automaton) -> None:
-        self.text = text
+        self.text: str = text
         self.reached = 0
         """How far the last search for ends came."""
         self.faults: dict[int, Violation] = {}
@@ -66,7 +68,18 @@ class Reading:
                 if span not in ends:
                     ends[span] = list(span.ends(self, at))
                 for end in ends[span]:
-                    resuming[end].update(items)
+                    if not span.confirms or (
+                        self._can_go_on(items, end) and span.confirms(self.text, at, end)
+                    ):
+                        resuming[end].update(items)
             if (here := resuming.pop(at, set())) <= state.kernel:
                 return state
             state = self._automaton.state(state.kernel | here)
+
+    def _can_go_on(self, items: list[Item], at: int) -> bool:
+        state = self._automaton.state(frozenset(items))
+        for character in self.text[at : at + _PEEKED_CHARACTERS]:
+            if state.after_spans or not state.kernel:
+                break
+            state = state.moves.get(character) or self._automaton.move(state, character)
+        return bool(state.kernel)

@@ -23,9 +23,11 @@ class StringKeywords:
         """For each text, the formats that it lacks."""
         self._excused: Callable[[str, str], bool] = lambda text, name: False
         self._vetoed: Pattern | None = None
+        self._failures: list[Exception] = []
 
     def keywords(self) -> dict[str, Any]:
-        return {"pattern": _keyword(self._pattern_test), "format": _keyword(self._format_test)}
+        tests = {"pattern": self._pattern_test, "format": self._format_test}
+        return {name: _keyword(test, self._failures) for name, test in tests.items()}
 
     def first_error(self, validate: _Validate) -> ValidationError | None:
         """A keyword is not told what else applies to its value, so further passes find that out."""
@@ -56,7 +58,11 @@ class StringKeywords:
         vetoed: Pattern | None = None,
     ) -> ValidationError | None:
         self._excused, self._vetoed = excused, vetoed
-        return validate()
+        self._failures.clear()
+        error = validate()
+        if self._failures:
+            raise self._failures[0]
+        return error
 
     def _pattern_test(self, source: str) -> Callable[[str], str | None]:
         pattern = pattern_of(source)
@@ -79,7 +85,9 @@ class StringKeywords:
         return fault
 
 
-def _keyword(make_test: Callable[[str], Callable[[str], str | None]]) -> Any:
+def _keyword(
+    make_test: Callable[[str], Callable[[str], str | None]], failures: list[Exception]
+) -> Any:
     """A test of strings, in the form that the validator takes in place of one of its own."""
 
     class Keyword:
@@ -87,7 +95,13 @@ def _keyword(make_test: Callable[[str], Callable[[str], str | None]]) -> Any:
             self._fault = make_test(value)
 
         def validate(self, instance: Any) -> None:
-            if isinstance(instance, str) and (fault := self._fault(instance)):
+            try:
+                fault = isinstance(instance, str) and self._fault(instance)
+            except Exception as failure:
+                # The validator would take it for a mismatch, which `not` turns into a pass.
+                failures.append(failure)
+                raise
+            if fault:
                 raise ValueError(f"{json.dumps(instance, ensure_ascii=False)} {fault}")
 
     return Keyword

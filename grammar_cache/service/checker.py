@@ -10,6 +10,9 @@ from grammar_cache.workers.process import Template
 _WORKERS = 4
 _SLOW_WORKERS = 2
 _MEMORY_CAP = 1 << 30
+# A large grammar takes long to read and a long answer to follow, through no fault of either.
+_CHARACTERS_A_DEADLINE = 50_000
+_MAX_DEADLINES = 5
 
 
 class Checker:
@@ -27,7 +30,8 @@ class Checker:
             text.encode()
         except UnicodeEncodeError as error:
             return Violation("", f"character {error.start + 1} is a lone surrogate")
-        return (await self._pool.run(Check(constraint, text), Checked)).violation
+        size = min(1 + (len(constraint.text) + len(text)) // _CHARACTERS_A_DEADLINE, _MAX_DEADLINES)
+        return (await self._pool.run(Check(constraint, text), Checked, size=size)).violation
 
     async def ready(self) -> None:
         await self._pool.ready()

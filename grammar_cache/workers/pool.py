@@ -54,12 +54,16 @@ class WorkerPool:
         finally:
             self._lane.leave()
 
-    async def run(self, job: Job, expect: type[R], on_start: Callable[[], None] | None = None) -> R:
+    async def run(
+        self, job: Job, expect: type[R], on_start: Callable[[], None] | None = None, size: int = 1
+    ) -> R:
+        """A job of a greater `size` gets that many deadlines."""
+        deadline_s = self._deadline_s * size
         try:
-            result = await self._run_in(self._lane, job, on_start)
+            result = await self._run_in(self._lane, job, deadline_s, on_start)
         except _GaveWay:
             assert self._slow_lane
-            result = await self._run_in(self._slow_lane, job, None)
+            result = await self._run_in(self._slow_lane, job, deadline_s, None)
         if isinstance(result, Failure):
             raise result.error()
         assert isinstance(result, expect)
@@ -70,7 +74,9 @@ class WorkerPool:
             worker.kill()
         self._template.kill()
 
-    async def _run_in(self, lane: Lane, job: Job, on_start: Callable[[], None] | None) -> Result:
+    async def _run_in(
+        self, lane: Lane, job: Job, deadline_s: float, on_start: Callable[[], None] | None
+    ) -> Result:
         try:
             async with asyncio.timeout(self._deadline_s * _PATIENCE):
                 await lane.enter(job.constraint)
@@ -80,7 +86,7 @@ class WorkerPool:
             worker = await self._take_worker()
             if on_start:
                 on_start()
-            return await self._run_on(worker, job, self._slow_lane not in (None, lane))
+            return await self._run_on(worker, job, deadline_s, self._slow_lane not in (None, lane))
         finally:
             lane.leave()
 
@@ -98,11 +104,11 @@ class WorkerPool:
         except WorkerDied:
             raise CompilerUnavailable("No grammar worker could be started.") from None
 
-    async def _run_on(self, worker: Worker, job: Job, gives_way: bool) -> Result:
+    async def _run_on(self, worker: Worker, job: Job, deadline_s: float, gives_way: bool) -> Result:
         template = self._template
         reply = asyncio.ensure_future(worker.ask(job))
         try:
-            await self._await_in_time(worker, reply, gives_way)
+            await self._await_in_time(worker, reply, deadline_s, gives_way)
             result = reply.result()
         except BaseException as error:
             reply.cancel()
@@ -123,19 +129,19 @@ class WorkerPool:
         return result
 
     async def _await_in_time(
-        self, worker: Worker, reply: asyncio.Future[Result], gives_way: bool
+        self, worker: Worker, reply: asyncio.Future[Result], deadline_s: float, gives_way: bool
     ) -> None:
         """The constraint is to blame only if its worker had the CPU for half the deadline."""
         cpu_at_start = worker.cpu_seconds()
-        ticks = max(10, round(self._deadline_s / _SHORTEST_TURN_S) * gives_way)
+        ticks = max(10, round(deadline_s / _SHORTEST_TURN_S) * gives_way)
         for tick in range(1, ticks * _PATIENCE + 1):
-            await asyncio.wait([reply], timeout=self._deadline_s / ticks)
+            await asyncio.wait([reply], timeout=deadline_s / ticks)
             if reply.done():
                 return
             used_s, waiting = worker.cpu_seconds() - cpu_at_start, self._lane.waiting
-            if tick >= ticks and used_s >= self._deadline_s / 2:
+            if tick >= ticks and used_s >= deadline_s / 2:
                 raise ConstraintTooComplex(
-                    f"{self._activity} passed the deadline of {self._deadline_s:g} s."
+                    f"{self._activity} passed the deadline of {deadline_s:g} s."
                 )
             if gives_way and waiting and used_s >= max(_SHORTEST_TURN_S, _TURN_S / waiting):
                 raise _GaveWay

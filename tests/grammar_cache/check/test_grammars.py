@@ -167,6 +167,13 @@ def test_a_long_answer_gets_a_verdict_where_earley_is_quadratic(passing, grammar
     assert passing([text, text + '"'], grammar=grammar) == [text]
 
 
+@pytest.mark.parametrize("head", ["root ::= w+\nw ::= ", "start: W+\nW: "])
+def test_a_long_list_of_words(passing, head):
+    grammar = head + " | ".join(f'"{n} "' for n in range(2000)) + ' | "a" "b" | "c"'
+    texts = ["0 17 1999 abc", "2000 ", "17", "a"]
+    assert passing(texts, grammar=grammar) == texts[:1]
+
+
 def test_a_violation_says_where(validator):
     check = validator(grammar='start: "ab" %json {"items": {"minimum": 1}} "c"')
     assert "'x' at character 2" in check.violation("ax").message
