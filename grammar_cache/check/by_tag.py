@@ -125,16 +125,13 @@ class _Reader:
         return ex.dispatch(free, ex.either(*calls), loops=form.get("loop", True))
 
     def _value(self, form: Format, style: str, ending: _Ending) -> Expression:
-        schema = form["json_schema"]
-        validator = self._validator(json.dumps(schema))
+        validator = self._validator(json.dumps(form["json_schema"]))
         if style == "json":
             return json_value(lambda text: validator.violation(text) or _layout_fault(form, text))
         if style not in STYLES:
             raise InvalidConstraint(f"answers cannot be checked in the style {style!r:.80}")
-        if isinstance(schema, dict) and "object" not in (schema.get("type") or "object"):
-            stops = [*ending.texts, *map(self._tokens.text, ending.tokens)]
-            return by_xml.bare_value(stops, validator)
-        return by_xml.xml_object(STYLES[style], validator)
+        stops = [*ending.texts, *map(self._tokens.text, ending.tokens)]
+        return by_xml.xml_value(STYLES[style], stops, validator)
 
 
 def _layout_fault(form: Format, text: str) -> Violation | None:

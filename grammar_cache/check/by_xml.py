@@ -10,46 +10,30 @@ import jsonschema_rs
 
 from grammar_cache.check import expressions as ex
 from grammar_cache.check.by_schema import SchemaValidator, violation_of
+from grammar_cache.check.embedded_json import JSON_SPACE
 from grammar_cache.check.recognizer import Reading
 from grammar_cache.check.verdicts import Violation
-from grammar_cache.check.xml_arguments import Element, Style, elements, readings_of
+from grammar_cache.check.xml_arguments import Element, Style, outermost
 
 # Ways to read the arguments that are tried, beyond a few for each element.
 _SPARE_TRIES = 256
-_SPACE = ex.Repeat(ex.Character(" \t\r\n".__contains__))
 
 _Path = tuple[str | int, ...]
 # The reading of each element that is not read in its likeliest way.
 _Choices = dict[Element, int]
 
 
-def xml_object(style: Style, validator: SchemaValidator) -> ex.Expression:
-    def ends(reading: Reading, start: int) -> list[int]:
-        found = list(elements(style, reading.text, start))
-        end = found[-1].end if found else start
-        members = {element.name: element for element in found}
-        if None in members:
-            return []
-        return _judged(reading, Element(None, [members], end), validator)
+def xml_value(style: Style, stops: list[str], validator: SchemaValidator) -> ex.Expression:
+    """`stops` are what can end a value that is no object, which the styles write bare."""
 
-    return ex.series(ex.Span(ends), _SPACE)
+    def ends(reading: Reading, start: int) -> Iterator[int]:
+        for root in outermost(style, reading.text, start, stops):
+            if violation := _violation(root, validator):
+                reading.faults.setdefault(root.end, violation)
+            else:
+                yield root.end
 
-
-def bare_value(stops: list[str], validator: SchemaValidator) -> ex.Expression:
-    """What the styles make of a schema that is not for an object. It runs up to a stop."""
-
-    def ends(reading: Reading, start: int) -> list[int]:
-        text = reading.text
-        end = min({text.find(stop, start) for stop in stops if stop} - {-1}, default=len(text))
-        return _judged(reading, Element(None, readings_of(text[start:end]), end), validator)
-
-    return ex.Span(ends)
-
-
-def _judged(reading: Reading, root: Element, validator: SchemaValidator) -> list[int]:
-    if violation := _violation(root, validator):
-        reading.faults[root.end] = violation
-    return [] if violation else [root.end]
+    return ex.series(ex.Span(ends), JSON_SPACE)
 
 
 def _violation(root: Element, validator: SchemaValidator) -> Violation | None:

@@ -4,9 +4,11 @@ import json
 import re
 from collections.abc import Callable, Iterator
 
-from grammar_cache.check.expressions import Span
+from grammar_cache.check.expressions import Character, Repeat, Span
 from grammar_cache.check.recognizer import Reading
 from grammar_cache.check.verdicts import Violation
+
+JSON_SPACE = Repeat(Character(" \t\r\n".__contains__))
 
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?", re.ASCII)
 _OTHER_OPENINGS = ("{", "[", '"', "true", "false", "null")

@@ -13,14 +13,12 @@ from lark.load_grammar import GrammarBuilder, stdlib_loader
 from grammar_cache.check import by_regex, lark_literals, lark_parameters
 from grammar_cache.check import expressions as ex
 from grammar_cache.check.by_schema import SchemaValidator
-from grammar_cache.check.embedded_json import json_value
+from grammar_cache.check.embedded_json import JSON_SPACE, json_value
 from grammar_cache.check.expressions import Expression
 from grammar_cache.check.lark_extensions import Extension, PlainLark
 from grammar_cache.check.recognizer import Reading
 from grammar_cache.check.tokens import Tokens
 from grammar_cache.errors import InvalidConstraint
-
-_JSON_SPACE = ex.Repeat(ex.Character(" \t\r\n".__contains__))
 
 
 class _Call(NamedTuple):
@@ -166,7 +164,7 @@ class _Reader:
         match extension.kind, extension.value:
             case "json", schema:
                 value = json_value(SchemaValidator(schema).violation)
-                return ex.series(_JSON_SPACE, value, _JSON_SPACE)
+                return ex.series(JSON_SPACE, value, JSON_SPACE)
             case "token", name:
                 return self._tokens.written(name)
             case "words", quoted:

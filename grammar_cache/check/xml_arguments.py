@@ -1,4 +1,4 @@
-"""The XML-like styles in which a structural tag can write a JSON object."""
+"""The XML-like styles in which a structural tag can write a JSON value."""
 
 import html
 import re
@@ -59,7 +59,17 @@ class Element:
     end: int
 
 
-def elements(style: Style, text: str, start: int) -> Iterator[Element]:
+def outermost(style: Style, text: str, start: int, stops: list[str]) -> Iterator[Element]:
+    """The arguments that begin at `start`, or else a bare value up to the first stop."""
+    inner = list(_elements(style, text, start))
+    if containers := _containers(inner, None if style.nests else "dict"):
+        yield Element(None, containers[::-1], inner[-1].end if inner else start)
+    if not re.compile(style.opening, re.DOTALL).match(text, _after_space(text, start)):
+        end = min({text.find(stop, start) for stop in stops if stop} - {-1}, default=len(text))
+        yield Element(None, _readings_of(text[start:end]), end)
+
+
+def _elements(style: Style, text: str, start: int) -> Iterator[Element]:
     """Those that follow one another from `start`."""
     opening = re.compile(rf"[ \t\r\n]*{style.opening}", re.DOTALL)
     while (found := opening.match(text, start)) and (element := _element(style, text, found)):
@@ -67,12 +77,12 @@ def elements(style: Style, text: str, start: int) -> Iterator[Element]:
         start = element.end
 
 
-def after_space(text: str, at: int) -> int:
+def _after_space(text: str, at: int) -> int:
     found = _SPACES.match(text, at)
     return found.end() if found else at
 
 
-def readings_of(raw: str, kind: str | None = None) -> list[Any]:
+def _readings_of(raw: str, kind: str | None = None) -> list[Any]:
     """`2` may be a number or a string, and the white space around a string may be layout."""
     readings = []
     if kind not in _STRING_KINDS:
@@ -92,26 +102,26 @@ def _element(style: Style, text: str, opening: re.Match[str]) -> Element | None:
     if style.escapes_names and name:
         name = re.sub("&(amp|lt|gt|quot);", lambda entity: html.unescape(entity[0]), name)
     if style.nests and kind in (None, "dict", "list"):
-        inner = list(elements(style, text, start))
-        end = after_space(text, inner[-1].end if inner else start)
+        inner = list(_elements(style, text, start))
+        end = _after_space(text, inner[-1].end if inner else start)
         if text.startswith(closing, end):
-            blank = [] if inner or kind else readings_of(text[start:end])
+            blank = [] if inner or kind else _readings_of(text[start:end])
             return Element(name, blank + _containers(inner, kind), end + len(closing))
         if inner or kind:
             return None
     # JSON may have the closing inside one of its strings.
-    ends = [] if kind in _STRING_KINDS else value_ends(text, after_space(text, start))
-    end = after_space(text, ends[-1]) if ends and text[ends[-1] - 1] in "]}" else start
+    ends = [] if kind in _STRING_KINDS else value_ends(text, _after_space(text, start))
+    end = _after_space(text, ends[-1]) if ends and text[ends[-1] - 1] in "]}" else start
     if not text.startswith(closing, end) and (end := text.find(closing, start)) < 0:
         return None
-    readings = readings_of(text[start:end], kind)
+    readings = _readings_of(text[start:end], kind)
     return Element(name, readings, end + len(closing)) if readings else None
 
 
 def _containers(inner: list[Element], kind: str | None) -> list[Any]:
     names = [element.name for element in inner]
     containers: list[Any] = []
-    if kind != "dict" and set(names) <= {None if kind else "item"}:
+    if kind != "dict" and set(names) <= {None, "item"}:
         containers.append(inner)
     if kind != "list" and None not in names:
         containers.append(dict(zip(names, inner, strict=True)))

@@ -156,6 +156,14 @@ def test_every_keyword_is_checked_in_an_xml_style(validator, style):
     assert check.violation(call(inner={"ids": ["1", "1"]})).pointer == "/inner/ids"
 
 
+def test_only_what_is_not_markup_can_be_a_bare_value(passing):
+    schema = {"minLength": 2, "properties": {"n": {"type": "integer", "multipleOf": 2}}}
+    form = tag({"type": "json_schema", "json_schema": schema, "style": "qwen_xml"}, "", "</f>")
+    values = ["ab", written("qwen_xml", "n", 2), "a", written("qwen_xml", "n", 3), "<parameter=n>2"]
+    texts = [f"{value}</f>" for value in values]
+    assert passing(texts, structural_tag={"format": form}) == texts[:2]
+
+
 def test_many_ambiguous_arguments_get_a_verdict(passing):
     fields = {f"f{n}": {"type": "string"} for n in range(60)}
     schema = {"anyOf": [record(**fields, last={"type": "integer", "multipleOf": 2}), {"enum": [1]}]}
