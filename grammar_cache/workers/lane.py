@@ -1,26 +1,50 @@
 """A number of places, for which waiting jobs take turns."""
 
 import asyncio
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from itertools import count, cycle
 from weakref import WeakValueDictionary
 
 
 class Lane:
     """Only the first of an owner's jobs stands in the line, so its many cannot bury another's."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, *, from_both_ends: bool = False) -> None:
+        """`from_both_ends`: every other place goes to the newest job, which so passes a flood."""
         self.waiting = 0
-        self._places = asyncio.Semaphore(size)
+        self._free = size
+        self._tickets = count()
+        self._line: dict[int, asyncio.Future[None]] = {}
+        ends: list[Callable[[dict[int, asyncio.Future[None]]], int]] = [min, max]
+        self._ends = cycle(ends if from_both_ends else ends[:1])
         self._turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
     async def enter(self, owner: Hashable) -> None:
-        turn = self._turns.setdefault(owner, asyncio.Lock())
+        if self._free and not self.waiting:
+            self._free -= 1
+            return
+        ticket, place = next(self._tickets), asyncio.get_running_loop().create_future()
         self.waiting += 1
         try:
-            async with turn:
-                await self._places.acquire()
+            async with self._turns.setdefault(owner, asyncio.Lock()):
+                self._line[ticket] = place
+                self._admit()
+                await place
+        except asyncio.CancelledError:
+            if place.done() and not place.cancelled():
+                self.leave()
+            raise
         finally:
             self.waiting -= 1
+            self._line.pop(ticket, None)
 
     def leave(self) -> None:
-        self._places.release()
+        self._free += 1
+        self._admit()
+
+    def _admit(self) -> None:
+        while self._free and self._line:
+            place = self._line.pop(next(self._ends)(self._line))
+            if not place.cancelled():
+                self._free -= 1
+                place.set_result(None)

@@ -40,7 +40,7 @@ class WorkerPool:
         self._setup = setup
         self._deadline_s = deadline_s
         self._activity = activity
-        self._lane = Lane(size)
+        self._lane = Lane(size, from_both_ends=bool(slow_size))
         self._slow_lane = Lane(slow_size) if slow_size else None
         self._idle: list[Worker] = []
         self._template = template
