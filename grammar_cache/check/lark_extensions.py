@@ -88,6 +88,8 @@ class PlainLark:
                 return self._mark("token", piece[0])
             case "operator":
                 return self._mark(piece[0], None)
+            case "kept" if re.match(r"/(?!/).*\\[pP]", piece[0]):
+                self.is_for_engines = True
         return piece[0]
 
     def _attributes(self, head: re.Match[str]) -> str:

@@ -125,6 +125,8 @@ class _Reader:
         match tree.data, tree.children:
             case "literal", [written] if written.type == "STRING" and not written.endswith("i"):
                 return ex.either(*map(ex.Text, lark_literals.texts_of(written)))
+            case "literal", _ if self._plain.is_for_engines:
+                return lark_literals.as_engines_read(self._regex(tree))
             case "literal" | "range", _:
                 return self._regex(tree).expression
             case "value", [inner]:

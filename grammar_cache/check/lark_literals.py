@@ -10,7 +10,9 @@ from lark.exceptions import GrammarError
 from lark.lexer import PatternRE
 from lark.load_grammar import TerminalTreeToPattern, eval_escaping
 
+from grammar_cache.check.expressions import Expression, either
 from grammar_cache.check.lark_extensions import UNBOUNDED
+from grammar_cache.check.regex_characters import Alphabet
 from grammar_cache.check.regexes import Regex
 from grammar_cache.errors import InvalidConstraint
 
@@ -50,6 +52,14 @@ def regex_of(tree: Tree[Token]) -> Regex:
                 readings.append(Regex(_unescaped(written), "unicode").source)
     prefix = f"(?{flags.replace('l', '')})"
     return Regex(prefix + ("\n|" if "x" in flags else "|").join(readings), "unicode")
+
+
+def as_engines_read(regex: Regex) -> Expression:
+    r"""`\w` is ASCII to xgrammar, and to llguidance it has marks that Python's lacks."""
+    alphabets: tuple[Alphabet, ...] = ("ascii", "rust")
+    if not re.search(r"\\[dwsDWS]", regex.source):
+        return regex.expression
+    return either(*(Regex(regex.source, alphabet).expression for alphabet in alphabets))
 
 
 def counts_of(tree: Tree[Token]) -> tuple[int, int | None]:

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import regex  # type: ignore[import-untyped]
 
 # What `\d`, `\w` and `\s` hold. JavaScript's also brings its syntax.
-Alphabet: TypeAlias = Literal["ascii", "unicode", "javascript"]
+Alphabet: TypeAlias = Literal["ascii", "unicode", "rust", "javascript"]
 
 ESCAPE = (
     r"\\(?:[ux]\{H+\}|u[dD][89abAB]HH\\u[dD][c-fC-F]HH|uH{4}|xHH|UH{8}|N\{[^}]*\}|c[a-zA-Z]"
@@ -36,7 +36,7 @@ def character(written: str) -> str | None:
     if len(written) == 1:
         return written
     letter, rest = written[1], written[2:]
-    if (letter in ":dDwWsS" and (letter != ":" or rest)) or (letter in "pP" and rest):
+    if letter in "dDwWsS" or (letter in "pP:" and rest):
         return None
     if letter in "01234567":
         return chr(int(written[1:], 8))
@@ -59,7 +59,7 @@ def members(written: str, alphabet: Alphabet) -> str:
     if letter == ":":
         name = written[2:-2]
         return ranges_of(rf"[{'^' * name.startswith('^')}[[:{name.lstrip('^')}:]&&\p{{ASCII}}]]")
-    if letter in "pP":
+    if letter in "pP" or alphabet == "rust":
         return ranges_of(written)
     if alphabet == "unicode":
         return written

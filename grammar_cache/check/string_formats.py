@@ -40,13 +40,18 @@ def _validator(name: str) -> jsonschema_rs.Validator:
     return jsonschema_rs.validator_for({"format": name}, validate_formats=True)
 
 
+@lru_cache(maxsize=256)
+def _choices(character: ex.Character) -> list[str]:
+    return list(filter(character.admits, _CHARACTERS)) or [""]
+
+
 def _example(node: ex.Expression, rng: random.Random, daring: float) -> str:
+    """`daring` is the chance that a character is not the likeliest one."""
     match node:
         case ex.Text(text):
             return text
-        case ex.Character(admitted):
-            choices = list(filter(admitted, _CHARACTERS)) or [""]
-            return rng.choice(choices[: None if rng.random() < daring else 1])
+        case ex.Character():
+            return rng.choice(_choices(node)[: None if rng.random() < daring else 1])
         case ex.Series(parts):
             return "".join(_example(part, rng, daring) for part in parts)
         case ex.Either(options):

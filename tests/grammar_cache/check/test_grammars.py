@@ -119,6 +119,11 @@ EXTENSIONS = {
         ["abc", "acc"],
     ),
     "a class less another": ("start: A\nA: /[a-e&&[^bc]]/ & /./", ["a", "d"], ["b"]),
+    "classes": (
+        "%llguidance {}\nstart: /\\w{3}\\W/",
+        ["हिं!", "abcé"],
+        ["ab!!", "abcd"],
+    ),
     "lazy": ('start: h "1"\nh[lazy]: /[ab]*/ "b"', ["ab1"], ["abb1"]),
     "suffix": ('start: h "1"\nh[capture, suffix=END]: /[a;]*/\nEND: ";"', ["a;1"], ["a;;1", "a1"]),
     "stop": ('start: h ";" "1"\nh[stop=";"]: /[ab]*/', ["a;1"], ["a1"]),

@@ -3,6 +3,7 @@
 import pytest
 
 from grammar_cache.check import SampleVerdict
+from grammar_cache.check.by_regex import Pattern
 from grammar_cache.errors import InvalidConstraint
 from grammar_cache.samples import judge_samples
 from tests.grammar_cache.support import dumps, record
@@ -140,6 +141,25 @@ def test_what_a_schema_may_take_liberties_with(passing, schema, good, bad):
 def test_a_schema_that_cannot_be_read_is_refused(validator, schema):
     with pytest.raises(InvalidConstraint, match="cannot be checked"):
         validator(json=schema)
+
+
+def test_the_labels_of_a_quarter_of_maskbench(suite, validator):
+    judged = 0
+    for entry in suite("maskbench-dev")[::4]:
+        check = validator(json=entry["schema"])
+        for test in entry["tests"]:
+            assert (check.violation(dumps(test["data"])) is None) == test["valid"], entry["name"]
+            judged += 1
+    assert judged > 1000
+
+
+def test_a_pattern_that_fails_to_run_is_not_taken_for_a_mismatch(validator, monkeypatch):
+    def exhausted(self, text):
+        raise MemoryError
+
+    monkeypatch.setattr(Pattern, "is_found_in", exhausted)
+    with pytest.raises(MemoryError):
+        validator(json={"not": {"pattern": "a"}}).violation('"a"')
 
 
 def test_a_violation_points_into_the_answer(validator):
