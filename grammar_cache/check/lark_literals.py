@@ -50,7 +50,7 @@ def regex_of(tree: Tree[Token]) -> Regex:
         if _READ_TWO_WAYS.search(written):
             with suppress(GrammarError, InvalidConstraint):
                 readings.append(Regex(_unescaped(written), "unicode").source)
-    prefix = f"(?{flags.replace('l', '')})"
+    prefix = f"(?{flags.replace('l', '')})" if flags else ""
     return Regex(prefix + ("\n|" if "x" in flags else "|").join(readings), "unicode")
 
 

@@ -134,9 +134,15 @@ def _children(schema: Schema) -> Iterator[Schema]:
 
 
 def _drop_what_is_idle(schema: Schema, draft: int | None) -> None:
+    """Nulls, repeated names, and what the older drafts ignore beside a reference."""
     schema.pop("$schema", None)
     for keyword in [name for name, value in schema.items() if value is None and name != "const"]:
         del schema[keyword]
+    for keyword in ("dependentRequired", "dependencies"):
+        if isinstance(needs := schema.get(keyword), dict):
+            for name, names in needs.items():
+                if isinstance(names, list):
+                    needs[name] = list(dict.fromkeys(map(str, names)))
     if "$ref" in schema and draft is not None and draft <= 7:
         siblings = schema.keys() - {"$ref", "$defs", *_IDENTIFIERS}
         # Pointers and identifiers may still lead there.

@@ -21,6 +21,11 @@ LENIENCIES = {
     "a tuple": ({"items": [INTEGER], "additionalItems": False}, [[1]], [["a"], [1, 2]]),
     "a tuple evaluates": ({"items": [INTEGER], "unevaluatedItems": False}, [[1]], [[1, 2]]),
     "dependencies": ({"dependencies": {"a": ["b"]}}, [{"a": 1, "b": 1}], [{"a": 1}]),
+    "repeated names": (
+        {"required": ["a", "a"], "dependentRequired": {"a": ["b", "b"]}},
+        [{"a": 1, "b": 1}],
+        [{"a": 1}],
+    ),
     "a boolean bound": ({"minimum": 1, "exclusiveMinimum": True}, [2], [1]),
     "new keywords in an old draft": (DRAFT_4 | {"prefixItems": [{"const": 1}]}, [[1]], [[2]]),
     "nulls": ({"const": None, "pattern": None, "items": None}, [None], [1]),
