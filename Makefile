@@ -10,9 +10,9 @@ INSTALLED := .venv/installed-$(REQUIREMENTS)
 COMPILE := $(UV) pip compile --quiet --generate-hashes --no-header --python-version 3.11
 LOCK := $(COMPILE) pyproject.toml
 SITE = $$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
-GPU_PATHS := .venv/gpu-path/0.32/installed .venv/gpu-path/0.35/installed
 
 .PHONY: serve setup test test-fast test-gpu-path lint bench lock
+.PRECIOUS: .venv/gpu-path/%/installed
 
 serve: $(INSTALLED)
 	@exec $(BIN)/railbed serve --config "$(CONFIG)"
@@ -25,8 +25,12 @@ test: $(INSTALLED)
 test-fast: $(INSTALLED)
 	$(BIN)/pytest -m "not engine and not slow"
 
-test-gpu-path: $(INSTALLED) $(GPU_PATHS)
-	$(BIN)/pytest tests/gpu_path
+# The interpreter uses one core, so the releases run side by side.
+test-gpu-path: $(INSTALLED)
+	$(MAKE) --jobs=2 --keep-going --output-sync test-gpu-path-0.32 test-gpu-path-0.35
+
+test-gpu-path-%: .venv/gpu-path/%/installed
+	$(BIN)/pytest tests/gpu_path -k $*
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -39,6 +39,9 @@ def environment(release, folder):
         "VLLM_TARGET_DEVICE": "cpu",
         "VLLM_USE_V2_MODEL_RUNNER": "1",
         "CUDA_VISIBLE_DEVICES": "",
+        # vLLM would bind both releases' servers to the first core.
+        "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+        "OMP_NUM_THREADS": "1",
     }
 
 
