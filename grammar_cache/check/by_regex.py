@@ -55,6 +55,9 @@ def part(source: str) -> Expression:
 def first_match(regex: Regex) -> Expression:
     """As Lark matches a terminal: where `re` ends it, or would end it in a shorter text."""
     compiled = regex.compiled
+    # Lark refuses a terminal that can be empty. Read lazily, `/.*?/` could be nothing else.
+    if not regex.has_assertion and compiled.fullmatch(""):
+        return regex.expression
 
     def ends(reading: Reading, start: int) -> Iterable[int]:
         found = compiled.match(reading.text, start)

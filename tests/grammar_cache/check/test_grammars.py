@@ -79,6 +79,7 @@ OWNERS = {
         ["é,?"],
         ["a,"],
     ),
+    "a lazy terminal that can be empty": ('start: "<" /.*?/ ">"', ["<>", "<ab>"], ["<a"]),
     "what Lark() cannot build": (
         'start: "" /(.*)/ "!" ' + " ".join(f'"{n}"?' for n in range(30)),
         ["!", "a!029"],
