@@ -30,8 +30,10 @@ class Checker:
             text.encode()
         except UnicodeEncodeError as error:
             return Violation("", f"character {error.start + 1} is a lone surrogate")
-        size = min(1 + (len(constraint.text) + len(text)) // _CHARACTERS_A_DEADLINE, _MAX_DEADLINES)
-        return (await self._pool.run(Check(constraint, text), Checked, size=size)).violation
+        size = len(constraint.text) + len(text)
+        deadlines = min(1 + size // _CHARACTERS_A_DEADLINE, _MAX_DEADLINES)
+        checked = await self._pool.run(Check(constraint, text), Checked, deadlines=deadlines)
+        return checked.violation
 
     async def ready(self) -> None:
         await self._pool.ready()

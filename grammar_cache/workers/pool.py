@@ -55,10 +55,14 @@ class WorkerPool:
             self._lane.leave()
 
     async def run(
-        self, job: Job, expect: type[R], on_start: Callable[[], None] | None = None, size: int = 1
+        self,
+        job: Job,
+        expect: type[R],
+        on_start: Callable[[], None] | None = None,
+        deadlines: int = 1,
     ) -> R:
-        """A job of a greater `size` gets that many deadlines."""
-        deadline_s = self._deadline_s * size
+        """A job with a large input may be given several `deadlines`."""
+        deadline_s = self._deadline_s * deadlines
         try:
             result = await self._run_in(self._lane, job, deadline_s, on_start)
         except _GaveWay:

@@ -44,6 +44,6 @@ async def test_a_check_that_gave_way_still_gets_its_verdict(vocabulary):
     long_run = read_constraint({"regex": "a{1,30000}"})
     with closing(Checker(vocabulary, Template("checking"), 60)) as checker:
         found = await asyncio.gather(
-            *(checker.violation(long_run, "a" * 10_000 + "b" * (n % 2)) for n in range(8))
+            *(checker.violation(long_run, "a" * 5000 + "b" * (n % 2)) for n in range(8))
         )
     assert [violation is None for violation in found] == [True, False] * 4

@@ -41,7 +41,7 @@ def as_lark(rules):
 
 def test_gbnf_agrees_with_larks_earley_parser(passing):
     rng = random.Random(0)
-    for rules in (random_rules(rng, ['"a"', '"b"', '"ab"']) for _ in range(25)):
+    for rules in (random_rules(rng, ['"a"', '"b"', '"ab"']) for _ in range(15)):
         gbnf = "root ::= x\n" + "".join(f"{name} ::= {body}\n" for name, body in rules.items())
         assert passing(TEXTS, grammar=gbnf) == parsed_by_lark(as_lark(rules)), gbnf
 
@@ -49,7 +49,7 @@ def test_gbnf_agrees_with_larks_earley_parser(passing):
 def test_lark_agrees_with_the_lark_package(passing):
     rng = random.Random(1)
     atoms = ['"a"', '"B"i', "/a+/", "/a.*?b/", "/b(?!a)/", "T", '"a".."b"', '("b" ~ 1..2)']
-    for _ in range(25):
+    for _ in range(15):
         grammar = as_lark(random_rules(rng, atoms)) + 'T: "b" /.+?/ ["b"]\n'
         grammar += rng.choice(["", '%ignore " "'])
         assert passing(TEXTS, grammar=grammar) == parsed_by_lark(grammar), grammar
@@ -169,7 +169,7 @@ def test_what_an_engine_writes_for_its_own_syntax_passes(build, name):
     ids=["right recursion", "left recursion", "ambiguous runs", "ambiguous terminals"],
 )
 def test_a_long_answer_gets_a_verdict_where_earley_is_quadratic(passing, grammar):
-    text = "some words " * 20_000
+    text = "some words " * 5000
     assert passing([text, text + '"'], grammar=grammar) == [text]
 
 

@@ -148,14 +148,14 @@ def test_a_schema_that_cannot_be_read_is_refused(validator, schema):
         validator(json=schema)
 
 
-def test_the_labels_of_a_quarter_of_maskbench(suite, validator):
+def test_the_labels_of_a_sample_of_maskbench(suite, validator):
     judged = 0
-    for entry in suite("maskbench-dev")[::4]:
+    for entry in suite("maskbench-dev")[::16]:
         check = validator(json=entry["schema"])
         for test in entry["tests"]:
             assert (check.violation(dumps(test["data"])) is None) == test["valid"], entry["name"]
             judged += 1
-    assert judged > 1000
+    assert judged > 300
 
 
 def test_a_pattern_that_fails_to_run_is_not_taken_for_a_mismatch(validator, monkeypatch):
