@@ -26,7 +26,7 @@ from grammar_cache.service.settings import CompilerSettings
 from grammar_cache.workers.messages import Compile, Compiled, Setup
 from grammar_cache.workers.pool import WorkerPool
 from grammar_cache.workers.process import Template
-from tests.live import is_gone, new_schema, titled
+from tests.live import eventually, is_gone, new_schema, titled
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -110,7 +110,7 @@ async def test_the_deadline_kills_the_worker_and_the_failure_is_remembered(conne
             await client.resolve(constraint)
     assert caplog.text.count("outcome=constraint_too_complex") == 1
     assert (await client.resolve(fresh())).tier == "miss"
-    assert is_gone(worker)
+    await asyncio.to_thread(eventually, lambda: is_gone(worker))  # Dying takes CPU time too.
 
 
 async def test_a_worker_that_gets_no_cpu_does_not_blame_its_key(connect):
