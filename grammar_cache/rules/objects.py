@@ -1,6 +1,7 @@
 """The rules for an object: its properties in the schema's order, and then any others."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.derivatives import is_empty, matches
@@ -12,6 +13,10 @@ from grammar_cache.schema.shapes import ANY, NEVER, Object, String, Term, all_of
 from grammar_cache.schema.strings import language_of
 
 _MAX_KEY_CLASSES = 32
+# Each optional member may be skipped, and llguidance takes quadratic time over a chain of rules
+# that says so. In a wide object the chain passes many members at a time.
+_WIDE = 128
+_STRIDE = 32
 _NAME_KEYWORDS = ("additionalProperties", "patternProperties", "propertyNames")
 
 
@@ -140,7 +145,20 @@ class ObjectRules:
             if name not in self._shape.required:
                 yield (self._from(index + 1, count),)
 
-        return self._context.builder.rule((self, index, count), define)
+        is_wide = len(self._members) > _WIDE and index < len(self._members)
+        return self._context.builder.rule(
+            (self, index, count), partial(self._stride, index, count) if is_wide else define
+        )
+
+    def _stride(self, index: int, count: int) -> Iterator[Alternative]:
+        """What `_from` says, with one item a member for the parser and a short chain of rules."""
+        end = min(index + (1 if index % _STRIDE else _STRIDE), len(self._members))
+        for at, (name, value) in enumerate(self._members[index:end], index):
+            key, *member = self._member(name, value)
+            yield key, self._context.builder.choice(*self._followed(tuple(member), at + 1, count))
+            if name in self._shape.required:
+                return
+        yield (self._from(end, count),)
 
     def _followed(self, member: Alternative, index: int, count: int) -> Iterator[Alternative]:
         punctuation = self._context.punctuation
