@@ -33,6 +33,8 @@ from grammar_cache.schema.shapes import (
 
 # Generators write the largest integer for "no limit", and no answer comes near this one.
 _NO_LIMIT = 2**24
+# Each name under `properties` is tried on each of the `patternProperties`.
+_MAX_NAME_TRIALS = 200_000
 _CONDITIONAL = frozenset({"anyOf", "oneOf", "if", "then", "else", "dependentSchemas"})
 DYNAMIC = frozenset({"$dynamicRef", "$recursiveRef"})
 
@@ -125,6 +127,11 @@ def _array(node: Node) -> Cases:
 
 def _object(node: Node) -> Cases:
     own = node.keywords
+    if len(own.get("properties", ())) * len(own.get("patternProperties", ())) > _MAX_NAME_TRIALS:
+        raise ConstraintTooComplex(
+            f"{node.pointer}/patternProperties: the patterns times the `properties` beside them "
+            f"are more than the limit of {_MAX_NAME_TRIALS}"
+        )
     patterns = [
         (found_anywhere(p), term_of(v)) for p, v in own.get("patternProperties", {}).items()
     ]

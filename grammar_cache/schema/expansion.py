@@ -1,13 +1,15 @@
 """References and combinators, multiplied out into a union of cases."""
 
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import groupby
 
 from msgspec.structs import replace
 
 from grammar_cache.artifact import CheckedAfter
 from grammar_cache.errors import InvalidConstraint
 from grammar_cache.json_text import place
-from grammar_cache.schema import assertions
+from grammar_cache.schema import assertions, disjoint
 from grammar_cache.schema.graph import Node
 from grammar_cache.schema.intersection import meet_cases
 from grammar_cache.schema.shapes import (
@@ -17,9 +19,8 @@ from grammar_cache.schema.shapes import (
     Case,
     Cases,
     Excluded,
-    Number,
     Object,
-    String,
+    Shape,
     Term,
     Word,
     only_if_typed,
@@ -31,7 +32,11 @@ MAX_CASES = 64
 """How far a keyword may multiply a union before it is left to the final check."""
 # Past this many pairs merged in a whole schema, no keyword may multiply a union any more.
 _MAX_MERGES = 400_000
-# Each branch of a `oneOf` is compared with every other.
+# These count the properties of objects, which each case has a copy of: in one union of them, and
+# in all that were made and then given up. Past either, no two unions of objects are multiplied.
+_MAX_COPIED_PROPERTIES = 4096
+_MAX_WASTED_PROPERTIES = 100_000
+# Without a discriminator, each branch of a `oneOf` is compared with every other.
 _MAX_EXCLUSIVE_BRANCHES = 256
 
 
@@ -40,6 +45,7 @@ class Expansion:
         self._nodes: dict[Node, Cases] = {}
         self._open: set[Node] = set()
         self._merges = 0
+        self._wasted = 0
 
     def of_term(self, term: Term) -> Cases:
         cases = EVERYTHING
@@ -80,9 +86,12 @@ class Expansion:
                 if keyword == "properties" or not _waits_for_properties(keyword, node):
                     read.add(reader)
                     yield keyword, reader(node)
-            elif keyword in ("$ref", "allOf"):
-                for child in value if keyword == "allOf" else [value]:
-                    yield keyword, self.of_node(child)
+            elif keyword == "$ref":
+                yield keyword, self.of_node(value)
+            elif keyword == "allOf":
+                for is_single, run in groupby(map(self.of_node, value), _has_one_case_a_type):
+                    for factor in [self._merged(list(run), origin)] if is_single else run:
+                        yield keyword, factor
             elif keyword == "anyOf":
                 yield keyword, tuple(case for child in value for case in self.of_node(child))
             elif keyword == "oneOf":
@@ -97,19 +106,28 @@ class Expansion:
             elif keyword in assertions.DYNAMIC:
                 yield keyword, tuple(_noted(case, origin, opened=True) for case in EVERYTHING)
 
+    def _merged(self, factors: list[Cases], origin: CheckedAfter) -> Cases:
+        """By halves, since one by one would copy the properties so far for each."""
+        if not (half := len(factors) // 2):
+            return factors[0]
+        halves = self._merged(factors[:half], origin), self._merged(factors[half:], origin)
+        return self._product(*halves, origin)
+
     def _exactly_one(self, branches: list[Node], origin: CheckedAfter) -> Cases:
         unions = [self.of_node(branch) for branch in branches]
-        cases = tuple(case for union in unions for case in union)
-        if _are_distinct_values(cases):
+        if disjoint.are_distinct_values(cases := tuple(case for union in unions for case in union)):
             return cases
-        if len(branches) > _MAX_EXCLUSIVE_BRANCHES:
-            return tuple(_noted(case, origin) for case in cases)
+        are_objects_apart = disjoint.have_discriminator(unions)
         rivals = [Excluded(term_of(branch), origin) for branch in branches]
-        return tuple(
-            case
-            for index, union in enumerate(unions)
-            for case in _excluding(union, *rivals[:index], *rivals[index + 1 :])
-        )
+
+        def alone(index: int, case: Case) -> Case:
+            if are_objects_apart and isinstance(case.shape, Object):
+                return case
+            if len(branches) > _MAX_EXCLUSIVE_BRANCHES:
+                return _noted(case, origin)
+            return replace(case, excluded=(*case.excluded, *rivals[:index], *rivals[index + 1 :]))
+
+        return tuple(alone(index, case) for index, union in enumerate(unions) for case in union)
 
     def _conditional(self, node: Node, origin: CheckedAfter) -> Cases:
         condition = node.keywords["if"]
@@ -139,20 +157,39 @@ class Expansion:
         """The values in both unions. Past the bound, the factor gives only its types."""
         self._merges += len(cases) * len(factor)
         limit = max(MAX_CASES if self._merges < _MAX_MERGES else 0, len(cases) + len(factor))
+        multiplies_objects = min(_count_objects(cases), _count_objects(factor)) > 1
+        if multiplies_objects and self._wasted > _MAX_WASTED_PROPERTIES:
+            return _with_types_of(cases, factor, origin)
         met: dict[Case, None] = {}
+        copied = 0
         for one in cases:
             for other in factor:
                 if (case := meet_cases(one, other)) is not None:
                     met[case] = None
-            if len(met) > limit:
-                kinds = {type(case.shape) for case in factor}
-                named = set().union(*map(_names, factor))
-                return tuple(
-                    _noted(case, origin, opened=not named <= _names(case))
-                    for case in cases
-                    if type(case.shape) in kinds
-                )
+                    copied += len(case.shape.properties) if isinstance(case.shape, Object) else 0
+            if len(met) > limit or (multiplies_objects and copied > _MAX_COPIED_PROPERTIES):
+                self._wasted += copied
+                return _with_types_of(cases, factor, origin)
         return tuple(met)
+
+
+def _with_types_of(cases: Cases, factor: Cases, origin: CheckedAfter) -> Cases:
+    kinds = {type(case.shape) for case in factor}
+    named = frozenset().union(*(_names(case.shape) for case in factor))
+    return tuple(
+        _noted(case, origin, opened=not named <= _names(case.shape))
+        for case in cases
+        if type(case.shape) in kinds
+    )
+
+
+def _has_one_case_a_type(cases: Cases) -> bool:
+    shapes = [type(case.shape) for case in cases if not isinstance(case.shape, Word)]
+    return len(shapes) == len(set(shapes)) and len(cases) <= len(EVERYTHING)
+
+
+def _count_objects(cases: Cases) -> int:
+    return sum(isinstance(case.shape, Object) for case in cases)
 
 
 def _waits_for_properties(keyword: str, node: Node) -> bool:
@@ -160,29 +197,18 @@ def _waits_for_properties(keyword: str, node: Node) -> bool:
     return "properties" in node.keywords and readers[keyword] is readers["properties"]
 
 
-def _names(case: Case) -> set[str]:
-    return {name for name, _ in case.shape.properties} if isinstance(case.shape, Object) else set()
+@lru_cache(maxsize=4 * MAX_CASES)
+def _names(shape: Shape) -> frozenset[str]:
+    return frozenset(dict(shape.properties) if isinstance(shape, Object) else ())
 
 
 def _noted(case: Case, origin: CheckedAfter, *, opened: bool = False) -> Case:
     """`opened`: what is left out may need properties that the case does not name."""
     shape = case.shape
-    if opened and isinstance(shape, Object):
+    if opened and isinstance(shape, Object) and not shape.speaks_of_others:
         shape = replace(shape, speaks_of_others=True)
     return Case(shape, case.checked_after | {origin}, case.excluded)
 
 
 def _excluding(cases: Cases, *excluded: Excluded) -> Cases:
     return tuple(replace(case, excluded=case.excluded + excluded) for case in cases)
-
-
-def _are_distinct_values(cases: Cases) -> bool:
-    values: list[object] = []
-    for case in cases:
-        if isinstance(case.shape, Word):
-            values.append(case.shape)
-        elif isinstance(case.shape, Number | String) and case.shape.values is not None:
-            values += case.shape.values
-        else:
-            return False
-    return len(values) == len(set(values))
