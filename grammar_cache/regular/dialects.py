@@ -71,8 +71,6 @@ class PythonParser(Parser):
         if octal := self._take(r"\\([0-7]{1,3})"):
             point = int(octal[1], 8)
             return point if point <= 0o377 else self._fail("an octal escape is past 377", start)
-        if self._take(r"\\a"):
-            return 7
         if name := self._take(r"\\N\{([^}]*)\}"):
             try:
                 return ord(unicodedata.lookup(name[1]))

@@ -16,7 +16,7 @@ from grammar_cache.regular.tree import Irregular, Syntax
 
 _MAX_GROUP_DEPTH = 64
 _MAX_COUNT = 1_000_000
-_CONTROLS = {"n": 10, "r": 13, "t": 9, "f": 12, "v": 11, "b": 8}
+_CONTROLS = {"n": 10, "r": 13, "t": 9, "f": 12, "v": 11, "a": 7, "b": 8}
 _BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _HEXADECIMAL = r"\\(?:[ux]\{0*(H{1,6})\}|x(H{2})|u(H{4})|U(H{8}))".replace("H", r"[\da-fA-F]")
 _POSIX = rf"\[:(\^?)({'|'.join(classes.POSIX)}):\]"
@@ -113,7 +113,7 @@ class Parser(ABC):
             return self._assertion(found[0][-1])
         if self._take(rf"\(\?P={NAME}\)") or self._takes_backreference():
             return BACKREFERENCE
-        if self._take(r"[*+?]|\{\d+,?\d*\}"):
+        if self._take(rf"[*+?]|{self.COUNT}"):
             self._fail("there is nothing to repeat", start)
         if self._take(r"\("):
             return self._group(depth + 1, start)
@@ -220,7 +220,7 @@ class Parser(ABC):
             return members if named[1] == "p" else rx.other_than(members)
         if named := self._take(r"\\([dDsSwW])"):
             return classes.by_letter(named[1], self._alphabet())
-        if control := self._take(r"\\([nrtfvb])"):
+        if control := self._take(r"\\([nrtfvab])"):
             return _CONTROLS[control[1]]
         if sign := self._take(r"\\([^a-zA-Z\d])"):
             return ord(sign[1])

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 
+from grammar_cache.errors import ConstraintTooComplex
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.derivatives import is_empty, matches
 from grammar_cache.rules.context import MAX_COUNTING_RULES, Context
@@ -17,6 +19,8 @@ _MAX_KEY_CLASSES = 32
 # that says so. In a wide object the chain passes many members at a time.
 _WIDE = 128
 _STRIDE = 32
+# Any of them may come next, so the time for a mask grows with their number.
+MAX_OPTIONAL_IN_A_ROW = 4096
 _NAME_KEYWORDS = ("additionalProperties", "patternProperties", "propertyNames")
 
 
@@ -34,6 +38,14 @@ class ObjectRules:
         needed = [at for at, (name, _) in enumerate(self._members) if name in shape.required]
         self._is_possible = len(needed) == len(shape.required)
         self._last_required = max(needed, default=-1)
+        if any(
+            later - earlier - 1 > MAX_OPTIONAL_IN_A_ROW
+            for earlier, later in pairwise([-1, *needed, len(self._members)])
+        ):
+            raise ConstraintTooComplex(
+                f"an object lists more than the limit of {MAX_OPTIONAL_IN_A_ROW} optional "
+                "properties in a row; group them into nested objects"
+            )
         self._others = self._other_members()
         self._least, self._most = self._counts()
 

@@ -1,5 +1,6 @@
 """References and combinators, multiplied out into a union of cases."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby
@@ -32,10 +33,10 @@ MAX_CASES = 64
 """How far a keyword may multiply a union before it is left to the final check."""
 # Past this many pairs merged in a whole schema, no keyword may multiply a union any more.
 _MAX_MERGES = 400_000
-# These count the properties of objects, which each case has a copy of: in one union of them, and
-# in all that were made and then given up. Past either, no two unions of objects are multiplied.
+# Each case of an object has its own copy of the properties. This many may be in one product.
 _MAX_COPIED_PROPERTIES = 4096
-_MAX_WASTED_PROPERTIES = 100_000
+# Once a schema object has given up this many products, it multiplies no more unions of objects.
+_MAX_FAILED_PRODUCTS = 16
 # Without a discriminator, each branch of a `oneOf` is compared with every other.
 _MAX_EXCLUSIVE_BRANCHES = 256
 
@@ -45,7 +46,7 @@ class Expansion:
         self._nodes: dict[Node, Cases] = {}
         self._open: set[Node] = set()
         self._merges = 0
-        self._wasted = 0
+        self._failed: Counter[str] = Counter()
 
     def of_term(self, term: Term) -> Cases:
         cases = EVERYTHING
@@ -158,7 +159,7 @@ class Expansion:
         self._merges += len(cases) * len(factor)
         limit = max(MAX_CASES if self._merges < _MAX_MERGES else 0, len(cases) + len(factor))
         multiplies_objects = min(_count_objects(cases), _count_objects(factor)) > 1
-        if multiplies_objects and self._wasted > _MAX_WASTED_PROPERTIES:
+        if multiplies_objects and self._failed[origin.pointer] >= _MAX_FAILED_PRODUCTS:
             return _with_types_of(cases, factor, origin)
         met: dict[Case, None] = {}
         copied = 0
@@ -168,7 +169,7 @@ class Expansion:
                     met[case] = None
                     copied += len(case.shape.properties) if isinstance(case.shape, Object) else 0
             if len(met) > limit or (multiplies_objects and copied > _MAX_COPIED_PROPERTIES):
-                self._wasted += copied
+                self._failed[origin.pointer] += 1
                 return _with_types_of(cases, factor, origin)
         return tuple(met)
 

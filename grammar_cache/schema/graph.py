@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from grammar_cache.errors import InvalidConstraint
+from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
 from grammar_cache.json_text import place, to_pointer
 from grammar_cache.schema import drafts, keywords, wellformed
 from grammar_cache.schema.references import References
 
+MAX_SUBSCHEMAS = 50_000
 _IN_PLACE = ("$ref", "allOf", "anyOf", "oneOf", "if", "then", "else", "dependentSchemas")
 
 
@@ -88,6 +89,10 @@ class _Linker:
         if not isinstance(schema, dict):
             raise InvalidConstraint(f"{place(pointer)} must be a schema: an object or a boolean")
         if id(schema) not in self._nodes:
+            if len(self._nodes) == MAX_SUBSCHEMAS:
+                raise ConstraintTooComplex(
+                    f"the schema uses more than the limit of {MAX_SUBSCHEMAS} subschemas"
+                )
             self._nodes[id(schema)] = Node(pointer)
             self._pending.append((self._nodes[id(schema)], schema))
         return self._nodes[id(schema)]

@@ -115,7 +115,7 @@ def test_a_bad_regex_is_refused_with_its_reason(build, regex, reason):
         ("^a{$", "a{", "a"),
         (r'^"\\\n$', '"\\\n', '"\\n'),
         (r"^\d{,2}$", "12", "123"),
-        (r"\A[[:alpha:]]\x{41}\z", "aA", "1A"),
+        (r"\A[[:alpha:]]\pL\x{41}\z", "aéA", "1éA"),
         (r"(?i)^(?P<word>yes)$", "YES", "no"),
         (r"\bcat\b", "a cat.", "cats"),
         (r"^((?!\.\.).)*$", "a.b.", "a..b"),

@@ -24,10 +24,10 @@ ASSERTING = r"a b ab . \w \W [^a] \s \n a? b* .* ^ $ \b \B (?<=a) (?<!\s) (?<!ab
 SHARED = r"""
     a b k K é É ✅ 🙂 1 7 8 - / < # _ . ] { } {2} {1,2} {2,} {,} * + ? *? | ( ) (?: (?= (?!
     [ [^ ] ] ] a-z 0-9 \w- \d \D \w \W \s \S \b \n \r \t \v \f \< \> \- \/ \. \\ \] \✅ \é
-    \0 \07 \033 \101 \18 \400 \8 \x41 \x4 \u00e9 \u00 \q \e \a ^ $
+    \0 \07 \033 \101 \18 \400 \8 \x41 \x4 \u00e9 \u00 \q \e ^ $
 """
 ONLY_JAVASCRIPT = r"[] [^] \c \cJ \c1 \k \1 \2 \p (?<n> (?<= (?<!"
-ONLY_PYTHON = r"\A \Z , {,2} (?#c) (?P<n> (?i: (?-i: (?s: (?x: ++ ?+ \N{BULLET} \U0001f642"
+ONLY_PYTHON = r"\a \A \Z , {,2} (?#c) (?P<n> (?i: (?-i: (?s: (?x: ++ ?+ \N{BULLET} \U0001f642"
 JAVASCRIPT = [*SHARED.split(), *ONLY_JAVASCRIPT.split(), " "]
 PYTHON = [*SHARED.split(), *ONLY_PYTHON.split(), " ", "\n"]
 STRANGERS = "abkKéÉ✅🙂178-,/<#_]{} \n\r\t\0\x1b\x1c\\A\xa0\u2028\ufeff\u212a\u0663"

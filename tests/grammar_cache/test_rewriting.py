@@ -10,7 +10,6 @@ from grammar_cache.schema.assertions import exact
 from grammar_cache.schema.graph import link
 from grammar_cache.schema.intersection import admits_number, admits_string
 from grammar_cache.schema.normal_form import NormalForm
-from grammar_cache.schema.restate import restate
 from grammar_cache.schema.shapes import Array, Number, Object, String, Word, term_of
 from tests.grammar_cache import random_schemas
 from tests.grammar_cache.support import dumps
@@ -134,15 +133,15 @@ def old_schema(rng, draft):
 
 
 @pytest.mark.parametrize("draft", [4, 6, 7])
-def test_an_older_draft_means_the_same_once_restated(draft):
+def test_an_older_draft_means_the_same_in_the_normal_form(draft):
     rng = random.Random(draft)
     verdicts = set()
     for _ in range(SCHEMAS):
         schema = old_schema(rng, draft)
         before = jsonschema.validators.validator_for(schema)(schema)
-        after = jsonschema.Draft202012Validator(restate(link(schema)))
+        meaning = Meaning(schema)
         for _ in range(25):
             value = random_schemas.value(rng)
-            assert after.is_valid(value) == before.is_valid(value), (schema, value)
+            assert meaning.judge(value) == (before.is_valid(value), False), (schema, value)
             verdicts.add(before.is_valid(value))
     assert verdicts == {True, False}

@@ -158,7 +158,8 @@ def test_a_bundled_resource_is_read_under_its_own_draft(build, outer, inner):
         (0.5, 99, inner != 2020),
         (99, 7, outer in (4, 7)),
     ]:
-        assert compiled.accepts(dumps({"own": own, "bundled": bundled})) == valid
+        text = dumps({"own": own, "bundled": bundled})
+        assert compiled.accepts(text) == compiled.is_valid(text) == valid, text
 
 
 def test_a_property_named_like_the_keyword_declares_no_draft(build):
@@ -206,7 +207,8 @@ def test_a_format_gives_way_to_a_pattern_that_rules_it_out(build, name, pattern,
         {"anyOf": [formatted, {"type": "null"}]},
     ):
         compiled = build(json=rest | {"pattern": pattern})
-        assert compiled.accepts(dumps(good)) and not compiled.accepts(dumps(bad)), rest
+        assert compiled.accepts(dumps(good)) and compiled.is_valid(dumps(good)), rest
+        assert not compiled.accepts(dumps(bad)), rest
 
 
 def test_a_format_stays_where_another_branch_meets_the_pattern(build):
