@@ -25,7 +25,8 @@ def slow_to_compile(count: int) -> Constraint:
 
 def _in_a_row(runs: list[str]) -> Constraint:
     rules = [f"r{i} ::= {run}" for i, run in enumerate(runs)]
-    root = f'root ::= "{uuid4().hex}" ' + " ".join(f"r{i}" for i in range(len(runs)))
+    # The macro leaves the grammar to xgrammar. Our own reader would make short work of it.
+    root = f'root ::= Regex("{uuid4().hex}") ' + " ".join(f"r{i}" for i in range(len(runs)))
     return {"grammar": "\n".join([root, *rules])}
 
 

@@ -40,6 +40,10 @@ class _Trial(NamedTuple):
     def engine(self) -> EngineName:
         return "llguidance" if self.compiled is None else "xgrammar"
 
+    @property
+    def weighed_ms(self) -> float:
+        return self.timing.sustained_ms + self.source.handicap_ms
+
 
 def compile_constraint(constraint: Constraint, engines: Engines) -> Artifact:
     started = time.perf_counter()
@@ -101,7 +105,7 @@ def _choose(constraint: Constraint, engines: Engines) -> _Trial:
     if not usable:
         raise refusals[0]
     # Speed is never bought with keywords.
-    return min(usable, key=lambda t: (len(t.source.checked_after), t.timing.sustained_ms))
+    return min(usable, key=lambda t: (len(t.source.checked_after), t.weighed_ms))
 
 
 def _build(source: Source, engines: Engines) -> tuple[xgrammar.CompiledGrammar | None, Grammar]:

@@ -18,6 +18,7 @@ _LIMITS = LLParserLimits(
     step_lexer_fuel=1_000_000,
     max_grammar_size=2_000_000,
     max_items_in_row=10_000,
+    step_max_items=400_000,
     verbose_errors=False,
 )
 # Otherwise a mask allows only one tokenization of forced text, where xgrammar's allows all.

@@ -10,7 +10,17 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from grammar_cache.regular import expressions as rx
-from grammar_cache.rules.model import MAX_SPACE, AnyOrder, Many, Multiples, Rules, Slot, Space, Use
+from grammar_cache.rules.model import (
+    MAX_SPACE,
+    AnyOrder,
+    Many,
+    Multiples,
+    Rules,
+    Slot,
+    Space,
+    Tokens,
+    Use,
+)
 
 _STATE_MS = 0.03
 _WORD_STATE_MS = 6.0
@@ -57,10 +67,12 @@ def of_rules(rules: Rules) -> Cost:
 
 
 @lru_cache(maxsize=4096)
-def of_terminal(terminal: rx.Regular | Space | Multiples) -> Cost:
+def of_terminal(terminal: rx.Regular | Space | Multiples | Tokens) -> Cost:
     match terminal:
         case Space():
             return Cost(MAX_SPACE * _SPACE_STATE_MS, 3 * MAX_SPACE)
+        case Tokens():
+            return Cost(_STATE_MS, 1)
         case rx.Text(text):
             return Cost(len(text) * _STATE_MS, len(text.encode()))
         case rx.Chars(ranges):

@@ -1,6 +1,7 @@
 """Rules in xgrammar's EBNF."""
 
 import json
+import re
 
 from grammar_cache.engines import xgrammar_regex
 from grammar_cache.regular import expressions as rx
@@ -14,6 +15,7 @@ from grammar_cache.rules.model import (
     Slot,
     Space,
     Symbol,
+    Tokens,
     Use,
 )
 
@@ -36,6 +38,9 @@ def to_ebnf(rules: Rules) -> str:
                 return rule_name(rule)
             case Many(rule, low, high):
                 return rule_name(rule) + quantifier(low, high)
+            case Tokens(ranges, negated):
+                numbers = (str(token) for low, high in ranges for token in range(low, high + 1))
+                return f"{'ExcludeToken' if negated else 'Token'}({', '.join(numbers)})"
             case Multiples() | Use() | Slot():
                 raise ValueError(f"only llguidance can hold {symbol}")
         key = rx.Text(symbol) if isinstance(symbol, str) else symbol
@@ -48,6 +53,15 @@ def to_ebnf(rules: Rules) -> str:
     ]
     lines += (f"{name} ::= {_terminal(terminal)}" for terminal, name in terminals.items())
     return "\n".join(lines) + "\n"
+
+
+def with_exact_escapes(ebnf: str) -> str:
+    """xgrammar would read the "b" after the escape `xf6` as a third digit."""
+    return re.sub(
+        r"\\(?:x([0-9a-fA-F]{2})|.)",
+        lambda escape: f"\\u00{escape[1]}" if escape[1] else escape[0],
+        ebnf,
+    )
 
 
 def _terminal(terminal: rx.Regular | Space) -> str:

@@ -15,6 +15,7 @@ from grammar_cache.rules.model import (
     Slot,
     Space,
     Symbol,
+    Tokens,
     Use,
 )
 
@@ -81,6 +82,8 @@ class _Printer:
                 return f"r{rule}"
             case Multiples(schema):
                 return self._multiples.setdefault(schema, f"m{len(self._multiples)}")
+            case Tokens(ranges, negated):
+                return f"<[{'^' * negated}{','.join(f'{low}-{high}' for low, high in ranges)}]>"
             case Slot() | Space():
                 raise ValueError(f"{symbol} is out of place")
             case "" | rx.EMPTY:

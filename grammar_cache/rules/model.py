@@ -62,7 +62,15 @@ class Multiples(msgspec.Struct, frozen=True):
     schema: str
 
 
-Symbol: TypeAlias = str | Use | Slot | Space | Multiples | Regular
+class Tokens(msgspec.Struct, frozen=True):
+    """One whole token of the model, by number."""
+
+    ranges: tuple[tuple[int, int], ...]
+    """Inclusive, sorted and apart."""
+    negated: bool = False
+
+
+Symbol: TypeAlias = str | Use | Slot | Space | Multiples | Tokens | Regular
 """A `str` is literal text. llguidance reads each literal or expression greedily and never backs up,
 so none may be a prefix of another in a way that the next character does not settle. Whole JSON
 tokens and single characters are safe."""

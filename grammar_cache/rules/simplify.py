@@ -20,6 +20,7 @@ from grammar_cache.rules.model import (
     Slot,
     Space,
     Symbol,
+    Tokens,
     Use,
 )
 
@@ -66,7 +67,7 @@ def shortest_length(alternative: Alternative, known: dict[int, int]) -> int | No
             if count and symbol.rule not in known:
                 return None
             total += count * known.get(symbol.rule, 0)
-        elif not isinstance(symbol, (Space, Slot, Multiples)):
+        elif not isinstance(symbol, (Space, Slot, Multiples, Tokens)):
             if symbol == rx.NOTHING:
                 return None
             total += rx.lengths(symbol)[0]

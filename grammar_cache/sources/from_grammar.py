@@ -1,31 +1,39 @@
-"""Grammars that the caller wrote, in EBNF or Lark."""
+"""Grammars that the caller wrote, in GBNF or Lark. They become rules of our own."""
 
-import json
-import re
-from collections.abc import Callable, Iterator
-from typing import Any
+import math
+from collections.abc import Iterable, Iterator
+from functools import cached_property, partial
 
 import xgrammar
-from llguidance.gbnf_to_lark import gbnf_to_lark
 
 from grammar_cache.constraint import Constraint
 from grammar_cache.engines import Engines
 from grammar_cache.errors import InvalidConstraint
-from grammar_cache.rules import simplify
-from grammar_cache.rules.model import Alternative, Many, Ref
-from grammar_cache.sources.comparison import read_alike
-from grammar_cache.sources.source import Source, refusing
-from grammar_cache.vocabulary import Vocabulary
-
-# In EBNF the first rule has `::=`. Lark may have that too, but only inside a literal or a comment.
-_EBNF = re.compile(r"^[ \t]*[\w.-]+(\[[^\]\n]*\])?\s*::=", re.MULTILINE)
-# xgrammar scans the vocabulary for each count of a class that has the letters.
-_COUNTED_LETTERS = re.compile(
-    r"(?:\[\^[^\]\n]*\]|a-z[^\]\n]*\]|\\[wS]|\.)\s*\{(?:\d*,\s*)?(\d{1,9}),?\}"
+from grammar_cache.grammars.fusing import fused
+from grammar_cache.grammars.lexemes import safe_for_llguidance
+from grammar_cache.grammars.model import NO_TEXT, Productions, Unreadable, names_tokens
+from grammar_cache.grammars.reading import (
+    SPACED_HANDICAP_MS,
+    Reading,
+    add_productions,
+    language_of,
+    read,
 )
-_LONG_RUN = 24
-# The kinds of expression in xgrammar's serialized form.
-_RULE, _SEQUENCE, _CHOICES, _REPEAT = 4, 5, 6, 8
+from grammar_cache.grammars.scannerless import scannerless
+from grammar_cache.grammars.tokens import tokens_named_in
+from grammar_cache.rules import cost
+from grammar_cache.rules.ebnf import rule_name, to_ebnf
+from grammar_cache.rules.json_values import JsonRules
+from grammar_cache.rules.lark import to_lark
+from grammar_cache.rules.model import Builder
+from grammar_cache.sources import from_dialect, from_rules
+from grammar_cache.sources.comparison import read_alike
+from grammar_cache.sources.source import Source
+from grammar_cache.sources.strings import LlguidanceTrials
+
+# Where llguidance's own lexer will do instead, xgrammar is not worth more than this.
+_MAX_COMPILE_MS_IF_SPACED = 300
+_MAX_COMPARED = 2000
 
 
 def of_grammar(constraint: Constraint, engines: Engines) -> Iterator[Source]:
@@ -33,99 +41,72 @@ def of_grammar(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InvalidConstraint(f"`grammar` has a NUL character on line {line}")
-    return _of_ebnf(text) if _EBNF.search(text) else _of_lark(text, engines)
-
-
-def special_tokens_named_in(texts: list[str], vocabulary: Vocabulary) -> tuple[int, ...]:
-    joined = "\0".join(texts).encode()
-    names = ((token, vocabulary.tokens[token]) for token in vocabulary.special_tokens)
-    return tuple(token for token, name in names if name and name in joined)
-
-
-def _of_ebnf(text: str) -> Iterator[Source]:
-    with refusing("`grammar`, read as EBNF,"):
-        grammar = xgrammar.Grammar.from_ebnf(text)
-    _check_can_end(grammar)
-    return _with_translation(text, grammar, lambda: _translated(text))
-
-
-def _translated(ebnf: str) -> str | None:
+    sources: Iterable[Source]
     try:
-        return gbnf_to_lark(ebnf)
-    except Exception:  # It raises plain `Exception` for what it cannot translate.
-        return None
+        sources = _on_both_engines(read(text, "", engines.vocabulary), constraint, engines)
+    except Unreadable as error:
+        with from_dialect.instead(f"`grammar`, read as {language_of(text)},", error):
+            if language_of(text) == "GBNF":
+                sources = [Source(from_dialect.of_ebnf(text))]
+            else:
+                sources = from_dialect.of_lark(constraint, engines)
+    named = tokens_named_in([text], engines.vocabulary)
+    return (source._replace(named_tokens=named) for source in sources)
 
 
-def _with_translation(
-    text: str, grammar: xgrammar.Grammar, to_lark: Callable[[], str | None]
+def _on_both_engines(
+    reading: Reading, constraint: Constraint, engines: Engines
 ) -> Iterator[Source]:
-    """xgrammar first, unless it would take seconds. llguidance only if it reads it alike."""
-    is_slow = any(int(count) >= _LONG_RUN for count in _COUNTED_LETTERS.findall(text))
-    if not is_slow:
-        yield Source(grammar)
-    if (lark := to_lark()) and read_alike(grammar, lark):
-        yield Source(lark)
-    if is_slow:
-        yield Source(grammar)
-
-
-def _of_lark(text: str, engines: Engines) -> Iterator[Source]:
-    vocabulary = engines.vocabulary
-    by_number = {int(number) for number in re.findall(r"<\[(\d{1,9})\]>", text)}
-    named = (*special_tokens_named_in([text], vocabulary), *by_number)
-    # llguidance is told of no special token, so it knows them by number only.
-    numbers = {
-        vocabulary.tokens[token].decode(errors="replace"): token
-        for token in named
-        if token < len(vocabulary.tokens)
-    }
-    numbered = re.sub(
-        r'"(?:[^"\\\n]|\\.)*"|/(?:[^/\\\n]|\\.)+/|<[^<>\s]+>',
-        lambda found: f"<[{numbers[found[0]]}]>" if found[0] in numbers else found[0],
-        text,
+    """xgrammar masks quickest where expressions do not overlap, and is erratic where they do."""
+    finished = partial(_Finished, constraint=constraint, trials=LlguidanceTrials(engines))
+    whole = fused(reading.productions)
+    cut = safe_for_llguidance(whole).productions
+    exact, overlaps = finished(cut), cut != whole
+    suits_xgrammar = names_tokens(whole) or not overlaps
+    is_tried = suits_xgrammar and from_rules.is_quick_for_xgrammar(exact.predicted)
+    if is_tried:
+        yield exact.for_xgrammar
+    yield exact.for_llguidance
+    shared = finished(fused(reading.productions, max_copied=0))
+    limit_ms = (
+        _MAX_COMPILE_MS_IF_SPACED if reading.spaced and overlaps else from_rules.MAX_COMPILE_MS
     )
-    for_llguidance = Source(numbered, named_tokens=named)
-    # xgrammar passes over keywords of an inline schema that it cannot hold. llguidance refuses.
-    if "%json" in text:
-        with refusing("`grammar`, read as Lark,"):
-            engines.llguidance.parsers(numbered)
-        yield for_llguidance
-        return
-    try:
-        with refusing("`grammar`, read as Lark,"):
-            grammar = xgrammar.Grammar.from_lark(text, tokenizer_info=engines.xgrammar.info)
-    except InvalidConstraint:
-        # llguidance's Lark has more in it.
-        if not engines.llguidance.can_build(numbered):
-            raise
-        yield for_llguidance
-        return
-    _check_can_end(grammar)
-    if named:
-        yield Source(grammar, named_tokens=named)
-    else:
-        yield from _with_translation(text, grammar, lambda: text)
+    fits_xgrammar = shared.predicted.compile_ms <= limit_ms
+    if fits_xgrammar and not (is_tried and shared.rules == exact.rules):
+        yield shared.for_xgrammar
+    if overlaps and reading.spaced:
+        greedy = finished(scannerless(reading.spaced, may_end_early=True))
+        yield greedy.for_llguidance._replace(handicap_ms=SPACED_HANDICAP_MS)
+    elif overlaps and shared.is_read_alike():
+        yield shared.for_llguidance._replace(handicap_ms=math.inf)
 
 
-def _check_can_end(grammar: xgrammar.Grammar) -> None:
-    """xgrammar takes a rule such as `root ::= "a" root`, which would run to the token limit."""
-    parsed: dict[str, Any] = json.loads(grammar.serialize_json())
-    data, offsets = parsed["grammar_expr_data"], parsed["grammar_expr_indptr"]
-    bodies = [rule[1] for rule in parsed["rules"]]
+class _Finished:
+    def __init__(
+        self, productions: Productions, constraint: Constraint, trials: LlguidanceTrials
+    ) -> None:
+        values = JsonRules(Builder(), constraint, trials.can_enforce)
+        self._root = add_productions(productions, values).rule
+        self.rules, self._checked_after = values.finish([self._root])
+        if not self.rules[self._root]:
+            raise InvalidConstraint(f"`grammar` {NO_TEXT}")
 
-    def alternatives(offset: int) -> list[Alternative]:
-        kind, size = data[offset : offset + 2]
-        parts = data[offset + 2 : offset + 2 + size]
-        if kind == _CHOICES:
-            return [(Ref(part),) for part in parts]
-        if kind == _SEQUENCE:
-            return [tuple(map(Ref, parts))]
-        if kind in (_RULE, _REPEAT):
-            return [(Many(bodies[parts[0]], 1 if kind == _RULE else min(parts[1], 1), None),)]
-        return [()]
+    @cached_property
+    def predicted(self) -> cost.Cost:
+        return cost.of_rules(self.rules)
 
-    expressions = dict(enumerate(map(alternatives, offsets)))
-    if bodies[parsed["root_rule_id"]] not in simplify.shortest_lengths(expressions):
-        raise InvalidConstraint(
-            "`grammar` matches no text: every way through its first rule recurses without end"
-        )
+    @property
+    def for_xgrammar(self) -> Source:
+        return Source(self._parsed(), self._checked_after)
+
+    @property
+    def for_llguidance(self) -> Source:
+        return Source(to_lark(self.rules, self._root), self._checked_after)
+
+    def is_read_alike(self) -> bool:
+        """Whether walks find no text that llguidance's lexer loses."""
+        is_small = math.isfinite(self.predicted.compile_ms) and len(self.rules) <= _MAX_COMPARED
+        return is_small and read_alike(self._parsed(), to_lark(self.rules, self._root))
+
+    def _parsed(self) -> xgrammar.Grammar:
+        return xgrammar.Grammar.from_ebnf(to_ebnf(self.rules), root_rule_name=rule_name(self._root))

@@ -13,17 +13,18 @@ from grammar_cache.artifact import CheckedAfter
 from grammar_cache.constraint import Constraint
 from grammar_cache.engines import Engines
 from grammar_cache.errors import InvalidConstraint
+from grammar_cache.grammars.tokens import tokens_named_in
 from grammar_cache.regular.expressions import is_plain
 from grammar_cache.rules import cost
-from grammar_cache.rules.ebnf import rule_name, to_ebnf
+from grammar_cache.rules.ebnf import rule_name, to_ebnf, with_exact_escapes
 from grammar_cache.rules.json_values import JsonRules
 from grammar_cache.rules.lark import to_lark
 from grammar_cache.rules.model import MAX_SPACE, Builder
 from grammar_cache.schema.plain import plain_schema
 from grammar_cache.sources import from_rules
-from grammar_cache.sources.from_grammar import special_tokens_named_in
 from grammar_cache.sources.source import Source, refusing
 from grammar_cache.sources.strings import LlguidanceTrials, xgrammar_can_enforce
+from grammar_cache.sources.tag_grammars import TagGrammars
 from grammar_cache.tags import formats, wellformed
 from grammar_cache.tags.frame import FrameRules, NeedsXgrammar
 
@@ -37,13 +38,15 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     root = json.loads(constraint.text)["format"]
     wellformed.check(root)
     named = _named_tokens(root, engines)
-    for_xgrammar, predicted = _for_xgrammar(root, constraint, engines)
+    grammars = TagGrammars(engines.vocabulary)
+    for_xgrammar, predicted = _for_xgrammar(root, constraint, engines, grammars)
     for_xgrammar = for_xgrammar._replace(named_tokens=named)
     try:
-        for_llguidance = _for_llguidance(root, constraint, engines)._replace(named_tokens=named)
+        for_llguidance = _for_llguidance(root, constraint, engines, grammars)
     except NeedsXgrammar:
         yield for_xgrammar
         return
+    for_llguidance = for_llguidance._replace(named_tokens=named)
     holds_as_much = set(for_xgrammar.checked_after) <= set(for_llguidance.checked_after)
     if holds_as_much and from_rules.is_quick_for_xgrammar(predicted):
         yield from (for_xgrammar, for_llguidance)
@@ -53,16 +56,23 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
             yield for_xgrammar
 
 
-def _for_llguidance(root: formats.Format, constraint: Constraint, engines: Engines) -> Source:
+def _for_llguidance(
+    root: formats.Format, constraint: Constraint, engines: Engines, grammars: TagGrammars
+) -> Source:
     values = JsonRules(Builder(), constraint, LlguidanceTrials(engines).can_enforce)
-    start = FrameRules(values, constraint).whole(root).rule
+    start = FrameRules(values, constraint, grammars.for_llguidance).whole(root).rule
     rules, checked_after = values.finish([start])
     short = from_rules.has_short_forced_text(rules)
-    return Source(to_lark(rules, start), checked_after, short_forced_text=short)
+    return Source(
+        to_lark(rules, start),
+        checked_after,
+        short_forced_text=short,
+        handicap_ms=grammars.handicap_ms,
+    )
 
 
 def _for_xgrammar(
-    root: formats.Format, constraint: Constraint, engines: Engines
+    root: formats.Format, constraint: Constraint, engines: Engines, grammars: TagGrammars
 ) -> tuple[Source, cost.Cost]:
     tag = {"type": "structural_tag", "format": copy.deepcopy(root)}
     values = JsonRules(Builder(), constraint, xgrammar_can_enforce, xgrammar_only=True)
@@ -81,6 +91,8 @@ def _for_xgrammar(
             of_converter += _hand_to_converter(form, pointer, constraint, schemas)
         elif form["type"] == "regex":
             rule = _regex_rule(form["pattern"], f"{pointer}/pattern", values.builder)
+        elif form["type"] == "grammar":
+            rule = grammars.for_xgrammar(form, pointer, values)
         if rule is not None:
             roots.append(rule)
             form.clear()
@@ -89,7 +101,7 @@ def _for_xgrammar(
         formats.number_tokens(form, pointer, engines.vocabulary)
     rules, checked_after = values.finish(roots)
     with refusing("`structural_tag`"):
-        frame = _printed(xgrammar.Grammar.from_structural_tag(tag))
+        frame = with_exact_escapes(str(xgrammar.Grammar.from_structural_tag(tag)))
         frame = re.sub(f'"{marker}(\\d+)"', lambda found: rule_name(int(found[1])), frame)
         grammar = xgrammar.Grammar.from_ebnf(frame + to_ebnf(rules))
     own = cost.of_rules(rules)
@@ -99,15 +111,6 @@ def _for_xgrammar(
     )
     short = is_bounded and from_rules.has_short_forced_text(rules) and _has_short_literals(tag)
     return Source(grammar, (*checked_after, *of_converter), short_forced_text=short), predicted
-
-
-def _printed(grammar: xgrammar.Grammar) -> str:
-    """xgrammar prints "öb" with the escape `xf6`, and would read the "b" back as a third digit."""
-    return re.sub(
-        r"\\(?:x([0-9a-f]{2})|.)",
-        lambda escape: f"\\u00{escape[1]}" if escape[1] else escape[0],
-        str(grammar),
-    )
 
 
 def _hand_to_converter(
@@ -151,4 +154,4 @@ def _named_tokens(root: formats.Format, engines: Engines) -> tuple[int, ...]:
     texts += [token for token in wanted if isinstance(token, str)]
     numbers = {token for token in wanted if isinstance(token, int)}
     by_number = numbers.intersection(engines.vocabulary.special_tokens)
-    return tuple(sorted({*special_tokens_named_in(texts, engines.vocabulary), *by_number}))
+    return tuple(sorted({*tokens_named_in(texts, engines.vocabulary), *by_number}))

@@ -17,6 +17,8 @@ class Source(NamedTuple):
     checked_after: tuple[CheckedAfter, ...] = ()
     named_tokens: tuple[int, ...] = ()
     short_forced_text: bool = False
+    handicap_ms: float = 0
+    """How much faster it must mask to be chosen, since it may lack texts of the constraint."""
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The common formats of a structural tag as rules, so that llguidance can take a whole tag."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from grammar_cache.constraint import Constraint
 from grammar_cache.regular import expressions as rx
@@ -22,7 +22,14 @@ class FrameRules:
     For the same reason free text needs a known end, and nothing else may start where it does.
     """
 
-    def __init__(self, values: JsonRules, constraint: Constraint) -> None:
+    def __init__(
+        self,
+        values: JsonRules,
+        constraint: Constraint,
+        add_grammar: Callable[[str, rx.Regular, JsonRules], Ref],
+    ) -> None:
+        """`add_grammar` takes the pointer of a grammar, and the text that ends it."""
+        self._add_grammar = add_grammar
         self._values = values
         self._constraint = constraint
         self._choice = values.builder.choice
@@ -57,6 +64,8 @@ class FrameRules:
                 form.get("at_least_one") and form.get("stop_after_first")
             ):
                 return self._triggered(form, pointer)
+            case "grammar" if ends_answer:
+                return (self._add_grammar(pointer, rx.EMPTY, self._values),)
             case "any_text" if ends_answer and _is_unbounded(form):
                 return (_text_without(form.get("excludes", [])),)
         raise NeedsXgrammar
@@ -80,6 +89,9 @@ class FrameRules:
         begin = tag["begin"][already_read:]
         if content["type"] == "any_text" and _is_unbounded(content) and all(ends):
             return (*begin, _text_through(ends, ends, content.get("excludes", [])))
+        if content["type"] == "grammar" and tag["begin"] and all(ends):
+            end = rx.any_text_of(ends)
+            return (*begin, self._add_grammar(f"{pointer}/content", end, self._values))
         inside = self._symbols(content, f"{pointer}/content")
         return (*begin, *inside, self._choice(*map(tuple, ends)))
 

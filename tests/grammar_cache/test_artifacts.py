@@ -96,7 +96,7 @@ def test_the_shrunk_form_grows_linearly_and_the_whole_one_is_predicted(engines):
 
 def test_a_grammar_too_large_to_write_out_travels_as_source(build):
     rules = "\n".join(f'r{n} ::= "{n}," r{n + 1} | "{n};"' for n in range(500))
-    compiled = build(grammar=f'root ::= r0\n{rules}\nr500 ::= "end"')
+    compiled = build(grammar=f'root ::= r0 | Regex("x")\n{rules}\nr500 ::= "end"')
     assert (compiled.artifact.engine, compiled.artifact.form) == ("xgrammar", "source")
     assert compiled.accepts("0,1,2;")
 

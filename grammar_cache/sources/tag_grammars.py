@@ -1,0 +1,70 @@
+"""The grammars inside a structural tag, read as those in `grammar` are."""
+
+from grammar_cache.errors import InvalidConstraint
+from grammar_cache.grammars.fusing import fused
+from grammar_cache.grammars.lexemes import safe_for_llguidance
+from grammar_cache.grammars.model import (
+    NO_TEXT,
+    ROOT,
+    Unreadable,
+    followed_by,
+    names_tokens,
+    shortest_lengths,
+)
+from grammar_cache.grammars.reading import (
+    SPACED_HANDICAP_MS,
+    Reading,
+    add_productions,
+    language_of,
+    read,
+)
+from grammar_cache.grammars.scannerless import scannerless
+from grammar_cache.regular.expressions import EMPTY, Regular
+from grammar_cache.rules.ebnf import with_exact_escapes
+from grammar_cache.rules.json_values import JsonRules
+from grammar_cache.rules.model import Ref
+from grammar_cache.sources import from_dialect
+from grammar_cache.tags.formats import Format
+from grammar_cache.tags.frame import NeedsXgrammar
+from grammar_cache.vocabulary import Vocabulary
+
+
+class TagGrammars:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._readings: dict[str, Reading] = {}
+        self.handicap_ms = 0.0
+        """Of llguidance's rules."""
+
+    def for_xgrammar(self, form: Format, pointer: str, values: JsonRules) -> int | None:
+        """Its rule, or None if the format is left for xgrammar to read."""
+        text = form["grammar"].removeprefix("\ufeff").replace("\r\n", "\n")
+        what = f"{pointer}/grammar, read as {language_of(text)},"
+        try:
+            reading = self._readings[pointer] = read(text, f"{pointer}/grammar", self._vocabulary)
+        except Unreadable as error:
+            with from_dialect.instead(what, error):
+                if language_of(text) != "GBNF":
+                    raise
+                from_dialect.of_ebnf(text)
+            form["grammar"] = with_exact_escapes(text)
+            return None
+        if ROOT not in shortest_lengths(reading.productions):
+            raise InvalidConstraint(f"{pointer}/grammar {NO_TEXT}")
+        return add_productions(fused(reading.productions, max_copied=0), values).rule
+
+    def for_llguidance(self, pointer: str, end: Regular, values: JsonRules) -> Ref:
+        """The grammar and then `end`, which its lexer has to tell from the grammar's own text.
+
+        With no `end`, the answer ends with the grammar.
+        """
+        reading = self._readings.get(pointer)
+        if not reading or names_tokens(reading.productions):
+            raise NeedsXgrammar
+        whole = fused(followed_by(reading.productions, end))
+        exact = safe_for_llguidance(whole, is_last=end == EMPTY)
+        if not (exact.spells_out_words and reading.spaced):
+            return add_productions(exact.productions, values)
+        self.handicap_ms = SPACED_HANDICAP_MS
+        greedy = scannerless(reading.spaced, may_end_early=True)
+        return add_productions(followed_by(greedy, end), values)
