@@ -65,7 +65,7 @@ class Repeat:
             length = rx.repeat(rx.ANY_CHAR, group.low * step + beyond, longest)
             exact = uncounted and rx.both(uncounted, length)
         if exact is None and step == len(rests) == 1:
-            return self._by_exclusion(*rests, beyond)
+            return self._by_exclusion(rests.pop(), beyond)
         return exact
 
     def _by_exclusion(self, rest: Regular, beyond: int) -> Regular | None:
@@ -98,7 +98,7 @@ class Repeat:
             case Neighbour(True):
                 if head.holds_after(previous):
                     yield rx.EMPTY, passed
-            case Neighbour(False) | Look(False):
+            case Neighbour() | Look(False):
                 asked = context.asked_by(head, previous)
                 yield rx.EMPTY, passed._replace(ahead=rx.both(ahead, asked))
             case Look() | Irregular():

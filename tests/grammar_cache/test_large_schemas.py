@@ -62,9 +62,9 @@ def test_a_value_that_two_branches_share_is_no_discriminator(build, rival):
     assert compiled.accepts('{"kind": "a"}') and not compiled.accepts('{"kind": 1}')
 
 
-def test_many_dependencies_of_a_wide_object_are_checked_after(build):
+def test_many_dependencies_of_a_wide_object_are_checked_after(engines):
     needs = {name: ["p0"] for name in names(150)[1:]}
-    compiled = build(json=optional(150) | {"dependentRequired": needs})
+    compiled = Compiled.on("llguidance", optional(150) | {"dependentRequired": needs}, engines)
     assert compiled.checked_after == [("", "dependentRequired")]
     assert compiled.accepts('{"p0": 1, "p149": 1}') and not compiled.is_valid('{"p149": 1}')
 

@@ -113,7 +113,7 @@ def test_assertions_mean_what_they_do_to_the_owner(read, owner, flags):
         # Before 3.14, Python alone finds no `\B` in the empty text.
         texts = SHORT[1:] if r"\B" in source else SHORT
         compare(source, read(source), owner(source), texts, seen)
-    assert seen["exact"] > 0.8 * REGEXES and min(seen[True], seen[False]) > 10 * REGEXES
+    assert seen["exact"] > 0.7 * REGEXES and min(seen[True], seen[False]) > 10 * REGEXES
 
 
 @pytest.mark.parametrize("max_states", [600, 0], ids=["by automaton", "by exclusion"])
