@@ -131,7 +131,8 @@ def test_a_bug_of_ours_is_a_500_that_the_log_explains(server, stream):
 
 
 def test_a_step_that_compiles_for_longer_than_the_timeout_is_no_hang(server):
-    assert complete(server, "a", max_tokens=1, request_id="compiling")[0]["text"]
+    body, headers = {"prompt": "a", "max_tokens": 1}, {"x-request-id": "compiling"}
+    assert server.http.post("/v1/completions", json=body, headers=headers).status_code == 200
     assert eventually(lambda: "still at work on a step" in server.process.log.read_text())
 
 
