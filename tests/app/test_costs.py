@@ -42,6 +42,10 @@ def test_steps_of_one_shape_change_nothing():
     assert costs.prices == StepCosts(None).prices
 
 
+def test_timings_that_make_a_step_look_free_are_not_believed():
+    assert measured(CPU | {"step": 0, "sequence": 0.1}).prices == StepCosts(None).prices
+
+
 def test_the_setting_overrides_the_measurement():
     assert measured(GPU, override=7).prices.step == 7
 

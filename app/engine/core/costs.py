@@ -86,9 +86,13 @@ class StepCosts:
             [np.ones(len(steps)), tokens, sequences - sequences.min(), uneven * (not uneven.all())]
         )
         first, token, sequence, uneven_step = _fit_without_negatives(parts / seconds[:, None])
-        step = max(first - sequence * float(sequences.min()), 0)
+        step = first - sequence * float(sequences.min())
         token = max(token, first / _MAX_STEP_TOKENS)
-        return Prices(step / token, sequence / token, uneven_step / token) if token else None
+        if step <= token + sequence:
+            # Reading the weights costs more than using them once, so other work on the machine has
+            # bent these timings. Such prices would end the drafts whose steps could correct them.
+            return None
+        return Prices(step / token, sequence / token, uneven_step / token)
 
 
 def _fit_without_negatives(shares: np.ndarray) -> list[float]:
