@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from grammar_cache.rules import numbers
 from grammar_cache.rules.context import MAX_COUNTING_RULES, Context
 from grammar_cache.rules.model import Alternative, Many, Ref, Symbol
-from grammar_cache.rules.strings import literal
+from grammar_cache.rules.notation import Notation
 from grammar_cache.schema.shapes import Array, Contains, Number, String, Term, Word, all_of, none_of
 
 # Remembering which values were used takes a rule for each subset of them.
@@ -16,9 +16,11 @@ _MAX_SPELLED_OUT_ITEMS = 8
 
 
 class ArrayRules:
-    def __init__(self, shape: Array, context: Context) -> None:
+    def __init__(self, shape: Array, context: Context, notation: Notation) -> None:
         self._shape = shape
         self._context = context
+        self._punctuation = context.punctuation.within(notation)
+        self._inside = notation.inside
         self._contains = [
             count for count in shape.contains if count.least or count.most is not None
         ]
@@ -31,7 +33,7 @@ class ArrayRules:
             self._contains = []
 
     def alternatives(self) -> Iterator[Alternative]:
-        shape, padding = self._shape, self._context.punctuation.padding
+        shape, padding = self._shape, self._punctuation.padding
         found = (0,) * len(self._contains)
         if self._may_end(0, found):
             yield "[", *padding, "]"
@@ -51,10 +53,10 @@ class ArrayRules:
     def _next(self, length: int, found: tuple[int, ...]) -> Ref:
         """An item and the rest of the array, with `found` matches so far for each `contains`."""
         shape, context = self._shape, self._context
-        comma, _, padding = context.punctuation
+        comma, _, padding = self._punctuation
 
         def repeated() -> Iterator[Alternative]:
-            item = context.value(shape.rest)
+            item = context.value(shape.rest, self._inside)
             low, high = max(shape.least - length - 1, 0), shape.most and shape.most - length - 1
             more = (
                 [Many(context.builder.choice((*comma, item)).rule, low, high)] if high != 0 else []
@@ -83,7 +85,7 @@ class ArrayRules:
 
         for way in itertools.product(*map(ways, self._contains, found)):
             term = all_of(self._shape.item(index), *(term for term, _ in way))
-            yield self._context.value(term), tuple(seen for _, seen in way)
+            yield self._context.value(term, self._inside), tuple(seen for _, seen in way)
 
     def _few_values(self) -> tuple[Symbol, ...]:
         """The spellings of the values that an item can have, if they are few scalars."""
@@ -93,9 +95,9 @@ class ArrayRules:
         for case in self._context.normal_form.cases(self._shape.rest):
             match case.shape:
                 case Word(text) if not case.checked_after:
-                    values.append(text)
+                    values.append(self._inside.word(text))
                 case String(tuple(texts)) if not case.checked_after:
-                    values += map(literal, texts)
+                    values += map(self._inside.text, texts)
                 case Number(tuple(amounts)) if not case.checked_after:
                     values += (numbers.shortest_text(amount) for amount in amounts)
                 case _:
@@ -104,7 +106,7 @@ class ArrayRules:
         return distinct if len(distinct) <= MAX_UNIQUE_VALUES else ()
 
     def _unused(self, values: tuple[Symbol, ...], length: int) -> Ref:
-        comma, _, padding = self._context.punctuation
+        comma, _, padding = self._punctuation
 
         def define() -> Iterator[Alternative]:
             for value in values:

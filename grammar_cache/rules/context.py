@@ -1,9 +1,11 @@
 """What the rules for an object or an array need from the rest."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from grammar_cache.regular.expressions import Regular
 from grammar_cache.rules.model import Alternative, Builder, Ref, Space
+from grammar_cache.rules.notation import Notation
 from grammar_cache.schema.normal_form import NormalForm
 from grammar_cache.schema.shapes import Shape, Term
 
@@ -15,6 +17,14 @@ class Punctuation(NamedTuple):
     comma: Alternative
     colon: Alternative
     padding: Alternative
+
+    def within(self, notation: Notation) -> "Punctuation":
+        """A notation's own has no room for whitespace, and its keys bring their colon."""
+        return self if notation.comma is None else Punctuation(literals(notation.comma), (), ())
+
+
+def literals(*texts: str) -> Alternative:
+    return tuple(text for text in texts if text)
 
 
 ONE_LINE = Punctuation((", ",), (": ",), ())
@@ -28,10 +38,13 @@ class Context(Protocol):
     loose_order: bool
     """Whether only the required properties that are listed keep their order."""
 
-    def value(self, term: Term) -> Ref: ...
+    def value(self, term: Term, notation: Notation) -> Ref: ...
 
-    def enforceable(self, language: Regular, shape: Shape, *keywords: str) -> Regular:
-        """The language, or if the engine cannot hold it a wider one, leaving the keywords."""
+    def enforceable(
+        self, language: Regular, spell: Callable[[Regular], Regular], shape: Shape, *keywords: str
+    ) -> Regular:
+        """The language, or a wider one if the engine cannot hold its spelling, leaving the
+        keywords."""
 
     def check_after(self, shape: Shape, *keywords: str) -> None:
         """Leave keywords of this shape to the final check."""

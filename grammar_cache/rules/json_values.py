@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -15,18 +15,22 @@ from grammar_cache.json_text import place
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.derivatives import is_empty
 from grammar_cache.regular.printing import to_regex
-from grammar_cache.rules import multiples, numbers, simplify, strings
+from grammar_cache.rules import multiples, numbers, simplify
 from grammar_cache.rules.arrays import ArrayRules
-from grammar_cache.rules.context import FREE, ONE_LINE
+from grammar_cache.rules.context import FREE, ONE_LINE, literals
 from grammar_cache.rules.model import Alternative, Builder, Ref, Rules
+from grammar_cache.rules.notation import JSON, Notation
 from grammar_cache.rules.objects import ObjectRules
 from grammar_cache.schema import string_formats
 from grammar_cache.schema.graph import Node, link
 from grammar_cache.schema.normal_form import NormalForm
 from grammar_cache.schema.origins import origins
 from grammar_cache.schema.shapes import (
+    ANY,
     NEVER,
     Array,
+    Case,
+    Cases,
     Number,
     Object,
     Shape,
@@ -48,25 +52,28 @@ class JsonRules:
         can_enforce: Callable[[rx.Regular], bool] = lambda _: True,
         *,
         xgrammar_only: bool = False,
+        notations: Mapping[str, Notation] | None = None,
     ) -> None:
-        """What fails `can_enforce`, or with `xgrammar_only` needs llguidance, is checked after."""
+        """What fails `can_enforce`, or with `xgrammar_only` needs llguidance, is checked after.
+        `notations` has the pointers of the schemas whose values are not written as JSON."""
+        self._notations = notations or {}
         self._can_enforce = can_enforce
         self.builder = builder
         self.normal_form = NormalForm(close_objects=options.disable_additional_properties)
         self.punctuation = ONE_LINE if options.disable_any_whitespace else FREE
         self.loose_order = not options.disable_additional_properties and not xgrammar_only
         self._xgrammar_only = xgrammar_only
-        self._roots: dict[str, tuple[Node, Ref]] = {}
-        self._terms: dict[int, Term] = {}
+        self._roots: dict[tuple[str, Notation], tuple[Node, Ref]] = {}
+        self._terms: dict[int, tuple[Term, Notation]] = {}
         self._checked_after: defaultdict[Shape, set[str]] = defaultdict(set)
 
     def add(self, schema: Any, pointer: str = "") -> Ref:
         """A schema that comes twice is added once, under its first pointer."""
-        text = json.dumps(schema)
-        if text not in self._roots:
+        notation = self._notations.get(pointer, JSON)
+        if (key := (json.dumps(schema), notation)) not in self._roots:
             root = link(schema, pointer)
-            self._roots[text] = (root, self.value(term_of(root)))
-        return self._roots[text][1]
+            self._roots[key] = (root, self.value(term_of(root), notation))
+        return self._roots[key][1]
 
     def finish(self, roots: list[int]) -> tuple[Rules, tuple[CheckedAfter, ...]]:
         """The builder's rules, simplified, and what they leave to the final check."""
@@ -78,58 +85,76 @@ class JsonRules:
         rules = simplify.prune(rules, roots, shortest)
         checked_after: set[CheckedAfter] = set()
         for number in rules.keys() & self._terms.keys():
-            for case in self.normal_form.cases(self._terms[number]):
-                if self._shape(case.shape).rule in rules:
+            term, notation = self._terms[number]
+            for case in self._cases(term, notation):
+                if self._shape(case.shape, notation).rule in rules:
                     checked_after |= case.checked_after
-                    checked_after |= origins(
-                        self._terms[number], self._checked_after.get(case.shape, ())
-                    )
+                    checked_after |= origins(term, self._checked_after.get(case.shape, ()))
         ordered = sorted(checked_after, key=lambda entry: (entry.pointer, entry.keyword))
         return simplify.compact(rules, roots), tuple(ordered)
 
-    def value(self, term: Term) -> Ref:
+    def value(self, term: Term, notation: Notation = JSON) -> Ref:
         reference = self.builder.rule(
-            ("term", term),
-            lambda: [(self._shape(case.shape),) for case in self.normal_form.cases(term)],
+            ("term", term, notation),
+            lambda: [(self._shape(case.shape, notation),) for case in self._cases(term, notation)],
         )
-        self._terms[reference.rule] = term
+        self._terms[reference.rule] = (term, notation)
         return reference
 
-    def enforceable(self, language: rx.Regular, shape: Shape, *keywords: str) -> rx.Regular:
-        if self._can_enforce(strings.quoted(language)):
+    def enforceable(
+        self,
+        language: rx.Regular,
+        spell: Callable[[rx.Regular], rx.Regular],
+        shape: Shape,
+        *keywords: str,
+    ) -> rx.Regular:
+        if self._can_enforce(spell(language)):
             return language
         self.check_after(shape, *keywords)
         # Of an intersection, keep the part that says most.
         parts = language.parts if isinstance(language, rx.Both) else ()
-        kept = [
-            part for part in parts if rx.is_plain(part) and self._can_enforce(strings.quoted(part))
-        ]
+        kept = [part for part in parts if rx.is_plain(part) and self._can_enforce(spell(part))]
         return max(kept, key=_detail, default=rx.ANYTHING)
 
     def check_after(self, shape: Shape, *keywords: str) -> None:
         self._checked_after[shape].update(keywords)
 
-    def _shape(self, shape: Shape) -> Ref:
-        return self.builder.rule(shape, lambda: self._alternatives(shape))
+    def _cases(self, term: Term, notation: Notation) -> Cases:
+        cases = self.normal_form.cases(term)
+        if not notation.braces[0]:  # only arguments go without, and they are an object
+            return tuple(case for case in cases if isinstance(case.shape, Object))
+        if not notation.hides_types:
+            return cases
+        return (Case(String()),) if term == ANY else _told_apart(cases)
 
-    def _alternatives(self, shape: Shape) -> Iterator[Alternative]:
+    def _shape(self, shape: Shape, notation: Notation) -> Ref:
+        def define() -> Iterator[Alternative]:
+            if isinstance(shape, String) or not any(notation.other):
+                return self._alternatives(shape, notation)
+            alternatives = self._alternatives(shape, notation.inside)
+            return (_enclosed(alternative, *notation.other) for alternative in alternatives)
+
+        return self.builder.rule((shape, notation), define)
+
+    def _alternatives(self, shape: Shape, notation: Notation) -> Iterator[Alternative]:
         match shape:
             case Word(text):
-                yield (text,)
+                yield (notation.word(text),)
             case Number():
                 yield from self._number(shape)
             case String(tuple(values)):
-                yield (rx.any_text_of(map(strings.literal, values)),)
+                yield (rx.any_text_of(map(notation.text, values)),)
             case String():
                 if not all(map(string_formats.is_exact, shape.formats)):
                     self.check_after(shape, "format")
                 if not is_empty(language := language_of(shape)):
                     keywords = ("pattern", "format", "minLength", "maxLength", "not", "oneOf")
-                    yield (strings.quoted(self.enforceable(language, shape, *keywords)),)
+                    language = self.enforceable(language, notation.texts, shape, *keywords)
+                    yield (notation.texts(language),)
             case Array():
-                yield from ArrayRules(shape, self).alternatives()
+                yield from ArrayRules(shape, self, notation).alternatives()
             case Object():
-                yield from ObjectRules(shape, self).alternatives()
+                yield from ObjectRules(shape, self, notation).alternatives()
 
     def _number(self, shape: Number) -> Iterator[Alternative]:
         enforced = multiples.narrowed(shape)
@@ -148,8 +173,8 @@ class JsonRules:
 
     def _why_unsatisfiable(self, root: Node, shortest: dict[int, int]) -> str:
         """Follows required properties and items down to the schema that is at fault."""
-        satisfiable = {term for number, term in self._terms.items() if number in shortest}
-        hopeless = set(self._terms.values()) - satisfiable
+        satisfiable = {term for number, (term, _) in self._terms.items() if number in shortest}
+        hopeless = {term for term, _ in self._terms.values()} - satisfiable
         node, seen = root, {root}
         while True:
             needed: list[Term] = []
@@ -171,6 +196,31 @@ class JsonRules:
                 return f"{reason}: it requires itself, so a value would never end"
             node = inner[0]
             seen.add(node)
+
+
+def _told_apart(cases: Cases) -> Cases:
+    """Where a string has no quotes, text that opens as an object or an array must be one."""
+    kinds = {type(case.shape) for case in cases}
+    if not (brackets := "{" * (Object in kinds) + "[" * (Array in kinds)):
+        return cases
+    others = rx.optional(rx.concat(rx.other_than(rx.one_of(brackets)), rx.ANYTHING))
+    return tuple(
+        replace(case, shape=replace(case.shape, language=rx.both(case.shape.language, others)))
+        if isinstance(case.shape, String) and case.shape.values is None
+        else case
+        for case in cases
+    )
+
+
+def _enclosed(value: Alternative, opening: str, closing: str) -> Alternative:
+    """A scalar is one terminal with its markup, as a raw string is, or llguidance would read on
+    into the string and never come back."""
+    match value:
+        case (str(word),):
+            return (opening + word + closing,)
+        case (rx.Concat() | rx.Either() | rx.Text() | rx.Chars() | rx.Repeat() as number,):
+            return (rx.concat(rx.Text(opening), number, rx.Text(closing)),)
+    return (*literals(opening), *value, *literals(closing))
 
 
 def _detail(language: rx.Regular) -> tuple[int, str]:

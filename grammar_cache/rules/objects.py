@@ -7,9 +7,9 @@ from itertools import pairwise
 from grammar_cache.errors import ConstraintTooComplex
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.derivatives import is_empty, matches
-from grammar_cache.rules.context import MAX_COUNTING_RULES, Context
+from grammar_cache.rules.context import MAX_COUNTING_RULES, Context, literals
 from grammar_cache.rules.model import MAX_SLOTS, Alternative, AnyOrder, Provided, Ref, Slot
-from grammar_cache.rules.strings import literal, quoted
+from grammar_cache.rules.notation import Notation
 from grammar_cache.schema import string_formats
 from grammar_cache.schema.shapes import ANY, NEVER, Object, String, Term, all_of
 from grammar_cache.schema.strings import language_of
@@ -25,9 +25,13 @@ _NAME_KEYWORDS = ("additionalProperties", "patternProperties", "propertyNames")
 
 
 class ObjectRules:
-    def __init__(self, shape: Object, context: Context) -> None:
+    def __init__(self, shape: Object, context: Context, notation: Notation) -> None:
         self._shape = shape
         self._context = context
+        self._notation = notation
+        self._punctuation = context.punctuation.within(notation)
+        self._opening = (*literals(notation.braces[0]), *self._punctuation.padding)
+        self._closing = (*self._punctuation.padding, *literals(notation.braces[1]))
         self._allowed_names = self._read_names()
         values = dict(shape.properties)
         self._members = [
@@ -50,18 +54,20 @@ class ObjectRules:
         self._least, self._most = self._counts()
 
     def alternatives(self) -> Iterator[Alternative]:
-        context = self._context
-        comma, _, padding = context.punctuation
         if not self._is_possible:
             return
         if self._may_end(0, 0):
-            yield "{", *padding, "}"
+            yield *literals(self._notation.braces[0]), *self._closing
         if slots := self._slots():
-            members = AnyOrder(context.builder.choice(*slots).rule, comma, (*padding, "}"))
+            members = self._context.builder.choice(*slots).rule
             needed = (value for name, value in self._members if name in self._shape.required)
-            yield "{", *padding, members, *(Provided(context.value(v).rule) for v in needed)
+            yield (
+                *self._opening,
+                AnyOrder(members, self._punctuation.comma, self._closing),
+                *(Provided(self._value(value).rule) for value in needed),
+            )
         elif self._most != 0:
-            yield "{", *padding, self._from(0, 0)
+            yield *self._opening, self._from(0, 0)
 
     def _read_names(self) -> rx.Regular:
         languages = []
@@ -94,13 +100,19 @@ class ObjectRules:
         for names, value in classes:
             # Widened first: a name that could be read both as listed and as unlisted would double
             # the parser's states each time.
-            names = self._context.enforceable(names, self._shape, *_NAME_KEYWORDS)
+            names = self._enforceable(names)
             taken = [name for name, _ in self._shape.properties if matches(names, name)]
             if taken and is_empty(names := rx.both(names, rx.complement(rx.any_text_of(taken)))):
                 continue
-            key = quoted(self._context.enforceable(names, self._shape, *_NAME_KEYWORDS))
-            members.append((key, *self._context.punctuation.colon, self._context.value(value)))
+            key = self._notation.names(self._enforceable(names))
+            members.append((key, *self._punctuation.colon, self._value(value)))
         return members
+
+    def _enforceable(self, names: rx.Regular) -> rx.Regular:
+        return self._context.enforceable(names, self._notation.names, self._shape, *_NAME_KEYWORDS)
+
+    def _value(self, term: Term) -> Ref:
+        return self._context.value(term, self._notation.inside)
 
     def _counts(self) -> tuple[int, int | None]:
         """The bounds on the number of properties that the rules have to count for."""
@@ -124,7 +136,7 @@ class ObjectRules:
         return index > self._last_required and count >= self._least
 
     def _member(self, name: str, value: Term) -> Alternative:
-        return (literal(name), *self._context.punctuation.colon, self._context.value(value))
+        return (self._notation.name(name), *self._punctuation.colon, self._value(value))
 
     def _slots(self) -> list[Alternative]:
         """The members for an object in loose order; none where it is as well or must be strict."""
@@ -173,9 +185,8 @@ class ObjectRules:
         yield (self._from(end, count),)
 
     def _followed(self, member: Alternative, index: int, count: int) -> Iterator[Alternative]:
-        punctuation = self._context.punctuation
         count = min(count + 1, self._least) if self._most is None else count + 1
         if self._may_end(index, count):
-            yield *member, *punctuation.padding, "}"
+            yield *member, *self._closing
         if count != self._most:
-            yield *member, *punctuation.comma, self._from(index, count)
+            yield *member, *self._punctuation.comma, self._from(index, count)

@@ -34,28 +34,28 @@ def quoted(language: Regular) -> Regular:
             wanted = [part for part in parts if not isinstance(part, rx.Not)] or [rx.ANYTHING]
             unwanted = [part.body for part in parts if isinstance(part, rx.Not)]
             return rx.both(
-                *(rx.concat(_QUOTE, _escaped(part), _QUOTE) for part in wanted),
-                *(rx.Not(rx.concat(_QUOTE, _escaped(part), _QUOTE)) for part in unwanted),
+                *(rx.concat(_QUOTE, escaped(part), _QUOTE) for part in wanted),
+                *(rx.Not(rx.concat(_QUOTE, escaped(part), _QUOTE)) for part in unwanted),
             )
-    return rx.concat(_QUOTE, _escaped(language), _QUOTE)
+    return rx.concat(_QUOTE, escaped(language), _QUOTE)
 
 
-def _escaped(language: Regular) -> Regular:
+def escaped(language: Regular) -> Regular:
     match language:
         case rx.Text(text):
             return rx.Text(literal(text)[1:-1])
         case rx.Chars():
             return _escaped_class(language)
         case rx.Concat(parts):
-            return rx.concat(*map(_escaped, parts))
+            return rx.concat(*map(escaped, parts))
         case rx.Either(parts):
-            return rx.either(*map(_escaped, parts))
+            return rx.either(*map(escaped, parts))
         case rx.Both(parts):
-            return rx.both(*map(_escaped, parts))
+            return rx.both(*map(escaped, parts))
         case rx.Repeat(body, low, high):
-            return rx.repeat(_escaped(body), low, high)
+            return rx.repeat(escaped(body), low, high)
         case rx.Not(body):
-            return rx.both(_escaped(rx.ANYTHING), rx.Not(_escaped(body)))
+            return rx.both(escaped(rx.ANYTHING), rx.Not(escaped(body)))
 
 
 @lru_cache(maxsize=1024)

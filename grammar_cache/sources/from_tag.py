@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 import xgrammar
 
 from grammar_cache.artifact import CheckedAfter
@@ -20,6 +21,8 @@ from grammar_cache.rules.ebnf import rule_name, to_ebnf, with_exact_escapes
 from grammar_cache.rules.json_values import JsonRules
 from grammar_cache.rules.lark import to_lark
 from grammar_cache.rules.model import MAX_SPACE, Builder
+from grammar_cache.rules.notation import Notation
+from grammar_cache.rules.strings import escaped
 from grammar_cache.schema.plain import plain_schema
 from grammar_cache.sources import from_rules
 from grammar_cache.sources.source import Source, refusing
@@ -33,22 +36,28 @@ _NATIVE_SPACE = 2
 # It shares nothing between schemas, and each constrained string costs it up to half a second.
 _MAX_DETAILED_SCHEMAS = 16
 
+_Notations = dict[str, Notation]
+
 
 def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
-    root = json.loads(constraint.text)["format"]
+    tag = json.loads(constraint.text)
+    root = tag["format"]
     wellformed.check(root)
-    named = _named_tokens(root, engines)
-    grammars = TagGrammars(engines.vocabulary)
-    for_xgrammar, predicted = _for_xgrammar(root, constraint, engines, grammars)
+    notations = _notations(tag)
+    named = _named_tokens(root, tag.get("markers", []), engines)
+    grammars = TagGrammars(engines.vocabulary, in_strings=set(tag.get("escaped", ())))
+    for_xgrammar, predicted = _for_xgrammar(root, notations, constraint, engines, grammars)
     for_xgrammar = for_xgrammar._replace(named_tokens=named)
     try:
-        for_llguidance = _for_llguidance(root, constraint, engines, grammars)
+        for_llguidance = _for_llguidance(root, notations, constraint, engines, grammars)
     except NeedsXgrammar:
         yield for_xgrammar
         return
     for_llguidance = for_llguidance._replace(named_tokens=named)
     holds_as_much = set(for_xgrammar.checked_after) <= set(for_llguidance.checked_after)
-    if holds_as_much and from_rules.is_quick_for_xgrammar(predicted):
+    # xgrammar scans the vocabulary for each character of a raw string's end: a second in all.
+    has_raw_strings = any(notation.inside.string for notation in notations.values())
+    if holds_as_much and not has_raw_strings and from_rules.is_quick_for_xgrammar(predicted):
         yield from (for_xgrammar, for_llguidance)
     else:
         yield for_llguidance
@@ -56,10 +65,21 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
             yield for_xgrammar
 
 
+def _notations(tag: dict[str, Any]) -> _Notations:
+    """Only the server's own tags have one, for the arguments of calls that are not JSON."""
+    notation = msgspec.convert(tag.get("notation", {}), Notation)
+    return dict.fromkeys(tag.get("notated", ()), notation)
+
+
 def _for_llguidance(
-    root: formats.Format, constraint: Constraint, engines: Engines, grammars: TagGrammars
+    root: formats.Format,
+    notations: _Notations,
+    constraint: Constraint,
+    engines: Engines,
+    grammars: TagGrammars,
 ) -> Source:
-    values = JsonRules(Builder(), constraint, LlguidanceTrials(engines).can_enforce)
+    can_enforce = LlguidanceTrials(engines).can_enforce
+    values = JsonRules(Builder(), constraint, can_enforce, notations=notations)
     start = FrameRules(values, constraint, grammars.for_llguidance).whole(root).rule
     rules, checked_after = values.finish([start])
     short = from_rules.has_short_forced_text(rules)
@@ -72,10 +92,16 @@ def _for_llguidance(
 
 
 def _for_xgrammar(
-    root: formats.Format, constraint: Constraint, engines: Engines, grammars: TagGrammars
+    root: formats.Format,
+    notations: _Notations,
+    constraint: Constraint,
+    engines: Engines,
+    grammars: TagGrammars,
 ) -> tuple[Source, cost.Cost]:
     tag = {"type": "structural_tag", "format": copy.deepcopy(root)}
-    values = JsonRules(Builder(), constraint, xgrammar_can_enforce, xgrammar_only=True)
+    values = JsonRules(
+        Builder(), constraint, xgrammar_can_enforce, xgrammar_only=True, notations=notations
+    )
     # No tag can hold its own hash, so this text is found only where it was put.
     marker = hashlib.sha256(constraint.text.encode()).hexdigest()[:24]
     roots: list[int] = []
@@ -90,7 +116,8 @@ def _for_xgrammar(
         elif "json_schema" in form:
             of_converter += _hand_to_converter(form, pointer, constraint, schemas)
         elif form["type"] == "regex":
-            rule = _regex_rule(form["pattern"], f"{pointer}/pattern", values.builder)
+            is_in_string = pointer in grammars.in_strings
+            rule = _regex_rule(form["pattern"], f"{pointer}/pattern", values.builder, is_in_string)
         elif form["type"] == "grammar":
             rule = grammars.for_xgrammar(form, pointer, values)
         if rule is not None:
@@ -135,11 +162,11 @@ def _hand_to_converter(
     return checked_after
 
 
-def _regex_rule(source: str, pointer: str, builder: Builder) -> int:
+def _regex_rule(source: str, pointer: str, builder: Builder, is_in_string: bool) -> int:
     language = from_rules.regex_language(source, pointer)
     if not is_plain(language):
         raise InvalidConstraint(f"{pointer} has a lookahead, which a structural tag cannot hold")
-    return builder.choice((language,)).rule
+    return builder.choice((escaped(language) if is_in_string else language,)).rule
 
 
 def _has_short_literals(tag: Any) -> bool:
@@ -147,10 +174,11 @@ def _has_short_literals(tag: Any) -> bool:
     return sum(map(len, texts)) <= 32_768
 
 
-def _named_tokens(root: formats.Format, engines: Engines) -> tuple[int, ...]:
+def _named_tokens(root: formats.Format, markers: list[str], engines: Engines) -> tuple[int, ...]:
     forms = [form for _, form in formats.walk(root)]
     wanted = [token for form in forms for token in formats.tokens(form)]
     texts = [text for form in forms for text in formats.literals(form)]
+    texts += markers  # of the server's own tags: markup that no format spells out
     texts += [token for token in wanted if isinstance(token, str)]
     numbers = {token for token in wanted if isinstance(token, int)}
     by_number = numbers.intersection(engines.vocabulary.special_tokens)

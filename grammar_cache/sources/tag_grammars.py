@@ -1,11 +1,16 @@
 """The grammars inside a structural tag, read as those in `grammar` are."""
 
+from collections.abc import Container
+
 from grammar_cache.errors import InvalidConstraint
 from grammar_cache.grammars.fusing import fused
 from grammar_cache.grammars.lexemes import safe_for_llguidance
 from grammar_cache.grammars.model import (
     NO_TEXT,
     ROOT,
+    Part,
+    Productions,
+    Schema,
     Unreadable,
     followed_by,
     names_tokens,
@@ -22,7 +27,8 @@ from grammar_cache.grammars.scannerless import scannerless
 from grammar_cache.regular.expressions import EMPTY, Regular
 from grammar_cache.rules.ebnf import with_exact_escapes
 from grammar_cache.rules.json_values import JsonRules
-from grammar_cache.rules.model import Ref
+from grammar_cache.rules.model import Many, Ref, Tokens
+from grammar_cache.rules.strings import escaped
 from grammar_cache.sources import from_dialect
 from grammar_cache.tags.formats import Format
 from grammar_cache.tags.frame import NeedsXgrammar
@@ -30,7 +36,9 @@ from grammar_cache.vocabulary import Vocabulary
 
 
 class TagGrammars:
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, in_strings: Container[str]) -> None:
+        self.in_strings = in_strings
+        """The pointers of the formats whose text lies inside a JSON string."""
         self._vocabulary = vocabulary
         self._readings: dict[str, Reading] = {}
         self.handicap_ms = 0.0
@@ -41,14 +49,17 @@ class TagGrammars:
         text = form["grammar"].removeprefix("\ufeff").replace("\r\n", "\n")
         what = f"{pointer}/grammar, read as {language_of(text)},"
         try:
-            reading = self._readings[pointer] = read(text, f"{pointer}/grammar", self._vocabulary)
+            reading = read(text, f"{pointer}/grammar", self._vocabulary)
         except Unreadable as error:
             with from_dialect.instead(what, error):
-                if language_of(text) != "GBNF":
+                if language_of(text) != "GBNF" or pointer in self.in_strings:
                     raise
                 from_dialect.of_ebnf(text)
             form["grammar"] = with_exact_escapes(text)
             return None
+        if pointer in self.in_strings:
+            reading = Reading(_escaped(reading.productions, pointer))
+        self._readings[pointer] = reading
         if ROOT not in shortest_lengths(reading.productions):
             raise InvalidConstraint(f"{pointer}/grammar {NO_TEXT}")
         return add_productions(fused(reading.productions, max_copied=0), values).rule
@@ -68,3 +79,17 @@ class TagGrammars:
         self.handicap_ms = SPACED_HANDICAP_MS
         greedy = scannerless(reading.spaced, may_end_early=True)
         return add_productions(followed_by(greedy, end), values)
+
+
+def _escaped(productions: Productions, pointer: str) -> Productions:
+    def spelled(part: Part) -> Part:
+        if isinstance(part, Schema | Tokens):
+            raise InvalidConstraint(
+                f"{pointer}/grammar has `%json` or a token, which a JSON string cannot hold"
+            )
+        return part if isinstance(part, Ref | Many) else escaped(part)
+
+    return {
+        number: [tuple(map(spelled, parts)) for parts in alternatives]
+        for number, alternatives in productions.items()
+    }

@@ -45,7 +45,7 @@ class FrameRules:
                 return (self._values.add(form["json_schema"], f"{pointer}/json_schema"),)
             case "sequence":
                 return self._sequence(form["elements"], pointer, ends_answer)
-            case "or":
+            case "or" if not _spells_json_beside_json(form):
                 options = enumerate(form["elements"])
                 return (
                     self._choice(
@@ -128,6 +128,14 @@ class FrameRules:
         if form.get("stop_after_first"):
             return (self._choice((call,), (text,)),)
         return (*first, Many(call.rule, 0, None), text)
+
+
+def _spells_json_beside_json(choice: Format) -> bool:
+    """Such as Llama's calls beside a format, where a key would swallow the literal's start."""
+    inside = (form for _, form in formats.walk(choice))
+    return any(map(formats.is_json, choice["elements"])) and any(
+        text.startswith('{"') for form in inside for text in formats.literals(form)
+    )
 
 
 def _is_unbounded(text: Format) -> bool:
