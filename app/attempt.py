@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.demands import Demands
+from app.families.markup import Turn
 from grammar_cache.errors import RailbedError
 from grammar_cache.service.client import Resolved
 
@@ -29,6 +30,8 @@ class Attempt:
     """It grows while the engine runs. Only its `Recorder` writes to it."""
 
     demands: Demands
+    turn: Turn | None = None
+    """The markup that the grammar holds the text to, where that is of our making."""
     grammar: Resolved | None = None
     grammar_wait_ms: float = 0
     started: bool = False
@@ -51,6 +54,9 @@ class Recorder:
     def __init__(self, demands: Demands) -> None:
         self.attempt = Attempt(demands)
         self._generations: list[AsyncGenerator[Any, None]] = []
+
+    def record_turn(self, turn: Turn | None) -> None:
+        self.attempt.turn = turn
 
     def record_grammar(self, grammar: Resolved, asked_at: float) -> None:
         self.attempt.grammar = grammar

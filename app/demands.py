@@ -6,9 +6,34 @@ from typing import Any
 
 from app.settings import Limits
 from grammar_cache.constraint import Constraint
+from grammar_cache.errors import InvalidConstraint
 
-Tools = Mapping[str, Mapping[str, Any] | None]
-"""Each tool that may be called, and the schema of its arguments, or None where they are free."""
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    parameters: Mapping[str, Any]
+    """The schema of its arguments."""
+    is_held: bool = True
+    """False where it opts out, so that any arguments do."""
+    is_strict: bool = False
+    """A fault in its schema then fails the request."""
+    is_custom: bool = False
+    """The caller gets its one argument as text."""
+    input: Constraint | None = None
+    """What that text must satisfy."""
+    namespace: str | None = None
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def schema(self) -> Mapping[str, Any] | None:
+        return self.parameters if self.is_held else None
+
+
+class ToolRefused(InvalidConstraint):
+    def __init__(self, name: str, reason: str, pointer: str = "") -> None:
+        super().__init__(f"The tool {name!r:.80}: {reason}")
+        self.name, self.reason, self.pointer = name, reason, pointer
 
 
 @dataclass(frozen=True)
@@ -17,8 +42,10 @@ class Demands:
     request_id: str = ""
     format: Constraint | None = None
     """What the answer's text must satisfy."""
-    tools: Tools = field(default_factory=dict)
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    """Those that may be called, by name."""
     must_call: bool = False
+    single_call: bool = False
     narrowing: Mapping[str, Any] = field(default_factory=dict)
     has_parsers: bool = False
     """Whether the route takes reasoning and calls out of the text."""
@@ -31,3 +58,10 @@ class Demands:
     def read(self, structured_outputs: Mapping[str, Any]) -> Constraint:
         """A constraint under this request's narrowing defaults and this server's limits."""
         return self.limits.read_constraint({**structured_outputs, **self.narrowing})
+
+    def constraint_on(self, name: str) -> Constraint | None:
+        """Of a call of that tool, as the caller gets it."""
+        tool = self.tools[name]
+        if tool.is_custom:
+            return tool.input
+        return None if tool.schema is None else self.read({"json": tool.schema})

@@ -44,9 +44,8 @@ class FinalCheck:
             if call.name not in demands.tools:
                 message = f"The model called {call.name!r}, which is not among the tools."
                 raise OutputInvalid(message, call.arguments)
-            if (schema := demands.tools[call.name]) is not None:
-                subject = f"The call of {call.name!r}"
-                await self._check(demands.read({"json": schema}), call.arguments, subject)
+            if (constraint := demands.constraint_on(call.name)) is not None:
+                await self._check(constraint, call.arguments, f"The call of {call.name!r}")
         if demands.format is not None and not calls:
             await self._check(demands.format, answer.content, "The answer")
 

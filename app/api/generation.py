@@ -1,5 +1,6 @@
 """The way of a request that generates."""
 
+import itertools
 import time
 from collections.abc import Callable
 from contextlib import aclosing
@@ -15,10 +16,11 @@ from app.api.reading import read_request
 from app.api.relay import Relay
 from app.api.wire import Json, request_id, route_path, to_bytes
 from app.attempt import attempting
-from app.demands import Demands
+from app.demands import Demands, ToolRefused
 from app.errors import own_faults
 from app.metrics import ReplicaMetrics
 from app.settings import Limits
+from app.sloppy_tools import loosened
 from grammar_cache.errors import RailbedError
 
 
@@ -42,7 +44,7 @@ class Generation:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or (dialect := DIALECTS.get(route_path(scope))) is None:
             await self._app(scope, receive, send)
-            return
+            return None
         self._require_engine()
         began = time.perf_counter()
         body = read_json((await receive())["body"], self._limits)
@@ -51,7 +53,11 @@ class Generation:
         relay = Relay(send, read_ms=(time.perf_counter() - began) * 1e3)
         try:
             with own_faults(demands.request_id):
-                await self._attempt(demands, body, dialect, relay, scope, receive)
+                for attempts in itertools.count(1):
+                    try:
+                        return await self._attempt(demands, body, dialect, relay, scope, receive)
+                    except ToolRefused as refusal:  # by the compiler, so nothing has been sent
+                        demands = loosened(demands, refusal, attempts)
         except RailbedError as error:
             self._metrics.errors.inc(tags={"code": error.code})
             await relay.fail(error)

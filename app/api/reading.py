@@ -7,12 +7,12 @@ accepts and can handle without parsing a grammar.
 import json
 from typing import Any
 
-from app.api.dialects import Dialect, Tool
+from app.api.dialects import Dialect
+from app.api.offered_tools import read_tools
 from app.api.wire import Json
 from app.demands import Demands
 from app.errors import InvalidRequest
 from app.settings import Limits
-from grammar_cache import json_text
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import InvalidConstraint
 
@@ -42,9 +42,6 @@ CONSTRAINT_FIELDS = frozenset(
     {"structured_outputs", "response_format", "output_format", "output_config", "tools"}
     | {"tool_choice", *_OLD_FIELDS, *_REFUSED_FIELDS}
 )
-# A tool's schema sits this far down in `tools`.
-_TOOL_NESTING = 4
-_NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
 
 
 def read_request(body: Json, dialect: type[Dialect], limits: Limits, request_id: str) -> Demands:
@@ -62,17 +59,17 @@ def read_request(body: Json, dialect: type[Dialect], limits: Limits, request_id:
     constraint = next(iter(constraints.values()), None)
     if constraint is not None and dialect.has_parsers:
         _show_to_parsers(body, constraint)
-    mode = _read_tool_choice(body, dialect, limits)
+    offer = read_tools(body, dialect, limits)
     _check_counts(body, limits, is_constrained=constraint is not None)
     if body.get("background") and (constraint or body.get("tools")):
         raise InvalidConstraint("`background` conflicts with a constraint: nothing could check it.")
-    tools = () if mode == "none" else dialect.tools(body)
     return Demands(
         limits,
         request_id,
         format=constraint,
-        tools={tool.name: _schema_of(tool, may_opt_out=mode == "auto") for tool in tools},
-        must_call=mode not in ("auto", "none"),
+        tools=offer.tools,
+        must_call=offer.must_call,
+        single_call=offer.single_call,
         narrowing=narrowing,
         has_parsers=dialect.has_parsers,
         wants_token_ids=bool(body.get("return_token_ids")),
@@ -138,41 +135,6 @@ def _show_to_parsers(body: Json, constraint: Constraint) -> None:
     if not is_shown and not names_tool and constraint.kind != "structural_tag":
         value = json.loads(constraint.text) if constraint.kind == "choice" else constraint.text
         body["structured_outputs"] = {constraint.kind: value}
-
-
-def _read_tool_choice(body: Json, dialect: type[Dialect], limits: Limits) -> Any:
-    if body.get("tool_choice") is None:
-        body.pop("tool_choice", None)  # vLLM parses calls for a null, and does not constrain them
-    if body.get("tools"):
-        if not dialect.has_parsers:
-            raise InvalidConstraint("`tools` is not supported on this route.")
-        json_text.write(body["tools"], "tools", limits.constraint_depth + _TOOL_NESTING)
-    choice = body.get("tool_choice", "auto")
-    if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
-        choice = _keep_allowed_tools(body, choice.get("allowed_tools", choice))
-    return choice.get("type") if isinstance(choice, dict) else choice
-
-
-def _schema_of(tool: Tool, *, may_opt_out: bool) -> Json | None:
-    if not tool.takes_json or (may_opt_out and tool.strict is False):
-        return None
-    parameters = tool.parameters if isinstance(tool.parameters, dict) else None
-    return {"type": "object", **(parameters or _NO_ARGUMENTS)}
-
-
-def _keep_allowed_tools(body: Json, allowed: Any) -> Any:
-    """vLLM has no grammar for `allowed_tools`, which is the same as offering only those tools."""
-
-    def name(tool: Any) -> Any:
-        return tool.get("function", tool).get("name", tool.get("type"))
-
-    try:
-        names = [name(tool) for tool in allowed["tools"]]
-        body["tools"] = [tool for tool in body["tools"] if name(tool) in names]
-        body["tool_choice"] = allowed["mode"]
-    except (AttributeError, KeyError, TypeError):
-        raise InvalidConstraint("`allowed_tools` needs a `mode` and a list of `tools`.") from None
-    return body["tool_choice"]
 
 
 def _check_counts(body: Json, limits: Limits, *, is_constrained: bool) -> None:

@@ -4,6 +4,7 @@ It is held back until the engine's first output, so that an error before then is
 even in a stream.
 """
 
+import json
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,8 +16,12 @@ from starlette.types import Send
 from app.api.connection import Chunk
 from app.api.dialects import Dialect
 from app.api.wire import error_response
+from app.demands import Demands
 from grammar_cache.errors import RailbedError
 from grammar_cache.service.client import Resolved
+
+# Proxies take a few kilobytes of headers.
+_MAX_SHOWN_WARNINGS = 4
 
 
 class Relay:
@@ -71,6 +76,7 @@ class Relay:
             timings_ms = {"read": self._read_ms, "grammar": attempt.grammar_wait_ms}
             timings_ms |= {} if self._check_ms is None else {"check": self._check_ms}
             headers.update(grammar_headers(attempt.grammar, timings_ms))
+            headers.update(_warning_headers(attempt.demands))
         if not chunk.is_stream:
             headers["content-length"] = str(len(chunk.body))
             if attempt.forward_passes:
@@ -81,3 +87,11 @@ class Relay:
 def grammar_headers(grammar: Resolved, timings_ms: Mapping[str, float]) -> dict[str, str]:
     timings = ", ".join(f"{name};dur={ms:.2f}" for name, ms in timings_ms.items())
     return {"X-Grammar-Id": grammar.key, "X-Grammar-Cache": grammar.tier, "Server-Timing": timings}
+
+
+def _warning_headers(demands: Demands) -> dict[str, str]:
+    warnings = [f"{tool.name}: {text}" for tool in demands.tools.values() for text in tool.warnings]
+    if not warnings:
+        return {}
+    shown = json.dumps([warning[:160] for warning in warnings[:_MAX_SHOWN_WARNINGS]])
+    return {"X-Grammar-Warnings": str(len(warnings)), "X-Tool-Warnings": shown}

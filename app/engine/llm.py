@@ -14,9 +14,9 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from app.attempt import Recorder, current_recorder
 from app.engine.failures import ENGINE_STOPPED, errors_recorded
 from app.engine.handoff import Handle, Report, shared
+from app.engine.markup import Markup
 from app.engine.prefill import EarlyPrefills
 from app.engine.sampling import (
-    constraint_of,
     explain_dead_end,
     for_engine,
     params_class,
@@ -34,8 +34,14 @@ from grammar_cache.service.shared_work import SharedWork
 
 class ConstrainedLLM(AsyncLLM):
     def attach(
-        self, grammars: GrammarClient, metrics: ReplicaMetrics, *, has_our_drafts: bool
+        self,
+        grammars: GrammarClient,
+        metrics: ReplicaMetrics,
+        markup: Markup,
+        *,
+        has_our_drafts: bool,
     ) -> None:
+        self.markup = markup
         self.grammars = grammars
         self.has_our_drafts = has_our_drafts
         self._metrics = metrics
@@ -70,15 +76,21 @@ class ConstrainedLLM(AsyncLLM):
         request_id: str,
         options: dict[str, Any],
     ) -> AsyncGenerator[RequestOutput, None]:
+        plan = self.markup.plan(recorder.attempt.demands, prompt, params)
+        recorder.record_turn(plan.turn)
+        options["reasoning_ended"] = plan.reasoning_ended
         run = partial(self.run, recorder, prompt, params, request_id, **options)
-        if (constraint := constraint_of(params, recorder.attempt.demands)) is None:
+        if (constraint := plan.grammar.constraint) is None:
             async with aclosing(run(handle=None)) as outputs:
                 async for output in outputs:
                     yield output
             return
         refuse_ignore_eos(params.ignore_eos)
         prefill = partial(super().generate, prompt, request_id=f"{request_id}-prefill", **options)
-        with self._early_prefills.unless_quick(prompt, params, prefill) as early:
+        with (
+            plan.grammar.in_callers_terms(),
+            self._early_prefills.unless_quick(prompt, params, prefill) as early,
+        ):
             async with self.handed_over(recorder, constraint) as handle:
                 early.call_off()
                 async with aclosing(run(handle=handle)) as outputs:
@@ -121,7 +133,7 @@ class ConstrainedLLM(AsyncLLM):
         if handle and not recorder.attempt.demands.has_parsers:
             # Nothing on this route would take reasoning out of the text.
             options["reasoning_ended"] = True
-        engine_params = for_engine(params, handle, self._params_class)
+        engine_params = for_engine(params, handle, self._params_class, self.markup.tokenizer)
         outputs = super().generate(prompt, engine_params, request_id, **options)
         async with aclosing(outputs):
             async for output in outputs:

@@ -7,15 +7,12 @@ from vllm import envs
 from vllm.config import VllmConfig
 from vllm.outputs import CompletionOutput
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
+from vllm.utils.mistral import is_mistral_tokenizer
 
-from app.demands import Demands
 from app.engine.handoff import BACKEND_NAME, Handle
 from app.engine.releases import installed_release
 from app.errors import InvalidRequest
-from grammar_cache.constraint import Constraint
 from grammar_cache.errors import InvalidConstraint, RailbedError
-
-_KINDS = ("json", "json_object", "regex", "choice", "grammar", "structural_tag")
 
 
 class _VettedParams(SamplingParams):
@@ -53,18 +50,6 @@ def params_class(config: VllmConfig, *, has_our_drafts: bool) -> type[SamplingPa
     return _DraftableParams if has_our_drafts else _VettedParams
 
 
-def constraint_of(params: SamplingParams, demands: Demands) -> Constraint | None:
-    """vLLM's parsers derive grammars from tools, so its parameters come before the request's."""
-    asked = params.structured_outputs
-    if asked is not None and not asked.all_constraints_none():
-        return demands.read({kind: getattr(asked, kind) for kind in _KINDS})
-    if demands.must_call:
-        raise InvalidConstraint(
-            "`tool_choice` asks for a call, and this server has no tool parser that can enforce it."
-        )
-    return demands.format
-
-
 def refuse_ignore_eos(ignore_eos: bool) -> None:
     if ignore_eos:
         raise InvalidConstraint(
@@ -73,7 +58,10 @@ def refuse_ignore_eos(ignore_eos: bool) -> None:
 
 
 def for_engine(
-    params: SamplingParams, handle: Handle | None, engine_class: type[SamplingParams]
+    params: SamplingParams,
+    handle: Handle | None,
+    engine_class: type[SamplingParams],
+    tokenizer: Any,
 ) -> SamplingParams:
     fields = msgspec.structs.asdict(params)
     fields["structured_outputs"] = None
@@ -83,7 +71,10 @@ def for_engine(
         )
         fields["structured_outputs"]._backend = BACKEND_NAME
         # A special token can appear only where the grammar names it, and is then part of the text.
-        fields |= {"skip_special_tokens": False, "spaces_between_special_tokens": False}
+        # Mistral's tokenizers keep their markup either way, and join split characters only if told
+        # to skip.
+        fields["skip_special_tokens"] = is_mistral_tokenizer(tokenizer)
+        fields["spaces_between_special_tokens"] = False
         # It would append the end token too. `restore_stop_string` does the rest of its job.
         fields["include_stop_str_in_output"] = False
     return engine_class(**fields)

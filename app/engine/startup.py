@@ -18,18 +18,21 @@ from vllm.reasoning import ReasoningParserManager
 from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.tool_parsers import ToolParserManager
 from vllm.usage.usage_lib import UsageContext
+from vllm.utils.mistral import is_mistral_tokenizer
 from vllm.utils.ompmultiprocessing import OMPProcessManager
 from vllm.v1.metrics.ray_wrappers import RayPrometheusStatLogger
 
 from app.engine.beams import beam_search
+from app.engine.choosing import with_parsers_chosen
 from app.engine.handoff import CORE_SETUP_VARIABLE, CoreSetup, shared
-from app.engine.hermes import HermesParser
 from app.engine.llm import ConstrainedLLM
+from app.engine.markup import Markup
+from app.engine.mistral import mistral_vocabulary
 from app.engine.options import parse_options
+from app.engine.parsing import with_our_reader
 from app.engine.releases import installed_release
 from app.engine.speedup import choose_speedup, has_recurrent_state, scheduler_for, wants_our_drafts
 from app.engine.tokenizing import RENDERER_THREADS, TokenizingLanes
-from app.engine.tools import constraining_tools
 from app.engine.validation import quicken_validation
 from app.metrics import ReplicaMetrics
 from app.settings import ReplicaSettings
@@ -47,9 +50,9 @@ _IN_PROCESS_EXECUTOR = "vllm.v1.executor.uniproc_executor.UniProcExecutor"
 
 def configure(settings: ReplicaSettings) -> tuple[Namespace, VllmConfig]:
     os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+    settings = with_parsers_chosen(settings)
     args = parse_options(settings)
     configure_logging_from_args(args)
-    ToolParserManager.register_module("hermes", module=HermesParser)
     if args.tool_parser_plugin:
         ToolParserManager.import_tool_parser(args.tool_parser_plugin)
     if args.reasoning_parser_plugin:
@@ -76,7 +79,8 @@ def load_vocabulary(config: VllmConfig) -> Vocabulary:
     tokenizer = cached_tokenizer_from_config(model)
     ends = model.try_get_generation_config().get("eos_token_id")
     stop_tokens = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
-    return Vocabulary.from_tokenizer(
+    read = mistral_vocabulary if is_mistral_tokenizer(tokenizer) else Vocabulary.from_tokenizer
+    return read(
         tokenizer, model.get_vocab_size(), [token for token in stop_tokens if token is not None]
     )
 
@@ -91,6 +95,9 @@ def start_engine(
     """Blocks until the model is loaded."""
     speedup = choose_speedup(settings, config)
     logger.info("Forced text gets %s.", speedup.description)
+    markup = Markup.of_server(args, config)
+    for line in markup.describe():
+        logger.info(line)
     setup = CoreSetup(
         grammars.vocabulary,
         int(settings.replica_cache),
@@ -109,7 +116,7 @@ def start_engine(
     assert isinstance(engine, ConstrainedLLM)
     lanes = TokenizingLanes(engine.renderer, settings.limits.prompt_size)
     engine.renderer._tokenize_prompt_async = lanes
-    engine.attach(grammars, metrics, has_our_drafts=speedup.method == "drafts")
+    engine.attach(grammars, metrics, markup, has_our_drafts=speedup.method == "drafts")
     return engine
 
 
@@ -138,7 +145,7 @@ async def build_vllm_app(engine: ConstrainedLLM, args: Namespace) -> FastAPI:
         (state.anthropic_serving_messages, "parser_cls"),
     ):
         if (parser := getattr(holder, name)) is not None:
-            setattr(holder, name, constraining_tools(parser))
+            setattr(holder, name, with_our_reader(parser, engine.markup))
     for route in (state.openai_serving_chat, state.openai_serving_completion):
         route.beam_search = partial(beam_search, engine, route.beam_search)
     return app

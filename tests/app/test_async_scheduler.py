@@ -63,7 +63,7 @@ def generate(config, vocabulary, monkeypatch):
         with shared(artifact.encode()) as path:
             for number in range(count):
                 params = SamplingParams(max_tokens=64)
-                params = for_engine(params, Handle(artifact.key, path, False), SamplingParams)
+                params = for_engine(params, Handle(artifact.key, path, False), SamplingParams, None)
                 params.update_from_generation_config({}, vocabulary.stop_tokens[0])
                 request = Request(str(number), [1, 100, 101], params, None)
                 manager.grammar_init(request)

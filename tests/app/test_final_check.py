@@ -7,7 +7,7 @@ import pytest
 from app.api.dialects.base import Answer, Call
 from app.api.final_check import FinalCheck
 from app.attempt import Attempt, Ending
-from app.demands import Demands
+from app.demands import Demands, Tool
 from app.metrics import ReplicaMetrics
 from app.settings import Limits
 from grammar_cache.constraint import read_constraint
@@ -18,7 +18,8 @@ from tests.live import record
 
 SCHEMA = record(n={"type": "integer", "maximum": 3})
 FORMAT = Demands(Limits(), format=read_constraint({"json": SCHEMA}))
-TOOLS = Demands(Limits(), tools={"f": SCHEMA, "free": None}, must_call=True)
+OFFERED = {"f": Tool("f", SCHEMA), "free": Tool("free", SCHEMA, is_held=False)}
+TOOLS = Demands(Limits(), tools=OFFERED, must_call=True)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from app.api.dialects import DIALECTS
+from app.api.dialects import DIALECTS, custom_tools
 from app.api.reading import read_request
 from app.api.wire import parse_body
 from app.errors import InvalidRequest
@@ -108,6 +108,10 @@ def test_a_body_that_is_no_json_object_is_refused(body):
 OBJECT = {"type": "object", "required": ["a"]}
 
 
+def schemas(body, route="/v1/chat/completions"):
+    return {name: tool.schema for name, tool in read(body, route)[0].tools.items()}
+
+
 @pytest.mark.parametrize(
     ("route", "body", "tools"),
     [
@@ -129,7 +133,7 @@ OBJECT = {"type": "object", "required": ["a"]}
                     },
                 ]
             },
-            {"c": None, "n__f": OBJECT},
+            {"c": custom_tools.PARAMETERS, "n__f": OBJECT},
         ),
         (
             "/v1/messages",
@@ -153,7 +157,7 @@ OBJECT = {"type": "object", "required": ["a"]}
     ],
 )
 def test_the_tools_are_read_in_each_routes_spelling(route, body, tools):
-    assert read(body, route)[0].tools == tools
+    assert schemas(body, route) == tools
 
 
 @pytest.mark.parametrize(
@@ -161,7 +165,30 @@ def test_the_tools_are_read_in_each_routes_spelling(route, body, tools):
 )
 def test_a_tool_can_opt_out_only_under_auto(choice, tools):
     tool = {"function": {"name": "f", "parameters": OBJECT, "strict": False}}
-    assert read({"tools": [tool], "tool_choice": choice})[0].tools == tools
+    assert schemas({"tools": [tool], "tool_choice": choice}) == tools
+
+
+def test_a_tool_with_no_function_is_named():
+    body = {"tools": [{"function": {"name": "f"}}, {"type": "function", "name": "g"}]}
+    with pytest.raises(InvalidRequest, match=r"`tools\[1\]` needs a `function`"):
+        read(body | {"tool_choice": {"type": "function", "function": {"name": "g"}}})
+
+
+def test_tools_that_are_added_in_the_input_are_held_too():
+    def namespace(name, **more):
+        return {
+            "type": "namespace",
+            "name": "n",
+            "tools": [{"type": "function", "name": name, **more}],
+        }
+
+    added = {"type": "additional_tools", "tools": [namespace("f", parameters=OBJECT)]}
+    found = {"type": "tool_search_output", "tools": [namespace("h", parameters=OBJECT)]}
+    body = {"input": [added, found], "tools": [namespace("f"), namespace("g", parameters=OBJECT)]}
+    assert schemas(body, "/v1/responses") == dict.fromkeys(["n__f", "n__g", "n__h"], OBJECT)
+    left = read(body, "/v1/responses")[1]
+    assert left["input"] == [found]
+    assert [[tool["name"] for tool in each["tools"]] for each in left["tools"]] == [["f", "g"]]
 
 
 def test_mutated_requests_are_read_or_refused():

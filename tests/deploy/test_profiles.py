@@ -46,13 +46,15 @@ def test_serve_and_vllm_take_the_profile(name):
     from vllm.tool_parsers import ToolParserManager
 
     from app.engine.options import parse_options
+    from app.families.table import family_of
 
     settings = settings_of(name)
     build(settings)
     args = parse_options(with_executor(settings))
     assert args.tensor_parallel_size * args.pipeline_parallel_size == settings.world_size
     assert ARCHITECTURES[args.model] in ModelRegistry.get_supported_archs()
-    assert ToolParserManager.get_tool_parser(args.tool_call_parser).structural_tag_model
+    assert args.tool_call_parser in ToolParserManager.list_registered()
+    assert family_of(args.tool_call_parser, ())
     if settings.device == "gpu":
         assert args.reasoning_parser in ReasoningParserManager.list_registered()
         assert args.speculative_config is None

@@ -29,7 +29,8 @@ def server(release, tmp_path_factory):
     config = default_config(
         step_cost_tokens=100,  # as on a GPU; the interpreter's own timings mean nothing
         compiler={"cache_dir": str(folder / "cache")},
-        engine=SMALL_ENGINE | {"max_num_seqs": 8},
+        engine=SMALL_ENGINE
+        | {"max_num_seqs": 8, "tool_call_parser": "qwen3_coder"},  # as the profiles
     )
     with running(config, folder, env=interpreter.environment(release, folder)) as live:
         yield live

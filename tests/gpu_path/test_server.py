@@ -83,11 +83,12 @@ def test_every_route(server, stream):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_tool_calls(server, stream):
-    options = {"tools": [{"name": "weather", "parameters": CITY}], "choice": "weather"}
+    parameters = record(at={"$ref": "#/$defs/City"}) | {"$defs": {"City": CITY}}
+    options = {"tools": [{"name": "weather", "parameters": parameters}], "choice": "weather"}
     for reply in at_once(partial(route, server, stream, **options) for route in TOOL_ROUTES):
         ((name, arguments),) = reply.calls
         assert name == "weather"
-        jsonschema.validate(json.loads(arguments), CITY)
+        jsonschema.validate(json.loads(arguments), parameters)
 
 
 def test_logprobs_are_those_under_the_mask(server):

@@ -2,13 +2,16 @@ import json
 
 import pytest
 
-from tests.live import error_of, record
+from tests.live import error_of, events, record
 from tests.server.routes import TOOL_ROUTES, chat
 
 WEATHER = {"name": "weather", "parameters": record(city={"enum": ["Paris", "Rome"]})}
 LOCKERS = {"name": "list_lockers"}
 QUOTING = "Calls end with </tool_call>, and start with <tool_call>."
 NOTE = {"name": "note", "parameters": record(text={"const": QUOTING})}
+LETTER = {"type": "string", "pattern": "^[a-z]$"}
+TAGS = {"type": "array", "items": LETTER, "minItems": 27, "maxItems": 27, "uniqueItems": True}
+BOUND_TO_FAIL = {"name": "tag", "parameters": record(tags=TAGS)}
 
 every_route = pytest.mark.parametrize("route", TOOL_ROUTES)
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "stream"])
@@ -62,7 +65,7 @@ def test_parallel_calls_are_whole_up_to_the_budget(server):
         tools=as_tools(WEATHER),
         tool_choice="required",
         max_tokens=80,
-        logit_bias=favouring(server, "<"),
+        logit_bias=favouring(server, "\n"),
     )
     choice = response.json()["choices"][0]
     assert choice["finish_reason"] == "length"
@@ -114,18 +117,97 @@ def test_each_tool_keeps_its_own_definitions(server):
 
 
 def test_arguments_get_the_final_check(server):
-    letter = {"type": "string", "pattern": "^[a-z]$"}
-    tags = {"type": "array", "items": letter, "minItems": 27, "maxItems": 27, "uniqueItems": True}
-    tools = as_tools({"name": "tag", "parameters": record(tags=tags)})
     response = server.chat(
-        tools=tools, tool_choice="required", parallel_tool_calls=False, max_tokens=200
+        tools=as_tools(BOUND_TO_FAIL),
+        tool_choice="required",
+        parallel_tool_calls=False,
+        max_tokens=200,
     )
     assert "/tags" in error_of(response, 422, "output_invalid")["message"]
 
 
-def test_a_bad_tool_schema_is_refused(server):
-    tools = as_tools({"name": "f", "parameters": record(a={"type": "strng"})})
-    assert "strng" in error_of(server.chat(tools=tools), 400, "invalid_constraint")["message"]
+@pytest.mark.parametrize(
+    ("path", "body", "done"),
+    [
+        (
+            "/v1/responses",
+            {
+                "input": "Hi",
+                "tools": [{"type": "function", **BOUND_TO_FAIL}],
+                "tool_choice": {"type": "function", "name": "tag"},
+            },
+            ".done",
+        ),
+        (
+            "/v1/messages",
+            {
+                "max_tokens": 200,
+                "messages": [{"role": "user", "content": "Hi"}],
+                "tools": [{"name": "tag", "input_schema": BOUND_TO_FAIL["parameters"]}],
+                "tool_choice": {"type": "tool", "name": "tag"},
+            },
+            "content_block_stop",
+        ),
+    ],
+    ids=["responses", "messages"],
+)
+def test_a_stream_calls_no_call_done_before_it_is_checked(server, path, body, done):
+    text = server.http.post(path, json=body | {"model": server.model, "stream": True}).text
+    assert "output_invalid" in text and done not in text
+
+
+def test_a_bad_schema_fails_the_request_only_if_its_tool_is_strict(server):
+    tool = {"name": "f", "parameters": record(a={"const": 1, "type": "strng"})}
+    strict = server.chat(tools=as_tools(WEATHER, {**tool, "strict": True}))
+    message = error_of(strict, 400, "invalid_constraint")["message"]
+    assert message.startswith("The tool 'f': /properties/a/type: 'strng'")
+    loose = server.chat(tools=as_tools(tool), tool_choice="required", parallel_tool_calls=False)
+    (call,) = loose.json()["choices"][0]["message"]["tool_calls"]
+    assert call["function"]["arguments"] == '{"a": 1}'
+    assert (
+        loose.headers["X-Grammar-Warnings"] == "1" and "strng" in loose.headers["X-Tool-Warnings"]
+    )
+
+
+@both_ways
+def test_a_custom_tool_in_chat(server, stream):
+    grammar = {"syntax": "regex", "definition": r'say "(yes|no)"\n'}
+    custom = {"name": "say", "format": {"type": "grammar", "grammar": grammar}}
+    earlier = {"id": "1", "type": "custom", "custom": {"name": "say", "input": 'say "no"\n'}}
+    response = server.chat(
+        messages=[
+            {"role": "assistant", "tool_calls": [earlier]},
+            {"role": "tool", "tool_call_id": "1", "content": "Again."},
+        ],
+        tools=[{"type": "custom", "custom": custom}],
+        tool_choice={"type": "custom", "custom": {"name": "say"}},
+        stream=stream,
+    )
+    replies = events(response) if stream else [response.json()]
+    messages = [c["delta" if stream else "message"] for each in replies for c in each["choices"]]
+    pieces = [call for message in messages for call in message.get("tool_calls") or ()]
+    assert (pieces[0]["type"], pieces[0]["custom"]["name"]) == ("custom", "say")
+    assert "".join(piece["custom"]["input"] for piece in pieces) in ('say "yes"\n', 'say "no"\n')
+
+
+@both_ways
+def test_a_custom_tool_in_a_namespace(server, stream):
+    grammar = {"type": "grammar", "syntax": "lark", "definition": 'start: "a\\n" ("b" | "c")'}
+    inner = {"type": "custom", "name": "edit", "format": grammar}
+    earlier = {"call_id": "1", "name": "edit", "namespace": "files", "input": "a\nb"}
+    result = server.openai.responses.create(
+        model=server.model,
+        input=[
+            {"type": "custom_tool_call", **earlier},
+            {"type": "custom_tool_call_output", "call_id": "1", "output": "Again."},
+        ],
+        tools=[{"type": "namespace", "name": "files", "description": "", "tools": [inner]}],
+        tool_choice={"type": "custom", "name": "edit"},
+        stream=stream,
+    )
+    (call,) = (list(result)[-1].response if stream else result).output
+    assert (call.type, call.namespace, call.name) == ("custom_tool_call", "files", "edit")
+    assert call.input in ("a\nb", "a\nc")
 
 
 def test_a_stop_string_inside_a_call_names_the_conflict(server):

@@ -1,12 +1,12 @@
 """Each generating route's way to spell answers and errors."""
 
-from app.api.dialects.base import Answer, Dialect, Tool
+from app.api.dialects.base import Answer, Declaration, Dialect
 from app.api.dialects.chat import Chat
 from app.api.dialects.completions import Completions, OutlinesGenerate
 from app.api.dialects.messages import Messages
 from app.api.dialects.responses import Responses
 
-__all__ = ["DIALECTS", "Answer", "Dialect", "Tool"]
+__all__ = ["DIALECTS", "Answer", "Declaration", "Dialect"]
 
 DIALECTS: dict[str, type[Dialect]] = {
     "/v1/chat/completions": Chat,

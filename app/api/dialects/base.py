@@ -10,11 +10,17 @@ from app.attempt import Attempt, Ending
 from grammar_cache.errors import RailbedError
 
 
-class Tool(NamedTuple):
+class Declaration(NamedTuple):
+    """A tool as the request gives it."""
+
     name: str
     parameters: Any = None
     strict: Any = None
-    takes_json: bool = True
+    is_custom: bool = False
+    input: Json | None = None
+    """The constraint on a custom tool's text, as a `structured_outputs` object."""
+    namespace: str | None = None
+    """Its name begins with this."""
 
 
 @dataclass
@@ -22,7 +28,7 @@ class Call:
     name: str = ""
     """Empty for a call that was broken off."""
     arguments: str | None = ""
-    """None for a tool whose input is not JSON."""
+    """The text itself for a custom tool, and None for a tool that vLLM runs."""
 
 
 @dataclass
@@ -51,7 +57,15 @@ class Dialect:
         """Set by a reader that has corrected the document it was given."""
 
     @staticmethod
-    def tools(body: Json) -> Iterator[Tool]:
+    def gather_tools(body: Json) -> None:
+        """Edits the body so that `tools` has each tool, with all that defines it."""
+
+    @staticmethod
+    def restate_tools(body: Json) -> None:
+        """Once they are read, edits those that vLLM does not know into some that it does."""
+
+    @staticmethod
+    def tools(body: Json) -> Iterator[Declaration]:
         """Those that may be called. A malformed one is passed over, and vLLM then refuses it."""
         return iter(())
 
@@ -59,7 +73,7 @@ class Dialect:
         raise NotImplementedError
 
     def read_event(self, event: Json) -> list[Answer]:
-        """The answers that this event finishes."""
+        """The answers that this event finishes, or the call that it announces as done."""
         raise NotImplementedError
 
     def read(self, chunk: bytes, *, is_stream: bool) -> tuple[bytes, list[Answer]]:

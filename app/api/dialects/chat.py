@@ -1,23 +1,49 @@
 """/v1/chat/completions"""
 
 from collections.abc import Iterator
+from typing import Any
 
-from app.api.dialects.base import Answer, Call, Dialect, Tool, entries
+from app.api.dialects import custom_tools
+from app.api.dialects.base import Answer, Call, Declaration, Dialect, entries
 from app.api.wire import Json
 from app.attempt import Attempt
+from app.errors import InvalidRequest
 
 
 class Chat(Dialect):
     def __init__(self, attempt: Attempt, request: Json) -> None:
         super().__init__(attempt, request)
         self._answers: dict[int, Answer] = {}
+        self._inputs: dict[tuple[int, int], custom_tools.InputReader] = {}
 
     @staticmethod
-    def tools(body: Json) -> Iterator[Tool]:
-        for tool in entries(body.get("tools")):
+    def tools(body: Json) -> Iterator[Declaration]:
+        for position, tool in enumerate(entries(body.get("tools"))):
             match tool:
                 case {"function": {"name": str(name)} as function}:
-                    yield Tool(name, function.get("parameters"), function.get("strict"))
+                    yield Declaration(name, function.get("parameters"), function.get("strict"))
+                case {"type": "custom", "custom": {"name": str(name)} as custom}:
+                    yield Declaration(
+                        name, is_custom=True, input=custom_tools.input_constraint(custom)
+                    )
+                case _:
+                    raise InvalidRequest(
+                        f"`tools[{position}]` needs a `function`: an object with the tool's `name`."
+                    )
+
+    @staticmethod
+    def restate_tools(body: Json) -> None:
+        for tool in (*entries(body.get("tools")), body.get("tool_choice")):
+            if custom := _take_custom(tool):
+                tool["function"] = {"name": custom.get("name")}
+                if tool is not body.get("tool_choice"):
+                    tool["function"]["description"] = custom_tools.description_of(custom)
+                    tool["function"]["parameters"] = custom_tools.PARAMETERS
+        for message in entries(body.get("messages")):
+            for call in entries(message.get("tool_calls")) if isinstance(message, dict) else ():
+                if custom := _take_custom(call):
+                    arguments = custom_tools.as_arguments(custom.get("input"))
+                    call["function"] = {"name": custom.get("name"), "arguments": arguments}
 
     def read_whole(self, response: Json) -> list[Answer]:
         return [
@@ -32,11 +58,26 @@ class Chat(Dialect):
         answer = self._answers.setdefault(choice["index"], Answer(choice["index"]))
         answer.content += choice[part].get("content") or ""
         for position, piece in enumerate(choice[part].get("tool_calls") or ()):
-            call = answer.calls.setdefault(piece.get("index", position), Call())
+            number = piece.get("index", position)
+            call = answer.calls.setdefault(number, Call())
             function = piece.get("function") or {}
             call.name += function.get("name") or ""
-            call.arguments = (call.arguments or "") + (function.get("arguments") or "")
+            text = function.get("arguments") or ""
+            if (tool := self.attempt.demands.tools.get(call.name)) and tool.is_custom:
+                text = self._show_as_custom(piece, (answer.index, number))
+            call.arguments = (call.arguments or "") + text
         return answer
+
+    def _show_as_custom(self, piece: Json, call: tuple[int, int]) -> str:
+        """Returns the piece of the input."""
+        function = piece.pop("function")
+        reader = self._inputs.setdefault(call, custom_tools.InputReader())
+        text = reader.add(function.pop("arguments", None) or "")
+        piece["custom"] = {**function, "input": text}
+        if function.get("name"):
+            piece["type"] = "custom"
+        self.edited = True
+        return text
 
     def _finish(self, choice: Json, answer: Answer) -> Answer:
         if self.attempt.ran_out_of_tokens(answer.index):
@@ -57,3 +98,13 @@ class Chat(Dialect):
         if isinstance(content, str):
             return content
         return "\n".join(part.get("text", "") for part in content)
+
+
+def _take_custom(holder: Any) -> Json | None:
+    """Of a tool, a choice of one or a call of one, which becomes a function's."""
+    match holder:
+        case {"type": "custom", "custom": dict(custom)} if custom and "function" not in holder:
+            del holder["custom"]
+            holder["type"] = "function"
+            return custom
+    return None

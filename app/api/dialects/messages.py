@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from app.api.dialects.base import Answer, Call, Dialect, Tool, entries
+from app.api.dialects.base import Answer, Call, Declaration, Dialect, entries
+from app.api.dialects.typed_tools import with_definition
 from app.api.wire import Json, error_object, to_bytes
 from app.attempt import Attempt
 from grammar_cache.errors import RailbedError
@@ -18,7 +19,12 @@ class Messages(Dialect):
         self._answer = Answer()
 
     @staticmethod
-    def tools(body: Json) -> Iterator[Tool]:
+    def gather_tools(body: Json) -> None:
+        if tools := entries(body.get("tools")):
+            body["tools"] = list(map(with_definition, tools))
+
+    @staticmethod
+    def tools(body: Json) -> Iterator[Declaration]:
         """As they stand at the end of the conversation, whose messages may add and remove some."""
         declared = entries(body.get("tools")).copy()
         is_removed: dict[str, bool] = {}
@@ -31,7 +37,7 @@ class Messages(Dialect):
         for tool in declared:
             match tool:
                 case {"name": str(name), "input_schema": dict(schema)} if not is_removed.get(name):
-                    yield Tool(name, {"type": "object", **schema}, tool.get("strict"))
+                    yield Declaration(name, {"type": "object", **schema}, tool.get("strict"))
 
     def read_whole(self, response: Json) -> list[Answer]:
         for position, block in enumerate(response["content"]):
@@ -50,6 +56,8 @@ class Messages(Dialect):
                 self._answer.content += text
             case {"delta": {"type": "input_json_delta", "partial_json": text}}:
                 self._answer.calls[event["index"]].arguments += text
+            case {"type": "content_block_stop", "index": index} if index in self._answer.calls:
+                return [Answer(calls={index: self._answer.calls[index]})]
             case {"type": "message_delta"}:
                 return [self._answer]
         return []

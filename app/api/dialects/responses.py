@@ -1,47 +1,105 @@
 """/v1/responses"""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
-from app.api.dialects.base import Answer, Call, Dialect, Tool, entries
+from app.api.dialects import custom_tools
+from app.api.dialects.base import Answer, Call, Declaration, Dialect, entries
 from app.api.wire import Json, error_object, to_bytes
 from grammar_cache.errors import RailbedError
+
+_CALL_TEXTS = {"function_call": "arguments", "custom_tool_call": "input"}
 
 
 class Responses(Dialect):
     format_field = "text.format"
     _next_event = 0
+    _open_call = ""
 
     @staticmethod
-    def tools(body: Json) -> Iterator[Tool]:
-        for tool in entries(body.get("tools")):
+    def gather_tools(body: Json) -> None:
+        """Of two with one name, the later holds."""
+        added, others = [], []
+        for item in entries(body.get("input")):
+            match item:
+                case {"type": "additional_tools", "tools": list(tools)}:
+                    added += tools
+                case _:
+                    others.append(item)
+        if added:
+            body.update(input=others, tools=_merged(entries(body.get("tools")) + added))
+
+    @staticmethod
+    def tools(body: Json) -> Iterator[Declaration]:
+        found = (item for item in entries(body.get("input")) if _is_search_result(item))
+        for tool in (tool for holder in (*found, body) for tool in entries(holder.get("tools"))):
             match tool:
                 case {"type": "function", "name": str(name)}:
-                    yield Tool(name, tool.get("parameters"), tool.get("strict"))
+                    yield Declaration(name, tool.get("parameters"), tool.get("strict"))
                 case {"type": "custom", "name": str(name)}:
-                    yield Tool(name, takes_json=False)
+                    yield Declaration(
+                        name, is_custom=True, input=custom_tools.input_constraint(tool)
+                    )
+                case {"type": "tool_search", "execution": "client"}:
+                    yield Declaration("tool_search", tool.get("parameters") or {"type": "object"})
                 case {"type": "namespace", "name": str(namespace)}:
                     for inner in Responses.tools(tool):
-                        yield inner._replace(name=f"{namespace}__{inner.name}")
+                        yield inner._replace(name=f"{namespace}__{inner.name}", namespace=namespace)
+
+    @staticmethod
+    def restate_tools(body: Json) -> None:
+        """vLLM knows a custom tool only outside any namespace."""
+        tools = []
+        for tool in entries(body.get("tools")):
+            match tool:
+                case {"type": "namespace", "name": str(namespace), "tools": list(inner)} if any(
+                    map(_is_custom, inner)
+                ):
+                    tool["tools"] = [each for each in inner if not _is_custom(each)]
+                    tools += [tool] * bool(tool["tools"])
+                    tools += (_moved_out(each, namespace) for each in inner if _is_custom(each))
+                case _:
+                    tools.append(tool)
+        for tool in filter(_is_custom, tools):
+            tool["description"] = custom_tools.description_of(tool)
+        if tools:
+            body["tools"] = tools
+        for item in entries(body.get("input")):
+            match item:
+                case {"type": "custom_tool_call", "namespace": str(), "name": str()}:
+                    item["name"] = _full_name(item)
+                    del item["namespace"]
 
     def read_whole(self, response: Json) -> list[Answer]:
         answer = Answer()
         for position, item in enumerate(response["output"]):
-            name = "__".join(filter(None, [item.get("namespace"), item.get("name")]))
             if item["type"] == "message":
                 answer.content += "".join(part.get("text", "") for part in item["content"])
             elif item["type"].endswith("_call"):
-                is_function = item["type"] == "function_call"
-                answer.calls[position] = Call(name, item["arguments"] if is_function else None)
-                self._mark_if_cut(item)
+                field = _CALL_TEXTS.get(item["type"])
+                answer.calls[position] = Call(
+                    _full_name(item) or item["type"], field and item[field]
+                )
+                self._correct(item)
         return [answer]
 
     def read_event(self, event: Json) -> list[Answer]:
         if event["type"] in ("response.completed", "response.incomplete"):
             return self.read_whole(event["response"])
         self._next_event = event.get("sequence_number", 0) + 1
-        if event["type"] == "response.output_item.done":
-            self._mark_if_cut(event["item"])
+        match event:
+            case {"type": "response.output_item.added", "item": item}:
+                self._open_call = _full_name(item)
+                self._correct(item)
+            case {"type": "response.function_call_arguments.done", "arguments": text} | {
+                "type": "response.custom_tool_call_input.done",
+                "input": text,
+            }:
+                return [Answer(calls={0: Call(self._open_call, text)})]
+            case {"type": "response.output_item.done", "item": item}:
+                self._correct(item)
         return []
 
     def error_event(self, error: RailbedError) -> bytes:
@@ -50,11 +108,51 @@ class Responses(Dialect):
         event = {**described, "type": "error", "sequence_number": self._next_event}
         return b"event: error\ndata: " + to_bytes({**event, "error": described}) + b"\n\n"
 
-    def _mark_if_cut(self, item: Json) -> None:
+    def _correct(self, item: Json) -> None:
+        tool = self.attempt.demands.tools.get(item.get("name", ""))
+        if item["type"] == "custom_tool_call" and tool and tool.namespace:
+            item.update(
+                namespace=tool.namespace, name=tool.name.removeprefix(f"{tool.namespace}__")
+            )
+            self.edited = True
         is_call = item["type"] == "function_call"
         if is_call and self.attempt.ran_out_of_tokens(0) and not _is_json(item["arguments"]):
             item["status"] = "incomplete"
             self.edited = True
+
+
+def _full_name(item: Json) -> str:
+    return "__".join(filter(None, [item.get("namespace"), item.get("name")]))
+
+
+def _is_custom(tool: Any) -> bool:
+    return isinstance(tool, dict) and tool.get("type") == "custom" and "name" in tool
+
+
+def _moved_out(tool: Json, namespace: str) -> Json:
+    return {**tool, "name": f"{namespace}__{tool['name']}"}
+
+
+def _is_search_result(item: Any) -> bool:
+    return isinstance(item, dict) and item.get("type") == "tool_search_output"
+
+
+def _merged(tools: list[Any]) -> list[Any]:
+    """The last of each name, where a namespace keeps the tools of all that have its name."""
+    merged: dict[Any, Any] = {}
+    members = defaultdict[str, list[Any]](list)
+    for position, tool in enumerate(tools):
+        match tool:
+            case {"type": "namespace", "name": str(name), "tools": list(inner)}:
+                members[name] += inner
+                merged["namespace", name] = tool
+            case {"name": str(name)}:
+                merged[name] = tool
+            case _:
+                merged[position] = tool
+    for name, inner in members.items():
+        merged["namespace", name] = {**merged["namespace", name], "tools": _merged(inner)}
+    return list(merged.values())
 
 
 def _is_json(text: str) -> bool:

@@ -1,0 +1,70 @@
+"""Custom tools, whose input is text. The model calls each as a function with one string."""
+
+import json
+import re
+from typing import Any
+
+from app.api.wire import Json
+from app.errors import InvalidRequest
+
+PARAMETERS = {
+    "type": "object",
+    "properties": {"input": {"type": "string"}},
+    "required": ["input"],
+    "additionalProperties": False,
+}
+_KINDS = {"lark": "grammar", "regex": "regex"}
+_OPENING = re.compile(r'\s*\{\s*"input"\s*:\s*"')
+# Whole characters: a high surrogate waits for the low one.
+_CHARACTERS = re.compile(
+    r'(?:[^"\\]|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u[dD][89abAB]\w\w\\u\w{4})*+'
+)
+
+
+def input_constraint(tool: Json) -> Json | None:
+    """As a `structured_outputs` object. Chat nests the grammar, and Responses does not."""
+    match tool.get("format"):
+        case None | {"type": "text"}:
+            return None
+        case {"grammar": {"syntax": "lark" | "regex" as syntax, "definition": str(definition)}} | {
+            "syntax": "lark" | "regex" as syntax,
+            "definition": str(definition),
+        }:
+            return {_KINDS[syntax]: definition}
+    raise InvalidRequest(
+        f"The `format` of the tool {tool['name']!r:.80} must be text, or a grammar with a "
+        "`definition` and the `syntax` lark or regex."
+    )
+
+
+def description_of(tool: Json) -> str:
+    """It has the grammar, which the model would not see otherwise."""
+    shown = [
+        f"The input must match this {kind}:\n{text}"
+        for kind, text in (input_constraint(tool) or {}).items()
+    ]
+    return "\n\n".join(filter(None, [str(tool.get("description") or ""), *shown]))
+
+
+def as_arguments(text: Any) -> str:
+    return json.dumps({"input": text}, ensure_ascii=False)
+
+
+class InputReader:
+    """The input, from the pieces of the function's arguments."""
+
+    def __init__(self) -> None:
+        self._unread = ""
+        self._is_open = False
+
+    def add(self, piece: str) -> str:
+        self._unread += piece
+        if not self._is_open:
+            if (opening := _OPENING.match(self._unread)) is None:
+                return ""
+            self._unread, self._is_open = self._unread[opening.end() :], True
+        found = _CHARACTERS.match(self._unread)
+        assert found is not None  # the pattern matches the empty text
+        self._unread = self._unread[found.end() :]
+        text: str = json.loads(f'"{found[0]}"', strict=False)
+        return text

@@ -1,0 +1,106 @@
+"""The tools that a request offers, and how many calls it asks for."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from app.api.dialects import Declaration, Dialect, custom_tools
+from app.api.wire import Json
+from app.demands import Tool, ToolRefused
+from app.settings import Limits
+from grammar_cache import json_text
+from grammar_cache.errors import InvalidConstraint
+
+# A tool's schema sits this far down in `tools`.
+_TOOL_NESTING = 4
+_NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
+
+
+class Offer(NamedTuple):
+    tools: Mapping[str, Tool]
+    must_call: bool
+    single_call: bool
+
+
+def read_tools(body: Json, dialect: type[Dialect], limits: Limits) -> Offer:
+    """Also edits `body` for vLLM."""
+    dialect.gather_tools(body)
+    if body.get("tools"):
+        if not dialect.has_parsers:
+            raise InvalidConstraint("`tools` is not supported on this route.")
+        json_text.write(body["tools"], "tools", limits.constraint_depth + _TOOL_NESTING)
+    choice = _read_choice(body)
+    mode = choice.get("type") if isinstance(choice, dict) else choice
+    tools = {
+        each.name: _tool(each, limits, may_opt_out=mode == "auto") for each in dialect.tools(body)
+    }
+    if named := _named(choice, tools):
+        tools = named
+    if len(named) == 1 and "name" in choice:
+        (choice["name"],) = named  # in full, since restating may take it out of its namespace
+    dialect.restate_tools(body)
+    is_single = body.get("parallel_tool_calls") is False or (
+        isinstance(choice, dict) and bool(choice.get("disable_parallel_tool_use"))
+    )
+    return Offer(
+        {} if mode == "none" else tools, mode not in ("auto", "none"), is_single or bool(named)
+    )
+
+
+def _read_choice(body: Json) -> Any:
+    if body.get("tool_choice") is None:
+        body.pop("tool_choice", None)  # vLLM parses calls for a null, and does not constrain them
+    choice = body.get("tool_choice", "auto")
+    if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
+        return _keep_allowed_tools(body, choice.get("allowed_tools", choice))
+    return choice
+
+
+def _keep_allowed_tools(body: Json, allowed: Any) -> Any:
+    """vLLM has no grammar for `allowed_tools`, which is the same as offering only those tools."""
+
+    def name(tool: Any) -> Any:
+        return (tool.get("function") or tool.get("custom") or tool).get("name", tool.get("type"))
+
+    try:
+        names = {name(tool) for tool in allowed["tools"]}
+        body["tools"] = [tool for tool in body["tools"] if name(tool) in names]
+        body["tool_choice"] = allowed["mode"]
+    except (AttributeError, KeyError, TypeError):
+        raise InvalidConstraint("`allowed_tools` needs a `mode` and a list of `tools`.") from None
+    return body["tool_choice"]
+
+
+def _named(choice: Any, tools: Mapping[str, Tool]) -> dict[str, Tool]:
+    """One in a namespace may go by its own name. vLLM refuses a name that fits none, or several."""
+    match choice:
+        case (
+            {"function": {"name": str(name)}}
+            | {"custom": {"name": str(name)}}
+            | {"name": str(name)}
+        ):
+            names = [name] if name in tools else [n for n in tools if n.endswith(f"__{name}")]
+            return {name: tools[name] for name in names}
+    return {}
+
+
+def _tool(declared: Declaration, limits: Limits, *, may_opt_out: bool) -> Tool:
+    if declared.is_custom:
+        try:
+            text = None if declared.input is None else limits.read_constraint(declared.input)
+        except InvalidConstraint as error:
+            raise ToolRefused(declared.name, str(error)) from None
+        return Tool(
+            declared.name,
+            custom_tools.PARAMETERS,
+            is_strict=True,
+            is_custom=True,
+            input=text,
+            namespace=declared.namespace,
+        )
+    given = declared.parameters if isinstance(declared.parameters, dict) else None
+    return Tool(
+        declared.name,
+        {"type": "object", **(given or _NO_ARGUMENTS)},
+        is_held=not (may_opt_out and declared.strict is False),
+        is_strict=declared.strict is True,
+    )

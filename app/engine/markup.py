@@ -1,0 +1,129 @@
+"""Which rows of the table this server's parsers are, and so what grammar a request gets."""
+
+from argparse import Namespace
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from vllm.config import VllmConfig
+from vllm.sampling_params import SamplingParams
+from vllm.tokenizers import cached_tokenizer_from_config
+from vllm.tool_parsers import ToolParserManager
+
+from app.demands import Demands
+from app.engine.other_parsers import derived_constraint, shortcomings
+from app.errors import InvalidRequest
+from app.families.blame import TurnGrammar
+from app.families.grammar import turn_grammar
+from app.families.markup import Family, Thinking, Turn
+from app.families.table import family_of, thinking_of
+
+# Enough for a marker that is spelled a character at a time, and the space after it.
+_PROMPT_END_TOKENS = 40
+
+
+class Plan(NamedTuple):
+    grammar: TurnGrammar
+    turn: Turn | None
+    """None where vLLM's parsers read the answer, or none do."""
+
+    @property
+    def reasoning_ended(self) -> bool | None:
+        """None has the engine's reasoning parser say where the grammar starts. vLLM's own choice
+        for `include_reasoning: false` holds the thoughts to it, and then reads them as thoughts."""
+        return None if self.turn is None or self.turn.vllm_reads_thinking else True
+
+
+@dataclass(frozen=True)
+class Markup:
+    tokenizer: Any
+    tool_parser: str | None
+    reasoning_parser: str | None
+    family: Family | None
+    thinking: Thinking | None
+    is_harmony: bool = False
+    """vLLM reads such a model's calls even with no tool parser."""
+
+    @classmethod
+    def of_server(cls, args: Namespace, config: VllmConfig) -> "Markup":
+        model = config.model_config
+        return cls.of(
+            cached_tokenizer_from_config(model),
+            args.tool_call_parser if args.enable_auto_tool_choice else None,
+            config.structured_outputs_config.reasoning_parser or None,
+            is_harmony=model.hf_config.model_type == "gpt_oss",
+            runs_tools=bool(args.tool_server),
+        )
+
+    @classmethod
+    def of(
+        cls,
+        tokenizer: Any,
+        tool_parser: str | None,
+        reasoning_parser: str | None,
+        *,
+        is_harmony: bool = False,
+        runs_tools: bool = False,
+    ) -> "Markup":
+        """A row knows nothing of a plugin that takes its name, or of tools that vLLM runs."""
+        tokens = tokenizer.get_vocab()
+        family = family_of(tool_parser, tokens)
+        if family and ((is_harmony and runs_tools) or _is_plugin(tool_parser)):
+            family = None
+        thinking = (family and family.thinking) or thinking_of(reasoning_parser, tokens)
+        return cls(tokenizer, tool_parser, reasoning_parser, family, thinking, is_harmony)
+
+    def describe(self) -> list[str]:
+        calls = f"Tool calls are read as {self.tool_parser}."
+        if self.tool_parser is None:
+            calls = "Tool calls have no parser, so a request with tools is refused."
+        elif self.family is None:
+            calls = f"{calls[:-1]}, by vLLM's parser. {shortcomings(self.tool_parser)}"
+        reasoning = f"Reasoning is read as {self.reasoning_parser}."
+        if self.reasoning_parser is None:
+            reasoning = "Reasoning has no parser."
+        elif self.thinking is None:
+            reasoning = (
+                f"{reasoning[:-1]}, by vLLM's parser. Under a constraint the model has to think, "
+                "or the answer is a 422."
+            )
+        return [calls, reasoning]
+
+    def covers(self, demands: Demands) -> bool:
+        """Whether the grammar and the reader are our own."""
+        if not (demands.has_parsers and demands.is_constrained):
+            return False
+        return self.family is not None or not (demands.tools or self._thinks_otherwise)
+
+    def plan(self, demands: Demands, prompt: Any, params: SamplingParams) -> Plan:
+        if demands.tools and self.tool_parser is None and not self.is_harmony:
+            raise InvalidRequest(
+                "`tools` needs a tool parser, and this server has none: set `tool_call_parser`."
+            )
+        if not self.covers(demands):
+            constraint = derived_constraint(params, demands, self.tool_parser)
+            return Plan(TurnGrammar.derived(constraint, demands), None)
+        turn = self._turn(demands, prompt.get("prompt_token_ids") or [])
+        return Plan(turn_grammar(demands, turn), turn)
+
+    @property
+    def _thinks_otherwise(self) -> bool:
+        return self.reasoning_parser is not None and self.thinking is None
+
+    def _turn(self, demands: Demands, prompt: list[int]) -> Turn:
+        end = ""
+        if self.thinking is not None:
+            end = self.tokenizer.decode(prompt[-_PROMPT_END_TOKENS:], skip_special_tokens=False)
+        turn = Turn.after(end, self.family, self.thinking)
+        # Inside a tag, only xgrammar can hold these, and not all that they may have.
+        stands_alone = (
+            demands.format is not None
+            and demands.format.kind not in ("json", "choice")
+            and not (demands.tools or (self.family and self.family.answer_openings))
+        )
+        if self._thinks_otherwise or (turn.thinking and stands_alone):
+            return Turn(self.family, vllm_reads_thinking=True)
+        return turn
+
+
+def _is_plugin(name: str | None) -> bool:
+    return not ToolParserManager.get_tool_parser(name).__module__.startswith("vllm.")

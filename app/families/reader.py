@@ -1,0 +1,164 @@
+"""Reading a turn that its grammar has held: thinking, and then calls or an answer.
+
+A stream and a whole answer are read by the same code, in time that grows with their length.
+"""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import partial
+
+from app.demands import Demands
+from app.families.arguments import ArgumentReader
+from app.families.cursor import BrokenOff, Cursor, Waiting
+from app.families.grammar import holds_calls_or_answer
+from app.families.markup import Family, Turn
+
+_DIGITS = re.compile(r"\d*")
+
+
+@dataclass
+class Reading:
+    """What one piece of text has added, in fragments."""
+
+    reasoning: list[str] = field(default_factory=list)
+    content: list[str] = field(default_factory=list)
+    names: dict[int, str] = field(default_factory=dict)
+    """Of the calls that began, by their number."""
+    arguments: defaultdict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+
+class TurnReader:
+    def __init__(self, demands: Demands, turn: Turn) -> None:
+        self._demands = demands
+        self._turn = turn
+        self._cursor = Cursor()
+        self._reading = Reading()
+        self._steps = self._read()
+        self._ran_out_of_tokens = False
+        self._held_space: list[str] = []
+        self._heads = {
+            layout.head: (tool, layout)
+            for tool in demands.tools.values()
+            for layout in (turn.family.layouts(tool.name) if turn.family else ())
+        }
+        self.whole_calls = 0
+        self.is_broken_off = False
+        """The text has ended within a call."""
+
+    def add(self, text: str) -> Reading:
+        return self._advance(text, is_last=False)
+
+    def finish(self, text: str, *, ran_out_of_tokens: bool) -> Reading:
+        self._ran_out_of_tokens = ran_out_of_tokens
+        return self._advance(text, is_last=True)
+
+    def _advance(self, text: str, *, is_last: bool) -> Reading:
+        self._reading = Reading()
+        self._cursor.add(text, is_last=is_last)
+        try:
+            next(self._steps, None)
+        except BrokenOff:
+            self.is_broken_off = True
+        return self._reading
+
+    def _read(self) -> Waiting[None]:
+        family = self._turn.family
+        if family is None or not self._demands.tools:
+            if (yield from self._thinking()):
+                yield from self._answer()
+        elif (yield from self._thinking(*family.triggers)):
+            if holds_calls_or_answer(self._demands, family):
+                yield from self._calls_or_answer(family)
+            else:
+                yield from self._text_with_calls(family)
+
+    def _thinking(self, *triggers: str) -> Waiting[bool]:
+        """Whether anything can follow. A call ends the thinking too."""
+        cursor, thinking = self._cursor, self._turn.thinking
+        if thinking is None:
+            return True
+        # Where the text is free, so is the space before the opening.
+        openings = [thinking.opening] + [f"\n{thinking.opening}"] * (self._demands.format is None)
+        if not (yield from cursor.take(openings)) and not self._turn.is_thinking:
+            return not self._was_cut_in(openings)
+        marker = yield from cursor.until((thinking.closing, *triggers), self._think)
+        if marker == thinking.closing:
+            yield from cursor.take([marker, marker + thinking.gap])
+            return not self._was_cut_in([thinking.gap])
+        return marker is not None
+
+    def _calls_or_answer(self, family: Family) -> Waiting[None]:
+        """An answer may quote any markup, so only its beginning decides."""
+        beginnings = [family.section[0] + head for head in self._heads]
+        if self._demands.must_call or (yield from self._cursor.peek(beginnings)):
+            yield from self._calls(family, family.section[0])
+        elif not self._was_cut_in(beginnings):
+            yield from self._answer()
+
+    def _answer(self) -> Waiting[None]:
+        openings = self._turn.family.answer_openings if self._turn.family else ()
+        if not openings or (yield from self._cursor.take(openings)):
+            yield from self._cursor.rest(self._say)
+
+    def _text_with_calls(self, family: Family) -> Waiting[None]:
+        while (yield from self._cursor.until(family.triggers, self._say_holding_space)):
+            yield from self._calls(family, family.section[0].lstrip())
+        if not self._ran_out_of_tokens:
+            yield from self._cursor.rest(self._say_holding_space)
+            if not self.whole_calls:
+                self._say("".join(self._held_space))
+
+    def _calls(self, family: Family, opening: str) -> Waiting[None]:
+        cursor, separator = self._cursor, family.separator or ""
+        yield from cursor.expect(opening)
+        yield from self._call(family)
+        further = [separator + head for head in self._heads]
+        while (yield from cursor.peek(further)):
+            yield from cursor.expect(separator)
+            yield from self._call(family)
+        if self._was_cut_in(further):
+            raise BrokenOff
+        yield from self._closing(family.section[1])
+
+    def _call(self, family: Family) -> Waiting[None]:
+        cursor = self._cursor
+        head = yield from cursor.peek(self._heads)
+        if head is None or cursor.ends_within(self._heads):  # it may be half of a longer name
+            raise BrokenOff
+        yield from cursor.expect(head)
+        tool, layout = self._heads[head]
+        if layout.after_index is not None:
+            yield from cursor.take_run(_DIGITS, len)
+            yield from cursor.expect(layout.after_index)
+        self._reading.names[self.whole_calls] = tool.name
+        write = partial(self._add_arguments, self.whole_calls)
+        yield from ArgumentReader(cursor, tool, write).read(family.arguments, layout.end)
+        self.whole_calls += 1
+        yield from self._closing(layout.end)
+
+    def _closing(self, text: str) -> Waiting[None]:
+        """A stop string or the budget may cut it short, and the call is no less whole."""
+        if (yield from self._cursor.take([text])) is None:
+            if not self._cursor.ends_within([text]):
+                raise BrokenOff
+            yield from self._cursor.rest(len)
+
+    def _was_cut_in(self, markup: list[str]) -> bool:
+        return self._ran_out_of_tokens and self._cursor.ends_within(markup)
+
+    def _think(self, text: str) -> None:
+        self._reading.reasoning.append(text)
+
+    def _say(self, text: str) -> None:
+        self._reading.content.append(text)
+
+    def _say_holding_space(self, text: str) -> None:
+        """The space around calls is markup."""
+        if words := text.rstrip():
+            self._say("".join([*self._held_space, words]))
+            self._held_space.clear()
+        self._held_space.append(text[len(words) :])
+
+    def _add_arguments(self, number: int, text: str) -> None:
+        self._reading.arguments[number].append(text)

@@ -1,0 +1,123 @@
+"""Tools that are not `strict`, and whose schemas do not compile. Each is held to what can be read.
+
+It runs only after a refusal, so sound tools pay nothing for it.
+"""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from app.demands import Demands, Tool, ToolRefused
+from grammar_cache.errors import InvalidConstraint
+from grammar_cache.schema import keywords
+from grammar_cache.schema.drafts import upgrade
+from grammar_cache.schema.references import References
+from grammar_cache.schema.wellformed import TYPES, constraining
+
+# Mending runs on the event loop, and each attempt renders the prompt and asks the compiler.
+MAX_MENDED_SUBSCHEMAS = 5000
+MAX_ATTEMPTS = 8
+
+_TYPE_NAMES = {name: name for name in TYPES} | {
+    alias: name
+    for name, aliases in {
+        "integer": "int long int32 int64",
+        "number": "float double decimal",
+        "string": "str text",
+        "boolean": "bool",
+        "array": "list tuple",
+        "object": "dict map",
+        "null": "none",
+    }.items()
+    for alias in aliases.split()
+}
+# Parsing a regex is the compiler's work.
+_LEFT_TO_COMPILER = ("pattern", "patternProperties")
+
+
+def loosened(demands: Demands, refusal: ToolRefused, attempts: int) -> Demands:
+    """What to try next. Raises the refusal of a strict tool."""
+    blamed = demands.tools[refusal.name]
+    if blamed.is_strict or not blamed.is_held:
+        raise refusal
+    loose = [tool for tool in demands.tools.values() if tool.is_held and not tool.is_strict]
+    if attempts >= MAX_ATTEMPTS:
+        changed = {tool.name: _freed(tool, "too many tools have faults") for tool in loose}
+    else:
+        changed = {tool.name: tool for tool in _all_mended(loose)} if attempts == 1 else {}
+        if blamed.name not in changed:
+            changed[blamed.name] = _without(blamed, refusal)
+    return replace(demands, tools={**demands.tools, **changed})
+
+
+def _all_mended(tools: list[Tool]) -> Iterator[Tool]:
+    room = MAX_MENDED_SUBSCHEMAS
+    for tool in tools:
+        room -= len(list(islice(keywords.walk(tool.parameters), room + 1)))
+        if room < 0:
+            return
+        schema = copy.deepcopy(dict(tool.parameters))
+        references = References(schema)
+        if faults := [fault for each in keywords.walk(schema) for fault in _mend(each, references)]:
+            yield replace(tool, parameters=schema, warnings=(*tool.warnings, *faults))
+
+
+def _mend(schema: dict[str, Any], references: References) -> Iterator[str]:
+    """In place, and says what was wrong. What lies inside it is walked after it."""
+    if isinstance(properties := schema.get("properties"), dict):
+        yield from _mend_properties(schema, properties)
+    elif properties == []:
+        schema["properties"] = {}
+        yield "`properties` is an empty list, and was read as an object"
+    if isinstance(declared := schema.get("type"), str | list):
+        given = [declared] if isinstance(declared, str) else declared
+        names = [_TYPE_NAMES.get(str(name).lower()) for name in given]
+        if names != given and all(names):
+            schema["type"] = names
+            yield f"the type {declared!r:.40} was read as {' or '.join(map(str, names))}"
+    for keyword in [keyword for keyword in schema if keyword not in _LEFT_TO_COMPILER]:
+        try:
+            constraining(upgrade({keyword: schema[keyword]}, None), "")
+            if keyword == "$ref" and schema[keyword] is not None:
+                references.resolve(schema[keyword], schema, "/$ref")
+        except InvalidConstraint as error:
+            del schema[keyword]
+            yield f"{str(error).removeprefix('/')}; it was left out"
+
+
+def _mend_properties(schema: dict[str, Any], properties: dict[str, Any]) -> Iterator[str]:
+    required = []
+    for name, value in properties.items():
+        if not isinstance(value, dict | bool):
+            properties[name] = {"type": value} if isinstance(value, str) else {}
+            yield f"the property {name!r:.40} is not a schema"
+        elif isinstance(value, dict) and isinstance(value.get("required"), bool):
+            required += [name] * value.pop("required")
+            yield f"`required` belongs beside `properties`, and not on {name!r:.40}"
+    if required:
+        listed = schema.get("required")
+        schema["required"] = [*(listed if isinstance(listed, list) else []), *required]
+
+
+def _without(tool: Tool, refusal: ToolRefused) -> Tool:
+    """Less the keyword that is at fault, or with any value in the place of such a subschema."""
+    schema = copy.deepcopy(dict(tool.parameters))
+    steps = [step.replace("~1", "/").replace("~0", "~") for step in refusal.pointer.split("/")[1:]]
+    holder: Any = schema
+    try:
+        for step in steps[:-1]:
+            holder = holder[int(step) if isinstance(holder, list) else step]
+        if isinstance(holder[steps[-1]], dict | bool) and steps[-2:-1] == ["properties"]:
+            holder[steps[-1]] = {}
+        else:
+            del holder[steps[-1]]
+    except (LookupError, TypeError, ValueError):
+        return _freed(tool, refusal.reason)
+    warning = f"{refusal.reason}; it was left out"
+    return replace(tool, parameters=schema, warnings=(*tool.warnings, warning))
+
+
+def _freed(tool: Tool, reason: str) -> Tool:
+    return replace(tool, is_held=False, warnings=(f"{reason}; any arguments are taken",))
