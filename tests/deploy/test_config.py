@@ -6,12 +6,14 @@ from pathlib import Path
 import pytest
 import yaml
 from pydantic import BaseModel
+from typer.testing import CliRunner
 
 from bench.servers import default_config
 from deploy.builder import build
 from deploy.config_file import ConfigError, load_config
 from deploy.placement import replica_options, with_executor
 from deploy.settings import Autoscaling, Settings
+from railbed.cli import cli
 
 ROOT = Path(__file__).parents[2]
 
@@ -52,6 +54,25 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 def test_another_model_keeps_its_own_chat_template():
     args = load_config(None, "Qwen/Qwen3-0.6B")["applications"][0]["args"]
     assert args["model"] == "Qwen/Qwen3-0.6B" and "chat_template" not in args["engine"]
+    assert args["engine"]["tool_call_parser"] == args["engine"]["reasoning_parser"] == "auto"
+
+
+def test_flags_take_the_place_of_the_configs_engine_options(monkeypatch):
+    def engine_of(*words):
+        result = CliRunner().invoke(cli, ["serve", *words])
+        assert result.exit_code == 0, result.output
+        return launched.pop()["applications"][0]["args"]["engine"]
+
+    launched = []
+    monkeypatch.setattr("deploy.launcher.launch", lambda config, *_, **__: launched.append(config))
+    engine = engine_of("a/b", "--tool-call-parser", "glm47", "--reasoning-parser", "none")
+    assert (engine["tool_call_parser"], engine["reasoning_parser"]) == ("glm47", None)
+    assert engine["enable_auto_tool_choice"]
+    assert not engine_of("--tool-call-parser", "none")["enable_auto_tool_choice"]
+    engine = engine_of("-e", "block-size=64", "-e", "dtype=half", "-e", 'hf_overrides={"a": "="}')
+    assert (engine["block_size"], engine["dtype"]) == (64, "half")
+    assert engine["hf_overrides"] == {"a": "="}
+    assert "NAME=VALUE" in CliRunner().invoke(cli, ["serve", "-e", "dtype"]).output
 
 
 @pytest.mark.parametrize(
