@@ -1,5 +1,6 @@
 """Cutting expressions up until llguidance's greedy lexer loses no text of the grammar."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -38,8 +39,8 @@ def safe_for_llguidance(productions: Productions, *, is_last: bool = True) -> Le
             if not (culprits := overlaps.overlapping(cutter.productions, budget, is_last)):
                 return Lexemes(cutter.productions, cutter.spells_out_words)
             cutter.cut(culprits)
-    while culprits := {part for part in parts_of(cutter.productions) if _is_long(part)}:
-        cutter.cut(culprits)
+    while long := {part for part in parts_of(cutter.productions) if _is_long(part)}:
+        cutter.cut(long)
     return Lexemes(cutter.productions, cutter.spells_out_words)
 
 
@@ -56,7 +57,7 @@ class _Cutter:
         self._first = max(productions) + 1
         self._groups: dict[frozenset[Regular], int] = {}
 
-    def cut(self, culprits: set[Regular] | set[Part]) -> None:
+    def cut(self, culprits: Iterable[Part]) -> None:
         """Each into its own parts."""
         pieces = {part: self._pieces(part) for part in culprits}
         for number, alternatives in self.productions.items():
