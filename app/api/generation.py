@@ -44,7 +44,7 @@ class Generation:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or (dialect := DIALECTS.get(route_path(scope))) is None:
             await self._app(scope, receive, send)
-            return None
+            return
         self._require_engine()
         began = time.perf_counter()
         body = read_json((await receive())["body"], self._limits)
@@ -55,7 +55,8 @@ class Generation:
             with own_faults(demands.request_id):
                 for attempts in itertools.count(1):
                     try:
-                        return await self._attempt(demands, body, dialect, relay, scope, receive)
+                        await self._attempt(demands, body, dialect, relay, scope, receive)
+                        break
                     except ToolRefused as refusal:  # by the compiler, so nothing has been sent
                         demands = loosened(demands, refusal, attempts)
         except RailbedError as error:
