@@ -54,13 +54,14 @@ def with_our_reader(base: type[Parser], markup: Markup) -> type[Parser]:
 
         def parse(self, model_output: str, request: Any, *args: Any, **kwargs: Any) -> _Parsed:
             self._choice = self._new_choice(request)
-            reader = self._choice or super()
+            reader: Any = self._choice or super()
             parsed: _Parsed = reader.parse(model_output, request, *args, **kwargs)
             return parsed
 
         def parse_delta(self, *, request: Any, **piece: Any) -> DeltaMessage | None:
             self._choice = self._choice or self._new_choice(request)
-            return (self._choice or super()).parse_delta(request=request, **piece)
+            reader: Any = self._choice or super()
+            return reader.parse_delta(request=request, **piece)
 
         def count_reasoning_tokens(self, token_ids: Sequence[int]) -> int:
             """vLLM takes an answer with no thinking before it for thinking."""

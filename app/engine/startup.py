@@ -32,7 +32,7 @@ from app.engine.options import parse_options
 from app.engine.parsing import with_our_reader
 from app.engine.releases import installed_release
 from app.engine.speedup import choose_speedup, has_recurrent_state, scheduler_for, wants_our_drafts
-from app.engine.tokenizing import RENDERER_THREADS, TokenizingLanes
+from app.engine.tokenizing import RENDERER_THREADS, tokenize_in_lanes
 from app.engine.validation import quicken_validation
 from app.metrics import ReplicaMetrics
 from app.settings import ReplicaSettings
@@ -114,8 +114,7 @@ def start_engine(
             disable_log_stats=args.disable_log_stats,
         )
     assert isinstance(engine, ConstrainedLLM)
-    lanes = TokenizingLanes(engine.renderer, settings.limits.prompt_size)
-    engine.renderer._tokenize_prompt_async = lanes
+    tokenize_in_lanes(engine.renderer, settings.limits.prompt_size)
     engine.attach(grammars, metrics, markup, has_our_drafts=speedup.method == "drafts")
     return engine
 

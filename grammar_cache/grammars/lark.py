@@ -38,7 +38,7 @@ _Arguments = dict[str, Part | str]
 
 
 class _BundledOnly(loading.GrammarBuilder):
-    def do_import(self, dotted_path: tuple[str, ...], base_path: Any, *rest: Any) -> None:  # type: ignore[override]
+    def do_import(self, dotted_path: tuple[str, ...], base_path: Any, *rest: Any) -> None:
         """The package would also look beside the running script, and in the working directory."""
         if base_path is not None or ".".join(dotted_path) not in BUNDLED:
             raise Unreadable(f"`%import` reads no file, only from {', '.join(BUNDLED)}")
@@ -70,7 +70,8 @@ def _check_terminals(text: str) -> None:
     """Before the package copies terminals into each other, which can double them at each step."""
     uses: dict[str, list[str]] = {}
     with _unreadable_on_failure():
-        for term in loading._parse_grammar(text, "it").find_data("term"):
+        tree = loading._parse_grammar(text, "it")  # type: ignore[no-untyped-call]
+        for term in tree.find_data("term"):
             names = (one.name for one in term.scan_values(lambda leaf: isinstance(leaf, Symbol)))
             uses.setdefault(term.children[0].value, []).extend(names)
     copies: dict[str, int] = {}
@@ -190,7 +191,8 @@ class _Reader:
     def _pattern(self, tree: Tree[Any]) -> Pattern:
         with _unreadable_on_failure():
             transformer = loading.PrepareLiterals() * loading.TerminalTreeToPattern()
-            pattern: Pattern = transformer.transform(loading.nr_deepcopy_tree(tree))
+            copied = loading.nr_deepcopy_tree(tree)  # type: ignore[no-untyped-call]
+            pattern: Pattern = transformer.transform(copied)
             return pattern
 
     def _terminal(self, pattern: Pattern) -> Ref:

@@ -33,12 +33,15 @@ class Chat(Dialect):
 
     @staticmethod
     def restate_tools(body: Json) -> None:
-        for tool in (*entries(body.get("tools")), body.get("tool_choice")):
+        for tool in entries(body.get("tools")):
             if custom := _take_custom(tool):
-                tool["function"] = {"name": custom.get("name")}
-                if tool is not body.get("tool_choice"):
-                    tool["function"]["description"] = custom_tools.description_of(custom)
-                    tool["function"]["parameters"] = custom_tools.PARAMETERS
+                tool["function"] = {
+                    "name": custom["name"],
+                    "description": custom_tools.description_of(custom),
+                    "parameters": custom_tools.PARAMETERS,
+                }
+        if custom := _take_custom(body.get("tool_choice")):
+            body["tool_choice"]["function"] = {"name": custom.get("name")}
         for message in entries(body.get("messages")):
             for call in entries(message.get("tool_calls")) if isinstance(message, dict) else ():
                 if custom := _take_custom(call):

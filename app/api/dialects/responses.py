@@ -64,6 +64,7 @@ class Responses(Dialect):
                     tools.append(tool)
         for tool in filter(_is_custom, tools):
             tool["description"] = custom_tools.description_of(tool)
+            tool.pop("format", None)
         if tools:
             body["tools"] = tools
         for item in entries(body.get("input")):

@@ -14,6 +14,8 @@ class Release:
     """Only the old model runner takes drafts from the scheduler."""
     install_backend: Callable[[Any, str, Any], None]
     """Gives the structured output manager a backend, under a name."""
+    tokenize_method: str
+    """The renderer's, which it runs in a thread under this name and `_async`."""
 
     def uses_old_runner(self, vllm_config: Any) -> bool:
         return self.has_old_runner and not vllm_config.use_v2_model_runner

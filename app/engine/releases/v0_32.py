@@ -14,4 +14,5 @@ RELEASE = Release(
     cli_module="vllm.entrypoints.launchers.cli_args",
     has_old_runner=True,
     install_backend=_install_backend,
+    tokenize_method="_tokenize_prompt",
 )

@@ -14,4 +14,5 @@ RELEASE = Release(
     cli_module="vllm.entrypoints.common.cli_args",
     has_old_runner=False,
     install_backend=_install_backend,
+    tokenize_method="_tokenize_text_prompt",
 )
