@@ -23,7 +23,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest --ignore tests/gpu_path
 
 test-fast: $(INSTALLED)
-	$(BIN)/pytest -m "not engine and not slow"
+	$(BIN)/pytest -m "not engine and not slow" --numprocesses 2 --dist loadfile
 
 # The interpreter uses one core, so the releases run side by side.
 test-gpu-path: $(INSTALLED)

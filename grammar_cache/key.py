@@ -11,7 +11,7 @@ from grammar_cache.constraint import Constraint
 from grammar_cache.schema import keywords
 from grammar_cache.tags import formats
 
-REWRITING_VERSION = 6
+REWRITING_VERSION = 7
 """Raise this when a constraint comes to compile differently, so that old artifacts are missed."""
 
 

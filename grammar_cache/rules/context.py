@@ -35,8 +35,6 @@ class Context(Protocol):
     builder: Builder
     normal_form: NormalForm
     punctuation: Punctuation
-    loose_order: bool
-    """Whether only the required properties that are listed keep their order."""
 
     def value(self, term: Term, notation: Notation) -> Ref: ...
 

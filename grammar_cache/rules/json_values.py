@@ -55,13 +55,13 @@ class JsonRules:
         notations: Mapping[str, Notation] | None = None,
     ) -> None:
         """What fails `can_enforce`, or with `xgrammar_only` needs llguidance, is checked after.
-        `notations` has the pointers of the schemas whose values are not written as JSON."""
+        `notations` has the pointers of the schemas that are a call's arguments."""
         self._notations = notations or {}
         self._can_enforce = can_enforce
         self.builder = builder
         self.normal_form = NormalForm(close_objects=options.disable_additional_properties)
         self.punctuation = ONE_LINE if options.disable_any_whitespace else FREE
-        self.loose_order = not options.disable_additional_properties and not xgrammar_only
+        self._is_narrowed = options.disable_additional_properties
         self._xgrammar_only = xgrammar_only
         self._roots: dict[tuple[str, Notation], tuple[Node, Ref]] = {}
         self._terms: dict[int, tuple[Term, Notation]] = {}
@@ -70,6 +70,8 @@ class JsonRules:
     def add(self, schema: Any, pointer: str = "") -> Ref:
         """A schema that comes twice is added once, under its first pointer."""
         notation = self._notations.get(pointer, JSON)
+        if not self._xgrammar_only and (pointer in self._notations or not self._is_narrowed):
+            notation = notation.in_any_order()
         if (key := (json.dumps(schema), notation)) not in self._roots:
             root = link(schema, pointer)
             self._roots[key] = (root, self.value(term_of(root), notation))

@@ -17,6 +17,7 @@ from grammar_cache.rules.model import (
     Symbol,
     Tokens,
     Use,
+    any_orders,
 )
 
 _SPACE = rx.repeat(rx.one_of(" \t\n\r"), 0, MAX_SPACE)
@@ -31,13 +32,7 @@ class _Printer:
         self._rules = rules
         self._terminals: dict[rx.Regular, str] = {}
         self._multiples: dict[str, str] = {}
-        self._any_orders = {
-            symbol.rule: symbol
-            for alternatives in rules.values()
-            for symbols in alternatives
-            for symbol in symbols
-            if isinstance(symbol, AnyOrder)
-        }
+        self._any_orders = any_orders(rules)
 
     def whole(self, root: int) -> str:
         lines = [f"start: r{root}"]
@@ -52,15 +47,14 @@ class _Printer:
 
     def _any_order(self, symbol: AnyOrder) -> Iterator[str]:
         members = {slot: [m[1:] for m in self._rules[symbol.rule] if m[0] is slot] for slot in Slot}
-        counted = members[Slot.IN_TURN] + members[Slot.ONCE] + members[Slot.OPTIONAL]
-        required = len(counted) - len(members[Slot.OPTIONAL])
+        counted = members[Slot.ONCE] + members[Slot.OPTIONAL]
+        required = len(members[Slot.ONCE])
         after = f"a{symbol.rule}"
         options = [f"{self._sequence(member)} {after}::_" for member in members[Slot.REPEATED]]
-        for bit, member in enumerate(counted):
-            is_due = f"bit_clear({bit})"
-            if 0 < bit < len(members[Slot.IN_TURN]):
-                is_due = f"and({is_due}, bit_set({bit - 1}))"
-            options.append(f"{self._sequence(member)} {after}::set_bit({bit}) %if {is_due}")
+        options += (
+            f"{self._sequence(member)} {after}::set_bit({bit}) %if bit_clear({bit})"
+            for bit, member in enumerate(counted)
+        )
         may_close = f" %if is_ones([0:{required}])" if required else ""
         may_go_on = "" if members[Slot.REPEATED] else f" %if not(is_ones([0:{len(counted)}]))"
         yield f"r{symbol.rule}::_ : {' | '.join(options)}"

@@ -45,8 +45,6 @@ class AnyOrder(Use, frozen=True):
 
 
 class Slot(enum.Enum):
-    IN_TURN = enum.auto()
-    """Exactly once, and after the alternatives so marked before it."""
     ONCE = enum.auto()
     OPTIONAL = enum.auto()
     REPEATED = enum.auto()
@@ -77,6 +75,17 @@ tokens and single characters are safe."""
 
 Alternative: TypeAlias = tuple[Symbol, ...]
 Rules: TypeAlias = dict[int, list[Alternative]]
+
+
+def any_orders(rules: Rules) -> dict[int, AnyOrder]:
+    """By the number of the rule that has their members."""
+    return {
+        symbol.rule: symbol
+        for alternatives in rules.values()
+        for symbols in alternatives
+        for symbol in symbols
+        if isinstance(symbol, AnyOrder)
+    }
 
 
 class Builder:

@@ -29,6 +29,12 @@ class Notation(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True)
     words: tuple[str, str, str] = JSON_WORDS
     inner: Notation | None = None
     """Of the values in an object or an array, where it is another."""
+    any_order: bool = False
+    """Of an object's members, which only llguidance can hold."""
+
+    def in_any_order(self) -> Notation:
+        inner = self.inner and self.inner.in_any_order()
+        return msgspec.structs.replace(self, inner=inner, any_order=True)
 
     @property
     def inside(self) -> Notation:

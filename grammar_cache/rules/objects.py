@@ -1,4 +1,4 @@
-"""The rules for an object: its properties in the schema's order, and then any others."""
+"""The rules for an object: its properties in the schema's order and then others, or in any."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -139,22 +139,18 @@ class ObjectRules:
         return (self._notation.name(name), *self._punctuation.colon, self._value(value))
 
     def _slots(self) -> list[Alternative]:
-        """The members for an object in loose order; none where it is as well or must be strict."""
-        shape = self._shape
-        if not self._context.loose_order or len(self._members) > MAX_SLOTS or not self._members:
+        """The members of an object in any order; none where it has only one, or must keep it."""
+        required = self._shape.required
+        if not (self._notation.any_order and 0 < len(self._members) <= MAX_SLOTS):
             return []
         if self._least > 1 or self._most is not None:
             return []
-        slots: list[Alternative] = []
-        for name, value in self._members:
-            slot = Slot.IN_TURN if name in (shape.listed or ()) else Slot.ONCE
-            slots.append(
-                (slot if name in shape.required else Slot.OPTIONAL, *self._member(name, value))
-            )
+        slots: list[Alternative] = [
+            (Slot.ONCE if name in required else Slot.OPTIONAL, *self._member(name, value))
+            for name, value in self._members
+        ]
         slots += ((Slot.REPEATED, *member) for member in self._others)
-        return (
-            slots if len(slots) > 1 and any(slot is not Slot.IN_TURN for slot, *_ in slots) else []
-        )
+        return slots if len(slots) > 1 else []
 
     def _from(self, index: int, count: int) -> Ref:
         """A member and the rest of the object, once `count` are written and `index` passed."""

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import json
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +21,7 @@ from grammar_cache.rules import cost
 from grammar_cache.rules.ebnf import rule_name, to_ebnf, with_exact_escapes
 from grammar_cache.rules.json_values import JsonRules
 from grammar_cache.rules.lark import to_lark
-from grammar_cache.rules.model import MAX_SPACE, Builder
+from grammar_cache.rules.model import MAX_SPACE, Builder, any_orders
 from grammar_cache.rules.notation import Notation
 from grammar_cache.rules.strings import escaped
 from grammar_cache.schema.plain import plain_schema
@@ -49,7 +50,7 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     for_xgrammar, predicted = _for_xgrammar(root, notations, constraint, engines, grammars)
     for_xgrammar = for_xgrammar._replace(named_tokens=named)
     try:
-        for_llguidance = _for_llguidance(root, notations, constraint, engines, grammars)
+        for_llguidance, has_any_order = _for_llguidance(root, notations, constraint, engines, grammars)
     except NeedsXgrammar:
         yield for_xgrammar
         return
@@ -57,7 +58,10 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     holds_as_much = set(for_xgrammar.checked_after) <= set(for_llguidance.checked_after)
     # xgrammar scans the vocabulary for each character of a raw string's end: a second in all.
     has_raw_strings = any(notation.inside.string for notation in notations.values())
-    if holds_as_much and not has_raw_strings and from_rules.is_quick_for_xgrammar(predicted):
+    if has_any_order:
+        for_xgrammar = for_xgrammar._replace(handicap_ms=math.inf)  # it has the schema's order
+    suits_xgrammar = holds_as_much and not (has_raw_strings or has_any_order)
+    if suits_xgrammar and from_rules.is_quick_for_xgrammar(predicted):
         yield from (for_xgrammar, for_llguidance)
     else:
         yield for_llguidance
@@ -66,7 +70,7 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
 
 
 def _notations(tag: dict[str, Any]) -> _Notations:
-    """Only the server's own tags have one, for the arguments of calls that are not JSON."""
+    """Only the server's own tags have one, for the arguments of calls."""
     notation = msgspec.convert(tag.get("notation", {}), Notation)
     return dict.fromkeys(tag.get("notated", ()), notation)
 
@@ -77,18 +81,20 @@ def _for_llguidance(
     constraint: Constraint,
     engines: Engines,
     grammars: TagGrammars,
-) -> Source:
+) -> tuple[Source, bool]:
+    """And whether some object's members come in any order."""
     can_enforce = LlguidanceTrials(engines).can_enforce
     values = JsonRules(Builder(), constraint, can_enforce, notations=notations)
     start = FrameRules(values, constraint, grammars.for_llguidance).whole(root).rule
     rules, checked_after = values.finish([start])
     short = from_rules.has_short_forced_text(rules)
-    return Source(
+    source = Source(
         to_lark(rules, start),
         checked_after,
         short_forced_text=short,
         handicap_ms=grammars.handicap_ms,
     )
+    return source, bool(any_orders(rules))
 
 
 def _for_xgrammar(

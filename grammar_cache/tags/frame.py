@@ -1,15 +1,19 @@
 """The common formats of a structural tag as rules, so that llguidance can take a whole tag."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from grammar_cache.constraint import Constraint
 from grammar_cache.regular import expressions as rx
+from grammar_cache.regular.patterns import whole_match
 from grammar_cache.rules.json_values import JsonRules
 from grammar_cache.rules.model import Alternative, Many, Ref
-from grammar_cache.tags import formats
+from grammar_cache.tags import formats, openings
 from grammar_cache.tags.formats import Format
 
 _REPEATS = {"optional": (0, 1), "star": (0, None), "plus": (1, None)}
+_JSON_HEAD = re.compile(r'\{("[^"\\]*"(: |, ))+')
+_JSON_TOKEN = re.compile(r'"[^"]*"|: |, |\{')
 
 
 class NeedsXgrammar(Exception):
@@ -33,6 +37,7 @@ class FrameRules:
         self._values = values
         self._constraint = constraint
         self._choice = values.builder.choice
+        self._json_heads: set[str] = set()
 
     def whole(self, root: Format) -> Ref:
         return self._choice(self._symbols(root, "/format", ends_answer=True))
@@ -45,13 +50,8 @@ class FrameRules:
                 return (self._values.add(form["json_schema"], f"{pointer}/json_schema"),)
             case "sequence":
                 return self._sequence(form["elements"], pointer, ends_answer)
-            case "or" if not _spells_json_beside_json(form):
-                options = enumerate(form["elements"])
-                return (
-                    self._choice(
-                        *(self._symbols(o, f"{pointer}/elements/{at}") for at, o in options)
-                    ),
-                )
+            case "or":
+                return (self._either(form, pointer, ends_answer),)
             case "optional" | "star" | "plus" | "repeat":
                 low, high = _REPEATS.get(form["type"]) or (form["min"], form["max"])
                 body = self._choice(self._symbols(form["content"], f"{pointer}/content"))
@@ -66,12 +66,28 @@ class FrameRules:
                 return self._triggered(form, pointer)
             case "grammar" if ends_answer:
                 return (self._add_grammar(pointer, rx.EMPTY, self._values),)
+            case "regex" if ends_answer:
+                return (whole_match(form["pattern"]).expression,)
             case "any_text" if ends_answer and _is_unbounded(form):
                 return (_text_without(form.get("excludes", [])),)
         raise NeedsXgrammar
 
+    def _either(self, choice: Format, pointer: str, ends_answer: bool) -> Ref:
+        self._json_heads.update(_heads_beside_json(choice))
+        options = choice["elements"]
+        return self._choice(
+            *(
+                self._symbols(
+                    option,
+                    f"{pointer}/elements/{at}",
+                    ends_answer=ends_answer and openings.stands_apart(at, options),
+                )
+                for at, option in enumerate(options)
+            )
+        )
+
     def _sequence(self, elements: list[Format], pointer: str, ends_answer: bool) -> Alternative:
-        is_settled = all(one["type"] in ("const_string", "tag") for one in elements[-2:-1])
+        is_settled = len(elements) < 2 or openings.is_settled(*elements[-2:])
         return tuple(
             symbol
             for at, element in enumerate(elements)
@@ -86,7 +102,9 @@ class FrameRules:
         ends, content = formats.ends(tag), tag["content"]
         if not all(isinstance(text, str) for text in (tag["begin"], *ends)):
             raise NeedsXgrammar
-        begin = tag["begin"][already_read:]
+        begin: Sequence[str] = tag["begin"][already_read:]
+        if not already_read and tag["begin"] in self._json_heads:
+            begin = _JSON_TOKEN.findall(tag["begin"])
         if content["type"] == "any_text" and _is_unbounded(content) and all(ends):
             return (*begin, _text_through(ends, ends, content.get("excludes", [])))
         if content["type"] == "grammar" and tag["begin"] and all(ends):
@@ -130,12 +148,20 @@ class FrameRules:
         return (*first, Many(call.rule, 0, None), text)
 
 
-def _spells_json_beside_json(choice: Format) -> bool:
-    """Such as Llama's calls beside a format, where a key would swallow the literal's start."""
-    inside = (form for _, form in formats.walk(choice))
-    return any(map(formats.is_json, choice["elements"])) and any(
-        text.startswith('{"') for form in inside for text in formats.literals(form)
-    )
+def _heads_beside_json(choice: Format) -> list[str]:
+    """Such as Llama's calls beside a format. A key would swallow their first characters, so they
+    have to be spelled in JSON's tokens too."""
+    if not any(map(formats.is_json, choice["elements"])):
+        return []
+    heads = [
+        (form, text)
+        for _, form in formats.walk(choice)
+        for text in formats.literals(form)
+        if text.startswith('{"')
+    ]
+    if not all(text == form.get("begin") and _JSON_HEAD.fullmatch(text) for form, text in heads):
+        raise NeedsXgrammar
+    return [text for _, text in heads]
 
 
 def _is_unbounded(text: Format) -> bool:

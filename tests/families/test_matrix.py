@@ -26,10 +26,11 @@ TOOLS = [
     {"name": "book_trip", "parameters": TRIP},
     {"name": "book", "parameters": {"type": "object", "properties": {}}},
 ]
+STOPPED = {"city": 'Ørsta "{', "nights": -3, "paid": True}
 BOOKED = (
     "book_trip",
     {
-        "stop": {"city": 'Ørsta "{', "nights": -3, "paid": True},
+        "stop": STOPPED,
         "version": 2,
         "code": "007",
         "note": f' a <b>\n{QUOTED} \\ "}}] 🚂\n',
@@ -39,6 +40,7 @@ BOOKED = (
     },
 )
 BARE = ("book", {})
+PLAIN = {"name": "go", "parameters": record(to={"type": "string"}, by={"type": "string"})}
 # It begins as Llama's calls do, and quotes the markup of others.
 FORMAT = record(name={"type": "string"}, parameters={"type": "string"})
 ANSWER = dumps({"name": "books", "parameters": QUOTED})
@@ -71,6 +73,19 @@ def test_calls_come_back_as_written(stand_in, family):
 
 
 @every_family
+def test_arguments_come_in_any_order_and_each_once(stand_in, family):
+    server = stand_in.serving(family)
+    backwards = dict(reversed((BOOKED[1] | {"stop": dict(reversed(STOPPED.items()))}).items()))
+    text = written(family, [("book_trip", backwards)])
+    twice = written(family, [("book_trip", backwards | {"AGAIN": "007"})]).replace("AGAIN", "code")
+    short = written(family, [("book_trip", {k: v for k, v in backwards.items() if k != "hint"})])
+    for choice, schema in (("auto", None), ("auto", FORMAT), ("required", None)):
+        exchange = server.ask(asking(CHAT, TOOLS, choice, schema))
+        assert exchange.read(text) == Reply(calls=[BOOKED])
+        assert not exchange.allows(twice) and not exchange.allows(short)
+
+
+@every_family
 def test_the_grammar_holds_calls_to_their_tools(stand_in, family):
     server = stand_in.serving(family)
     wrong = written(family, [("book_trip", BOOKED[1] | {"seats": 0})])
@@ -97,11 +112,12 @@ def test_thinking_may_come_first(stand_in, family):
     server = stand_in.serving(family, None if family.thinking else "qwen3")
     thinking = server.markup.thinking
     thoughts = f"Let me see.{thinking.closing}{thinking.gap}"
-    call, expected = written(family, [BARE]), Reply(calls=[BARE], reasoning="Let me see.")
+    calls = [("go", {"by": "rail", "to": "Ely"})]
+    call, expected = written(family, calls), Reply(calls=calls, reasoning="Let me see.")
     for choice, schema in (("auto", None), ("auto", FORMAT), ("required", None)):
-        exchange = server.ask(asking(CHAT, TOOLS[1:], choice, schema))
+        exchange = server.ask(asking(CHAT, [PLAIN], choice, schema))
         assert exchange.read(thinking.opening + thoughts + call) == expected
-        assert exchange.read(call) == Reply(calls=[BARE])
+        assert exchange.read(call) == Reply(calls=calls)
 
 
 @every_family
@@ -127,7 +143,6 @@ def test_whatever_the_grammar_allows_reads_as_valid_arguments(stand_in, family):
 
 NAMES = {name for row in FAMILIES for name in row.parsers}
 REGISTERED = set(ToolParserManager.list_registered())
-PLAIN = {"name": "go", "parameters": record(to={"type": "string"}, by={"type": "string"})}
 PLAIN_CALLS = [("go", {"to": "Ely", "by": "rail"}), ("go", {"to": "Rye", "by": "bus"})]
 
 

@@ -267,15 +267,16 @@ def test_the_default_layout_is_that_of_json_dumps_and_free_whitespace_is_bounded
         assert not free.accepts(dumps(value).replace(spot, spot + " " * 65, 1))
 
 
-def test_order_is_strict_by_default_and_kept_for_required_properties_when_lifted(build):
+def test_order_is_the_schemas_by_default_and_any_when_lifted(build):
     schema = {"properties": dict.fromkeys("abc", INTEGER), "required": ["a", "c"]}
     strict, loose = build(json=schema), build(json=schema, **LIFTED)
     assert strict.accepts('{"a": 1, "b": 2, "c": 3}') and not strict.accepts(
         '{"b": 2, "a": 1, "c": 3}'
     )
-    assert loose.accepts('{"x": null, "b": 2, "a": 1, "c": 3}')
+    assert loose.accepts('{"x": null, "c": 3, "b": 2, "a": 1}')
     for text in (
-        '{"c": 3, "a": 1}',
+        '{"c": 3, "b": 1}',
+        '{"a": 1, "c": 3, "a": 1}',
         '{"a": 1, "b": 2, "b": 2, "c": 3}',
         '{"a": 1, "c": 3, "b": ""}',
     ):
