@@ -71,6 +71,9 @@ def _mend(schema: dict[str, Any], references: References) -> Iterator[str]:
     elif properties == []:
         schema["properties"] = {}
         yield "`properties` is an empty list, and was read as an object"
+    if schema.get("enum") == []:
+        del schema["enum"]
+        yield "`enum` is empty, and was left out"
     if isinstance(declared := schema.get("type"), str | list):
         given = [declared] if isinstance(declared, str) else declared
         names = [_TYPE_NAMES.get(str(name).lower()) for name in given]

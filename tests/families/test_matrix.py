@@ -112,7 +112,8 @@ def test_thinking_may_come_first(stand_in, family):
     server = stand_in.serving(family, None if family.thinking else "qwen3")
     thinking = server.markup.thinking
     thoughts = f"Let me see.{thinking.closing}{thinking.gap}"
-    calls = [("go", {"by": "rail", "to": "Ely"})]
+    is_pythonic = not (family.triggers or family.thinking)  # which then keeps the schema's order
+    calls = [("go", {"to": "Ely", "by": "rail"} if is_pythonic else {"by": "rail", "to": "Ely"})]
     call, expected = written(family, calls), Reply(calls=calls, reasoning="Let me see.")
     for choice, schema in (("auto", None), ("auto", FORMAT), ("required", None)):
         exchange = server.ask(asking(CHAT, [PLAIN], choice, schema))
@@ -134,7 +135,8 @@ def test_a_cut_call_is_left_out_and_shows_no_markup(stand_in, family):
 
 @every_family
 def test_whatever_the_grammar_allows_reads_as_valid_arguments(stand_in, family):
-    exchange = stand_in.serving(family).ask(asking(CHAT, TOOLS, "book_trip"))
+    has_thought = family.thinking.closing if family.thinking else "Hello."
+    exchange = stand_in.serving(family).ask(asking(CHAT, TOOLS, "book_trip"), prompt=has_thought)
     rng, validator = Random(0), jsonschema_rs.validator_for(TRIP)
     for text in (exchange.walk(rng) for _ in range(3)):
         ((_, arguments),) = exchange.whole(text).calls
