@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -151,3 +153,11 @@ def test_a_guess_that_keeps_failing_is_given_up(start):
 def test_position(text, key, word, expects_key):
     position = Position().after(text[:4]).after(text[4:])
     assert (position.key, position.word, position.expects_key) == (key, word, expects_key)
+
+
+def test_of_several_keys_the_next_in_the_prompts_schema_is_drafted(engines, matcher_of):
+    schema = record(zone={"type": "boolean"}, age={"type": "boolean"}, day={"type": "boolean"})
+    matcher = matcher_of(json=schema, disable_additional_properties=False)
+    sequence = Sequence(engines, matcher, MoveCounts(), json.dumps(schema))
+    sequence.write('{"', "zone", '":', " true", ",", ' "')
+    assert sequence.draft()[0] == b"age"

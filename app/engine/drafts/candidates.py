@@ -1,6 +1,8 @@
 """What could come next at one place in an answer, before anything is known of the model."""
 
+import re
 from collections.abc import Hashable, Mapping
+from itertools import chain, islice
 from typing import NamedTuple
 
 from app.engine.drafts.move_counts import Move
@@ -12,6 +14,8 @@ from grammar_cache.engines.interface import Matcher
 _LOOKAHEAD_BYTES = 32
 _STRING_ENDS = (b'",', b'"}', b'"]', b'"')
 _VALUE_ENDS = (b",", b"}", b"]")
+_PROPERTY = re.compile(rb'"([^"\\]{1,48})": ?\{')
+_MAX_KEYS_TRIED = 48
 _SHAPES = bytes.maketrans(
     b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789" + bytes(range(128, 256)),
     b"A" * 26 + b"a" * 26 + b"0" * 10 + b"a" * 128,
@@ -35,6 +39,8 @@ def find_candidates(
         return _before_null(forced, matcher, position, speller) or _in_forced_text(forced, speller)
     if position.word and not position.expects_key:
         return _in_value(matcher, position, source, speller)
+    if position.in_string and position.expects_key:
+        return _in_key(matcher, position, source, speller)
     kind = ("between", position.in_string, position.expects_key, position.brackets[-1:])
     return Candidates(b"", kind, (position.key, position.brackets), {}, {})
 
@@ -64,6 +70,22 @@ def _before_null(
 def _is_allowed(token: int, matcher: Matcher) -> bool:
     with trying(matcher) as trial:
         return trial.accept(token)
+
+
+def _in_key(matcher: Matcher, position: Position, source: bytes, speller: Speller) -> Candidates:
+    """Where several may come, a model tends to follow the schema that its prompt shows."""
+    last = max(source.find(b'"%b": {' % position.key), 0)
+    names = chain(_PROPERTY.finditer(source, last), _PROPERTY.finditer(source, 0, last))
+    tokens = {}
+    for name in (found[1] for found in islice(names, _MAX_KEYS_TRIED)):
+        if name.startswith(position.word):
+            spelled = speller.spell(name[len(position.word) :] + b'":')
+            with trying(matcher) as trial:
+                if spelled and all(map(trial.accept, spelled)):
+                    tokens["copy"] = spelled[0]
+                    break
+    kind = ("key", bool(position.word))
+    return Candidates(b"", kind, position.key, tokens, {"copy": 0.7} if tokens else {})
 
 
 def _in_value(matcher: Matcher, position: Position, source: bytes, speller: Speller) -> Candidates:
