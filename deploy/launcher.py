@@ -9,7 +9,8 @@ import socket
 import tempfile
 import threading
 import time
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,7 @@ def launch(config: dict[str, Any], metrics_port: int | None, *, verbose: bool) -
     console.print("Starting Ray.")
     with ExitStack() as stack:
         stack.callback(_stop_ray, stack.enter_context(reaped()))
+        stack.enter_context(_showing_cause())
         log_dir = _start_ray(settings, metrics_port, verbose)
         _stop_on_signals(stop)  # Ray has put in a handler of its own
         console.print(f"Logs are in {log_dir}")
@@ -68,6 +70,17 @@ def launch(config: dict[str, Any], metrics_port: int | None, *, verbose: bool) -
         console.print("Draining requests. A second signal stops at once.")
         with suppress(KeyboardInterrupt):
             supervisor.drain(max(each.drain_s for each in settings) + _DRAIN_GRACE_S)
+
+
+@contextmanager
+def _showing_cause() -> Iterator[None]:
+    """Before Ray is stopped: it ends the process if a thread is then waiting for Serve."""
+    try:
+        yield
+    except LaunchError as error:
+        console.print(f"railbed: {error}")
+        error.is_shown = True
+        raise
 
 
 def _require_free_port(host: str, port: int) -> None:

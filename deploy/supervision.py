@@ -18,7 +18,7 @@ _LEAST_FAILED_RESTARTS = 3
 
 
 class LaunchError(Exception):
-    pass
+    is_shown = False
 
 
 class Supervisor:
@@ -34,10 +34,12 @@ class Supervisor:
         }
         self.has_run = False
         self._done = threading.Event()
-        threading.Thread(target=self._follow, daemon=True).start()
+        self._follower = threading.Thread(target=self._follow, daemon=True)
+        self._follower.start()
 
     def close(self) -> None:
         self._done.set()
+        self._follower.join(_LOOK_EVERY_S)
 
     def check(self) -> None:
         """Raises if the server will never run, or never again."""

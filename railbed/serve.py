@@ -57,6 +57,8 @@ def serve(
         path = config.expanduser() if config else None
         launch(load_config(path, model, port, options), metrics_port, verbose=verbose)
     except (ConfigError, LaunchError) as error:
+        if isinstance(error, LaunchError) and error.is_shown:
+            raise typer.Exit(1) from None
         fail(str(error))
 
 
