@@ -3,6 +3,7 @@
 This runs on the event loop, so it takes linear time and parses no grammar.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ MAX_DEPTH = 128
 Kind = Literal["json", "regex", "choice", "grammar", "structural_tag"]
 
 _FIELDS = ("json", "json_object", "regex", "choice", "grammar", "structural_tag")
+_VERBATIM = re.compile(r'x-verbatim\\?"\s*:\s*true')
 _FLAGS = ("disable_any_whitespace", "disable_additional_properties")
 
 
@@ -27,6 +29,11 @@ class Constraint(msgspec.Struct, frozen=True):
     """The regex or grammar itself; compact JSON for a schema, a choice or a structural tag."""
     disable_any_whitespace: bool = True
     disable_additional_properties: bool = True
+
+
+def may_be_verbatim(text: str) -> bool:
+    """Whether the text of a schema, a grammar or a tag has the keyword."""
+    return _VERBATIM.search(text) is not None
 
 
 def read_constraint(

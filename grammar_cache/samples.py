@@ -1,19 +1,25 @@
 """Sample answers, judged by a compiled grammar and by the final check."""
 
+import json
 import re
 from collections.abc import Sequence
 
 from grammar_cache.artifact import Artifact
 from grammar_cache.check import SampleVerdict, Violation, build_validator
-from grammar_cache.constraint import Constraint
+from grammar_cache.constraint import Constraint, may_be_verbatim
 from grammar_cache.engines import Engines
+from grammar_cache.engines.verbatim import Sources, VerbatimMatcher
+
+_JSON_STRING = re.compile(r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"')
 
 
 class GrammarValidator:
     """Feeds a text's tokens to the grammar."""
 
-    def __init__(self, artifact: Artifact, engines: Engines) -> None:
+    def __init__(self, artifact: Artifact, engines: Engines, is_verbatim: bool = False) -> None:
+        """With no request, a verbatim string is held to the sample's own strings."""
         self._engines = engines
+        self._is_verbatim = is_verbatim
         self._grammar = engines.load(artifact)
         tokens = engines.vocabulary.tokens
         self._named = {
@@ -25,6 +31,9 @@ class GrammarValidator:
     def violation(self, text: str) -> Violation | None:
         vocabulary = self._engines.vocabulary
         matcher = self._grammar.matcher(vocabulary.stop_tokens)
+        if self._is_verbatim:
+            strings = [json.loads(found) for found in _JSON_STRING.findall(text)]
+            matcher = VerbatimMatcher(matcher, Sources(strings, self._engines.index, None))
         taken = bytearray()
         for piece in self._splitter.split(text):
             if piece in self._named and matcher.accept(self._named[piece]):
@@ -51,7 +60,7 @@ def judge_samples(
 ) -> list[SampleVerdict]:
     if not samples:
         return []
-    grammar = GrammarValidator(artifact, engines)
+    grammar = GrammarValidator(artifact, engines, may_be_verbatim(constraint.text))
     validator = build_validator(constraint, engines.vocabulary)
     return [
         SampleVerdict(grammar.violation(text) is None, validator.violation(text) is None)

@@ -68,6 +68,7 @@ def _report(constraint: Constraint, samples: list[str], model: str) -> bool:
     # These import torch, which `railbed --help` should not wait for.
     from grammar_cache.check import build_validator
     from grammar_cache.compile import compile_constraint
+    from grammar_cache.constraint import may_be_verbatim
     from grammar_cache.engines import Engines
     from grammar_cache.samples import GrammarValidator
     from grammar_cache.vocabulary import Vocabulary
@@ -86,7 +87,7 @@ def _report(constraint: Constraint, samples: list[str], model: str) -> bool:
         )
     if not samples:
         return True
-    grammar = GrammarValidator(artifact, engines)
+    grammar = GrammarValidator(artifact, engines, may_be_verbatim(constraint.text))
     validator = build_validator(constraint, engines.vocabulary)
     all_pass = True
     for number, text in enumerate(samples, start=1):

@@ -39,8 +39,12 @@ class SchemaValidator:
             return Violation("", f"cannot be checked: {failure}")
         return violation_of(found) if found else None
 
+    def errors(self, value: Any) -> list[jsonschema_rs.ValidationError]:
+        validator = self._validator_of(value)
+        return self._strings.errors(lambda: list(validator.iter_errors(value)))
+
     def first_error(self, value: Any) -> jsonschema_rs.ValidationError | None:
-        validator = self._build(set(_names(value))) if self._depends_on_names else self._validator
+        validator = self._validator_of(value)
 
         def validate() -> jsonschema_rs.ValidationError | None:
             try:
@@ -50,6 +54,9 @@ class SchemaValidator:
             return None
 
         return self._strings.first_error(validate)
+
+    def _validator_of(self, value: Any) -> jsonschema_rs.Validator:
+        return self._build(set(_names(value))) if self._depends_on_names else self._validator
 
     def _build(self, names: set[str]) -> jsonschema_rs.Validator:
         lenient = LenientSchema(json.loads(self._source))

@@ -10,6 +10,7 @@ from jsonschema_rs import ValidationError
 
 from grammar_cache.check import string_formats
 from grammar_cache.check.by_regex import Pattern
+from grammar_cache.check.verbatim import verbatim_test
 
 pattern_of = lru_cache(maxsize=1024)(Pattern)
 
@@ -26,7 +27,8 @@ class StringKeywords:
         self._failures: list[Exception] = []
 
     def keywords(self) -> dict[str, Any]:
-        tests = {"pattern": self._pattern_test, "format": self._format_test}
+        tests: dict[str, Any] = {"pattern": self._pattern_test, "format": self._format_test}
+        tests["x-verbatim"] = verbatim_test
         return {name: _keyword(test, self._failures) for name, test in tests.items()}
 
     def first_error(self, validate: _Validate) -> ValidationError | None:
@@ -50,6 +52,18 @@ class StringKeywords:
             if ruled_out and self._pass(validate, lambda text, name: True, pattern):
                 excused |= ruled_out
         return self._pass(validate, lambda text, name: (text, name) in excused)
+
+    def errors(self, list_errors: Callable[[], list[ValidationError]]) -> list[ValidationError]:
+        """Of an unfinished value, where it cannot be told yet whether a format has to yield."""
+        self._matches.clear()
+        self._misses.clear()
+        self._excused, self._vetoed = lambda text, name: self._has_matched(text), None
+        self._failures.clear()
+        list_errors()  # finds the matches
+        return [] if self._failures else list_errors()
+
+    def _has_matched(self, text: str) -> bool:
+        return any(text in texts for texts in self._matches.values())
 
     def _pass(
         self,

@@ -1,5 +1,6 @@
 """The two grammar engines, set up for one vocabulary."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import zstandard
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection
 
     from grammar_cache.engines.matcher import Parser
+    from grammar_cache.engines.token_index import TokenIndex
 
 
 class Engines:
@@ -33,6 +35,12 @@ class Engines:
         self.encoder = Encoder(vocabulary, self._not_text)
         self.xgrammar = XgrammarEngine(vocabulary)
         self.llguidance = LlguidanceEngine(vocabulary, self.encoder)
+
+    @cached_property
+    def index(self) -> "TokenIndex":
+        from grammar_cache.engines.token_index import TokenIndex
+
+        return TokenIndex(self.vocabulary)
 
     def encode(self, text: str) -> list[int]:
         """The model's own tokenization, with no special token and no space put in front."""

@@ -1,5 +1,6 @@
 """Text to tokens, as the model would write it in the middle of an answer."""
 
+from msgspec.structs import replace
 from tokenizers import Tokenizer
 
 from grammar_cache.vocabulary import Vocabulary
@@ -17,6 +18,11 @@ class Encoder:
         if vocabulary.tokenizer_json:
             self._tokenizer = Tokenizer.from_str(vocabulary.tokenizer_json)
             self._tokenizer.encode_special_tokens = True
+
+    @classmethod
+    def by_longest(cls, vocabulary: Vocabulary) -> "Encoder":
+        """In few tokens, markup included, though not as the model would. It loads no tokenizer."""
+        return cls(replace(vocabulary, tokenizer_json=""), frozenset(vocabulary.stop_tokens))
 
     def encode(self, text: str) -> list[int]:
         """The tokens, which spell exactly `text` unless the vocabulary lacks one of its bytes."""

@@ -53,11 +53,13 @@ class JsonRules:
         *,
         xgrammar_only: bool = False,
         notations: Mapping[str, Notation] | None = None,
+        marks_verbatim: bool = True,
     ) -> None:
         """What fails `can_enforce`, or with `xgrammar_only` needs llguidance, is checked after.
         `notations` has the pointers of the schemas that are a call's arguments."""
         self._notations = notations or {}
         self._can_enforce = can_enforce
+        self._marks_verbatim = marks_verbatim
         self.builder = builder
         self.normal_form = NormalForm(close_objects=options.disable_additional_properties)
         self.punctuation = ONE_LINE if options.disable_any_whitespace else FREE
@@ -145,18 +147,26 @@ class JsonRules:
             case Number():
                 yield from self._number(shape)
             case String(tuple(values)):
-                yield (rx.any_text_of(map(notation.text, values)),)
+                yield self._string(shape, rx.any_text_of(map(notation.text, values)), notation)
             case String():
                 if not all(map(string_formats.is_exact, shape.formats)):
                     self.check_after(shape, "format")
                 if not is_empty(language := language_of(shape)):
                     keywords = ("pattern", "format", "minLength", "maxLength", "not", "oneOf")
                     language = self.enforceable(language, notation.texts, shape, *keywords)
-                    yield (notation.texts(language),)
+                    yield self._string(shape, notation.texts(language), notation)
             case Array():
                 yield from ArrayRules(shape, self, notation).alternatives()
             case Object():
                 yield from ObjectRules(shape, self, notation).alternatives()
+
+    def _string(self, shape: String, spelled: rx.Regular, notation: Notation) -> Alternative:
+        if not (shape.verbatim and self._marks_verbatim):
+            return (spelled,)
+        # A model can begin a piece that the other keywords give no end.
+        if shape.least > 1 or replace(shape, least=0, most=None) != String(verbatim=True):
+            self.check_after(shape, "x-verbatim")
+        return notation.marked(spelled)
 
     def _number(self, shape: Number) -> Iterator[Alternative]:
         enforced = multiples.narrowed(shape)

@@ -6,7 +6,7 @@ from typing import cast
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.printing import quantifier, to_regex
 from grammar_cache.rules.model import (
-    MAX_SPACE,
+    SPACE,
     Alternative,
     AnyOrder,
     Many,
@@ -19,8 +19,6 @@ from grammar_cache.rules.model import (
     Use,
     any_orders,
 )
-
-_SPACE = rx.repeat(rx.one_of(" \t\n\r"), 0, MAX_SPACE)
 
 
 def to_lark(rules: Rules, root: int) -> str:
@@ -92,10 +90,10 @@ def _with_spaces_attached(symbols: Alternative) -> list[Symbol]:
     is_open = False
     for symbol, following in zip(symbols, (*symbols[1:], None), strict=False):
         if isinstance(symbol, Space) and not is_open:
-            joined.append(_SPACE)
+            joined.append(SPACE)
             is_open = True
         elif isinstance(symbol, Space) or (is_open and symbol in (",", ":", "}", "]")):
-            piece = rx.Text(symbol) if isinstance(symbol, str) else _SPACE
+            piece = rx.Text(symbol) if isinstance(symbol, str) else SPACE
             joined[-1] = rx.concat(cast(rx.Regular, joined[-1]), piece)
             is_open = isinstance(symbol, Space) or symbol in (",", ":")
         else:

@@ -7,12 +7,13 @@ from typing import TypeAlias
 import msgspec
 
 from grammar_cache.errors import ConstraintTooComplex
-from grammar_cache.regular.expressions import Regular
+from grammar_cache.regular.expressions import Regular, one_of, repeat
 
 MAX_RULES = 200_000
 MAX_SLOTS = 64
 MAX_SPACE = 64
 """The longest run of free whitespace: a line break and fifteen levels of indent."""
+SPACE = repeat(one_of(" \t\n\r"), 0, MAX_SPACE)
 
 
 class Use(msgspec.Struct, frozen=True):

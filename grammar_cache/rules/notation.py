@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 import msgspec
 
 from grammar_cache.errors import InvalidConstraint
 from grammar_cache.regular import expressions as rx
+from grammar_cache.regular.derivatives import after
 from grammar_cache.rules import strings
 
 JSON_WORDS = ("null", "true", "false")
+JSON_MARK, RAW_MARK = "\x01", "\x03"
+"""What begins a verbatim string in a grammar. `engines/verbatim.py` has the reason."""
 _NOT_IN_KEYS = '\n:=,(){}"<>'
 _BARE_KEY = re.compile(f"[^{re.escape(_NOT_IN_KEYS)}]+")
 
@@ -80,6 +84,13 @@ class Notation(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True)
         exact = rx.concat(opening, language, closing)
         return rx.both(exact, free) if _may_hold(language, self.string_end[0]) else exact
 
+    def marked(self, spelled: rx.Regular) -> tuple[str, rx.Regular]:
+        """Strings as `texts` spells them, with the mark of a verbatim one after their opening."""
+        opening, mark = (self.string[0], RAW_MARK) if self.string else ('"', JSON_MARK)
+        for character in opening:
+            spelled = after(spelled, ord(character))
+        return opening + mark, spelled
+
     def name(self, name: str) -> str:
         """A key, with what parts it from its value unless that is JSON's colon."""
         if self.key is None:
@@ -90,12 +101,17 @@ class Notation(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True)
     def names(self, language: rx.Regular) -> rx.Regular:
         if self.key is None:
             return strings.quoted(language)
-        before, after = map(rx.Text, self.key)
+        opening, closing = map(rx.Text, self.key)
         bare = rx.repeat(rx.other_than(rx.one_of(_NOT_IN_KEYS)), 1)
-        return rx.concat(before, rx.both(language, bare), after)
+        return rx.concat(opening, rx.both(language, bare), closing)
 
 
 JSON = Notation()
+
+
+def notations_of(tag: dict[str, Any]) -> dict[str, Notation]:
+    """By the schema's pointer. Only the server's own tags have one, for the arguments of calls."""
+    return dict.fromkeys(tag.get("notated", ()), msgspec.convert(tag.get("notation", {}), Notation))
 
 
 def _text_without(marker: str) -> rx.Regular:

@@ -103,7 +103,7 @@ def _string(node: Node) -> Cases:
     pattern = found_anywhere(node.keywords.get("pattern", ""))
     formats = string_formats.CHECKED & {node.keywords.get("format")}
     least, most = _count(node, "minLength") or 0, _count(node, "maxLength")
-    shape = String(None, pattern.expression, formats, least, most)
+    shape = String(None, pattern.expression, formats, least, most, "x-verbatim" in node.keywords)
     return _typed(shape, node, *(["pattern"] if pattern.left_out else []))
 
 
@@ -205,7 +205,7 @@ READERS: dict[str, Callable[[Node], Cases]] = {
         ("enum", lambda node: of_values(node.keywords["enum"], node.pointer)),
         ("const", lambda node: of_values([node.keywords["const"]], node.pointer)),
         ("minimum maximum exclusiveMinimum exclusiveMaximum multipleOf", _number),
-        ("pattern format minLength maxLength", _string),
+        ("pattern format minLength maxLength x-verbatim", _string),
         ("prefixItems items minItems maxItems uniqueItems contains", _array),
         ("properties patternProperties additionalProperties propertyNames", _object),
         ("required minProperties maxProperties", _object),

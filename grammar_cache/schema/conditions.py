@@ -70,6 +70,8 @@ def _of_number(rival: Number, within: Number) -> Iterator[Condition]:
 
 
 def _of_string(rival: String, within: String) -> Iterator[Condition]:
+    if rival.verbatim and not within.verbatim:
+        yield Condition(String(verbatim=True), None)
     if within.values is not None:
         listed = set(within.values if rival.values is None else rival.values)
         others = tuple(v for v in within.values if v not in listed or not admits_string(rival, v))

@@ -99,17 +99,18 @@ def _meet_numbers(one: Number, other: Number) -> Number | None:
 
 
 def _meet_strings(one: String, other: String) -> String | None:
+    verbatim = one.verbatim or other.verbatim
     if one.values is None and other.values is not None:
         one, other = other, one
     if one.values is not None:
         allowed = set(one.values if other.values is None else other.values)
         kept = tuple(v for v in one.values if v in allowed and admits_string(other, v))
-        return String(kept) if kept else None
+        return String(kept, verbatim=verbatim) if kept else None
     language = rx.both(one.language, other.language)
     least, most = max(one.least, other.least), _lower(one.most, other.most)
     if language == rx.NOTHING or (most is not None and least > most):
         return None
-    return String(None, language, one.formats | other.formats, least, most)
+    return String(None, language, one.formats | other.formats, least, most, verbatim)
 
 
 def _meet_arrays(one: Array, other: Array) -> Array | None:

@@ -162,6 +162,7 @@ def _number(shape: Number, checked_after: list[str]) -> dict[str, Any]:
 
 
 def _string(shape: String, checked_after: list[str], bare: bool, may_count: bool) -> dict[str, Any]:
+    checked_after += ["x-verbatim"] * shape.verbatim
     if shape.values is not None:
         return {"type": "string", "enum": list(shape.values)}
     schema: dict[str, Any] = {"type": "string"}

@@ -89,6 +89,8 @@ class String(_Value, frozen=True):
     formats: frozenset[str] = frozenset()
     least: int = 0
     most: int | None = None
+    verbatim: bool = False
+    """It is a piece of the request's text. This holds beside `values` too."""
 
 
 class Contains(_Value, frozen=True):

@@ -43,7 +43,7 @@ _EXPECTED: dict[str, tuple[str, _Test]] = {
             "a whole number, zero or more",
             lambda v: _number(v) and v >= 0 and v == int(v),
         ),
-        ("uniqueItems", "true or false", _of(bool)),
+        ("uniqueItems x-verbatim", "true or false", _of(bool)),
         ("required", "a list of property names, beside `properties`", _list_of(_string)),
         ("dependentRequired", "an object of lists of names", _map_of(_list_of(_string))),
         (
@@ -67,6 +67,8 @@ def constraining(schema: dict[str, Any], pointer: str) -> dict[str, Any]:
         description, test = _EXPECTED[keyword]
         if not test(value):
             raise InvalidConstraint(f"{pointer}/{keyword} must be {description}")
+    if kept.get("x-verbatim") is False:
+        del kept["x-verbatim"]
     if isinstance(kept.get("type"), str):
         kept["type"] = [kept["type"]]
     for name in kept.get("type", ()):

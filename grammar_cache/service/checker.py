@@ -3,8 +3,8 @@
 from grammar_cache.check import Violation
 from grammar_cache.constraint import Constraint
 from grammar_cache.vocabulary import Vocabulary
-from grammar_cache.workers.messages import Check, Checked, Setup
-from grammar_cache.workers.pool import WorkerPool
+from grammar_cache.workers.messages import Check, Checked, Close, Inspect, Setup
+from grammar_cache.workers.pool import R, WorkerPool
 from grammar_cache.workers.process import Template
 
 _WORKERS = 4
@@ -25,15 +25,20 @@ class Checker:
         )
 
     async def violation(self, constraint: Constraint, text: str) -> Violation | None:
+        return (await self.check(Check(constraint, text))).violation
+
+    async def check(self, job: Check) -> Checked:
         """Raises if the check cannot decide."""
         try:
-            text.encode()
+            job.text.encode()
         except UnicodeEncodeError as error:
-            return Violation("", f"character {error.start + 1} is a lone surrogate")
-        size = len(constraint.text) + len(text)
+            return Checked(Violation("", f"character {error.start + 1} is a lone surrogate"))
+        return await self.run(job, Checked)
+
+    async def run(self, job: Check | Inspect | Close, expect: type[R]) -> R:
+        size = len(job.constraint.text) + len(job.text)
         deadlines = min(1 + size // _CHARACTERS_A_DEADLINE, _MAX_DEADLINES)
-        checked = await self._pool.run(Check(constraint, text), Checked, deadlines=deadlines)
-        return checked.violation
+        return await self._pool.run(job, expect, deadlines=deadlines)
 
     async def ready(self) -> None:
         await self._pool.ready()

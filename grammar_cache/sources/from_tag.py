@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 import xgrammar
 
 from grammar_cache.artifact import CheckedAfter
@@ -22,7 +21,7 @@ from grammar_cache.rules.ebnf import rule_name, to_ebnf, with_exact_escapes
 from grammar_cache.rules.json_values import JsonRules
 from grammar_cache.rules.lark import to_lark
 from grammar_cache.rules.model import MAX_SPACE, Builder, any_orders
-from grammar_cache.rules.notation import Notation
+from grammar_cache.rules.notation import Notation, notations_of
 from grammar_cache.rules.strings import escaped
 from grammar_cache.schema.plain import plain_schema
 from grammar_cache.sources import from_rules
@@ -44,13 +43,15 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     tag = json.loads(constraint.text)
     root = tag["format"]
     wellformed.check(root)
-    notations = _notations(tag)
+    notations = notations_of(tag)
     named = _named_tokens(root, tag.get("markers", []), engines)
     grammars = TagGrammars(engines.vocabulary, in_strings=set(tag.get("escaped", ())))
     for_xgrammar, predicted = _for_xgrammar(root, notations, constraint, engines, grammars)
     for_xgrammar = for_xgrammar._replace(named_tokens=named)
     try:
-        for_llguidance, has_any_order = _for_llguidance(root, notations, constraint, engines, grammars)
+        for_llguidance, has_any_order = _for_llguidance(
+            root, notations, constraint, engines, grammars
+        )
     except NeedsXgrammar:
         yield for_xgrammar
         return
@@ -67,12 +68,6 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
         yield for_llguidance
         if predicted.compile_ms <= from_rules.MAX_COMPILE_MS:
             yield for_xgrammar
-
-
-def _notations(tag: dict[str, Any]) -> _Notations:
-    """Only the server's own tags have one, for the arguments of calls."""
-    notation = msgspec.convert(tag.get("notation", {}), Notation)
-    return dict.fromkeys(tag.get("notated", ()), notation)
 
 
 def _for_llguidance(

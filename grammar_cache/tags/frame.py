@@ -31,8 +31,12 @@ class FrameRules:
         values: JsonRules,
         constraint: Constraint,
         add_grammar: Callable[[str, rx.Regular, JsonRules], Ref],
+        *,
+        backs_up: bool = False,
     ) -> None:
-        """`add_grammar` takes the pointer of a grammar, and the text that ends it."""
+        """`add_grammar` takes the pointer of a grammar, and the text that ends it. `backs_up` is
+        for a parser that does, and so needs no known end."""
+        self._backs_up = backs_up
         self._add_grammar = add_grammar
         self._values = values
         self._constraint = constraint
@@ -43,6 +47,7 @@ class FrameRules:
         return self._choice(self._symbols(root, "/format", ends_answer=True))
 
     def _symbols(self, form: Format, pointer: str, *, ends_answer: bool = False) -> Alternative:
+        ends_answer |= self._backs_up
         match form["type"]:
             case "const_string":
                 return tuple(form["value"])
@@ -73,7 +78,7 @@ class FrameRules:
         raise NeedsXgrammar
 
     def _either(self, choice: Format, pointer: str, ends_answer: bool) -> Ref:
-        self._json_heads.update(_heads_beside_json(choice))
+        self._json_heads.update(() if self._backs_up else _heads_beside_json(choice))
         options = choice["elements"]
         return self._choice(
             *(

@@ -4,9 +4,13 @@ import struct
 
 import msgspec
 
+from grammar_cache.artifact import CheckedAfter
 from grammar_cache.check import SampleVerdict, Violation
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import Failure
+from grammar_cache.steering.closing import Closing
+from grammar_cache.steering.inspecting import Inspection
+from grammar_cache.steering.spans import Span
 from grammar_cache.vocabulary import Vocabulary
 
 LENGTH = struct.Struct("!Q")
@@ -35,6 +39,25 @@ class JudgeSamples(msgspec.Struct, frozen=True, tag=True):
 class Check(msgspec.Struct, frozen=True, tag=True):
     constraint: Constraint
     text: str
+    messages: dict[int, str] | None = None
+    """What verbatim strings are pieces of, by number."""
+
+
+class Inspect(msgspec.Struct, frozen=True, tag=True):
+    constraint: Constraint
+    text: str
+    messages: dict[int, str] | None
+    unheld: tuple[CheckedAfter, ...]
+    is_whole: bool
+
+
+class Close(msgspec.Struct, frozen=True, tag=True):
+    constraint: Constraint
+    answer_id: str
+    text: str
+    token_ends: list[int]
+    budget: int
+    fixed: int
 
 
 class Compiled(msgspec.Struct, frozen=True, tag=True):
@@ -47,10 +70,11 @@ class Judged(msgspec.Struct, frozen=True, tag=True):
 
 class Checked(msgspec.Struct, frozen=True, tag=True):
     violation: Violation | None
+    spans: dict[str, Span] = {}
 
 
-Job = Compile | JudgeSamples | Check
-Result = Compiled | Judged | Checked | Failure
+Job = Compile | JudgeSamples | Check | Inspect | Close
+Result = Compiled | Judged | Checked | Inspection | Closing | Failure
 
 
 def frame(message: msgspec.Struct) -> bytes:

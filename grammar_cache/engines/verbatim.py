@@ -1,0 +1,121 @@
+"""Holding `x-verbatim` strings to the request's own text, which no cached grammar may have.
+
+In the grammar, such a string begins with a mark that no answer has. This matcher feeds it to the
+grammar's own, and from there to the string's end allows only what keeps it a piece of the text.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from grammar_cache.engines.interface import Matcher
+from grammar_cache.engines.matcher import Row, empty_row
+from grammar_cache.engines.pieces import Pieces, Progress
+from grammar_cache.engines.token_index import TokenIndex
+from grammar_cache.rules.notation import JSON_MARK, RAW_MARK
+
+# Free text takes the marks too, and is known by taking this as well.
+_NO_MARK = b"\x02"
+
+
+class Sources:
+    """A request's texts, indexed. Its sequences can share this."""
+
+    def __init__(self, texts: Sequence[str], index: TokenIndex, raw_end: str | None) -> None:
+        self.index = index
+        self.no_mark = next(index.starting(_NO_MARK))
+        ends = {JSON_MARK: None} | ({RAW_MARK: raw_end} if raw_end else {})
+        self.by_mark = {
+            next(index.starting(mark.encode())): Pieces(texts, index, end)
+            for mark, end in ends.items()
+        }
+        self.marked = [token for mark in ends for token in index.starting_with(mark.encode())]
+
+
+class _Step(NamedTuple):
+    tokens: int
+    """How many the grammar's matcher took for it."""
+    pieces: Pieces | None = None
+    progress: Progress | None = None
+
+
+class VerbatimMatcher:
+    def __init__(self, inner: Matcher, sources: Sources) -> None:
+        self._inner = inner
+        self._sources = sources
+        self._texts = sources.index.vocabulary.tokens
+        self._steps = [_Step(0)]
+        self._row = empty_row(sources.index.vocabulary)
+
+    def accept(self, token: int) -> bool:
+        _, pieces, progress = self._steps[-1]
+        if pieces and progress:
+            return self._accept_inside(token, pieces, progress, 1)
+        mark = self._mark_due()
+        if (mark is None or token not in self._sources.marked) and self._inner.accept(token):
+            self._steps.append(_Step(1))
+            return True
+        if mark is None or not self._inner.accept(mark):
+            return False
+        pieces = self._sources.by_mark[mark]
+        if not (accepted := self._accept_inside(token, pieces, pieces.start, 2)):
+            self._inner.rollback(1)
+        return accepted
+
+    def rollback(self, count: int) -> None:
+        undone = [self._steps.pop() for _ in range(count)]
+        self._inner.rollback(sum(step.tokens for step in undone))
+
+    def fill_mask(self, row: Row) -> None:
+        _, pieces, progress = self._steps[-1]
+        if pieces and progress:
+            self._fill_inside(row, pieces, progress)
+            return
+        self._inner.fill_mask(row)
+        if (mark := self._mark_due()) is not None:
+            for token in self._sources.marked:
+                row.view("u4")[token >> 5] &= ~(1 << (token & 31)) & 0xFFFFFFFF
+            pieces = self._sources.by_mark[mark]
+            self._inner.accept(mark)
+            self._fill_inside(self._row, pieces, pieces.start)
+            self._inner.rollback(1)
+            row |= self._row
+
+    def can_stop(self) -> bool:
+        return self._inner.can_stop()
+
+    def is_terminated(self) -> bool:
+        return self._inner.is_terminated()
+
+    def forced_bytes(self) -> bytes:
+        forced = self._inner.forced_bytes()
+        for mark in self._sources.by_mark:
+            forced = forced.partition(self._texts[mark])[0]
+        return forced
+
+    def _mark_due(self) -> int | None:
+        mark = next(filter(self._takes, self._sources.by_mark), None)
+        return None if mark is None or self._takes(self._sources.no_mark) else mark
+
+    def _takes(self, token: int) -> bool:
+        if taken := self._inner.accept(token):
+            self._inner.rollback(1)
+        return taken
+
+    def _accept_inside(self, token: int, pieces: Pieces, progress: Progress, count: int) -> bool:
+        if not 0 <= token < len(self._texts):
+            return False
+        following = pieces.after(progress, self._texts[token])
+        if following and not (len(following.places) or following.closings):
+            self._inner.fill_mask(self._row)
+            if (self._row & pieces.allowed(progress)).any():
+                return False
+            following = None
+        if accepted := self._inner.accept(token):
+            self._steps.append(_Step(count, pieces, following))
+        return accepted
+
+    def _fill_inside(self, row: Row, pieces: Pieces, progress: Progress) -> None:
+        """Where a `pattern` leaves no piece, the string goes on freely and fails its check."""
+        self._inner.fill_mask(row)
+        if (both := row & pieces.allowed(progress)).any():
+            row[:] = both

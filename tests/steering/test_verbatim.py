@@ -1,0 +1,106 @@
+"""Strings that can only be pieces of the request's text."""
+
+import json
+from random import Random
+
+import pytest
+
+from grammar_cache.check.verbatim import quoting
+from grammar_cache.engines.verbatim import Sources, VerbatimMatcher
+from grammar_cache.errors import InvalidConstraint
+from grammar_cache.samples import judge_samples
+from grammar_cache.steering.places import Places
+from grammar_cache.steering.spans import Span, find_spans
+from tests.grammar_cache.support import LIFTED, Compiled, dumps, record
+
+TEXT = {"type": "string"}
+PIECE = {**TEXT, "x-verbatim": True}
+MESSAGES = ['Zoë said "go\\on"\n\tat 5 € 🚂\x01.', "Rail to Ely"]
+SCHEMA = record(a=PIECE, free=TEXT, b={"anyOf": [{"$ref": "#/properties/a"}, {"type": "null"}]})
+
+
+class Quoting(Compiled):
+    def matcher(self):
+        return VerbatimMatcher(super().matcher(), Sources(MESSAGES, self.engines.index, None))
+
+    def allows(self, text):
+        """A character at a time, through the masks."""
+        matcher = self.matcher()
+        for token in (token for each in text for token in self.engines.encode(each)):
+            is_allowed = token in self.allowed(matcher)
+            assert matcher.accept(token) == is_allowed
+            if not is_allowed:
+                return False
+        return matcher.can_stop()
+
+
+@pytest.fixture(scope="module", params=["xgrammar", "llguidance"])
+def compiled(request, engines):
+    return Quoting.on(request.param, SCHEMA, engines)
+
+
+def test_each_piece_can_be_written(compiled):
+    text, rng = MESSAGES[0], Random(0)
+    for start in range(len(text)):
+        piece = text[start : rng.randint(start, len(text))]
+        assert compiled.allows(dumps({"a": piece, "free": "Oslo", "b": "to Ely"})), piece
+    assert compiled.allows(dumps({"a": text, "free": "", "b": None}))
+
+
+@pytest.mark.parametrize("other", ["Oslo", "rail", "Rail to Ely.", ".Rail", "n\t", "u0001", "\\\\"])
+def test_no_other_string_can(compiled, other):
+    assert not compiled.allows(dumps({"a": other, "free": "", "b": None}))
+    assert not compiled.allows(dumps({"a": "", "free": "", "b": other}))
+
+
+@pytest.mark.parametrize("flags", [{}, LIFTED])
+def test_whatever_the_masks_allow_is_a_piece(engines, flags):
+    compiled, rng = (
+        Quoting.of({"json": SCHEMA | {"additionalProperties": False}, **flags}, engines),
+        Random(0),
+    )
+    answers = list(filter(None, (compiled.walk(rng) for _ in range(30))))
+    pieces = [json.loads(answer)[name] or "" for answer in answers for name in "ab"]
+    assert any(pieces) and not compiled.checked_after
+    assert all(any(piece in message for message in MESSAGES) for piece in pieces)
+
+
+def test_the_usual_tokens_are_allowed_and_no_mark_is_forced(compiled):
+    matcher = compiled.matcher()
+    for token in compiled.engines.encode(dumps({"a": "Rail to Ely", "free": "x", "b": "said"})):
+        assert b"\x01" not in matcher.forced_bytes()
+        assert token in compiled.allowed(matcher) and matcher.accept(token)
+    matcher.rollback(9)
+    assert not matcher.can_stop()
+
+
+def test_other_keywords_hold_beside_it(engines):
+    short = Quoting.of({"json": {**PIECE, "maxLength": 4}}, engines)
+    assert short.allows('"Rail"') and not short.allows('"Rail "') and not short.checked_after
+    digit = Quoting.of({"json": {**PIECE, "pattern": r"^\d"}}, engines)
+    assert digit.allows('"5 €"') and not digit.allows('"6"') and not digit.allows('"at"')
+    assert digit.checked_after == [("", "x-verbatim")]
+
+
+def test_the_final_check_holds_it_too(compiled):
+    with quoting(MESSAGES):
+        assert compiled.is_valid(dumps({"a": "Ely", "free": "Oslo", "b": None}))
+        assert not compiled.is_valid(dumps({"a": "Oslo", "free": "", "b": None}))
+
+
+def test_a_sample_has_no_request_to_be_held_to(compiled):
+    sample = dumps({"a": "Oslo", "free": "", "b": "Å\n"})
+    (verdict,) = judge_samples(compiled.constraint, compiled.artifact, compiled.engines, [sample])
+    assert verdict.accepted and verdict.valid
+
+
+def test_a_span_counts_code_points_and_prefers_whole_words():
+    text = dumps({"a": "🚂", "free": "Ely", "b": "on"})
+    spans = find_spans(text, Places(SCHEMA), {1: "é 🚂", 3: "onto, on"})
+    assert spans == {"/a": Span(1, 2, 3), "/b": Span(3, 6, 8)}
+
+
+def test_its_value_is_true_or_false(engines):
+    assert Compiled.of({"json": {**TEXT, "x-verbatim": False}}, engines).accepts('"any"')
+    with pytest.raises(InvalidConstraint, match="x-verbatim must be true or false"):
+        Compiled.of({"json": {**TEXT, "x-verbatim": "yes"}}, engines)
