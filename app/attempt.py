@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -15,6 +15,17 @@ from grammar_cache.service.client import Resolved
 
 
 @dataclass(frozen=True)
+class Steering:
+    """What was done to one sequence, beyond running it through the engine."""
+
+    closed_early: bool = False
+    repairs: int = 0
+    discarded_tokens: int = 0
+    confidences: Mapping[int | None, Mapping[str, float]] = field(default_factory=dict)
+    """By the number of the call, or None for the formatted answer, and then by pointer."""
+
+
+@dataclass(frozen=True)
 class Ending:
     """One finished sequence, before any parser has seen it."""
 
@@ -23,6 +34,9 @@ class Ending:
     ran_out_of_tokens: bool
     by_stop_string: bool
     by_repetition: bool = False
+    steering: Steering = Steering()
+    prompt: int = 0
+    """Its place in a batch."""
 
 
 @dataclass
@@ -34,6 +48,7 @@ class Attempt:
     """The markup that the grammar holds the text to, where that is of our making."""
     grammar: Resolved | None = None
     grammar_wait_ms: float = 0
+    schema_shown: bool = False
     started: bool = False
     endings: list[Ending] = field(default_factory=list)
     forward_passes: int = 0
@@ -54,6 +69,7 @@ class Recorder:
     def __init__(self, demands: Demands) -> None:
         self.attempt = Attempt(demands)
         self._generations: list[AsyncGenerator[Any, None]] = []
+        self._steerings: dict[tuple[str, int], Steering] = {}
 
     def record_turn(self, turn: Turn | None) -> None:
         self.attempt.turn = turn
@@ -61,6 +77,13 @@ class Recorder:
     def record_grammar(self, grammar: Resolved, asked_at: float) -> None:
         self.attempt.grammar = grammar
         self.attempt.grammar_wait_ms = (time.perf_counter() - asked_at) * 1e3
+
+    def record_schema_shown(self) -> None:
+        self.attempt.schema_shown = True
+
+    def record_steering(self, request_id: str, index: int, steering: Steering) -> None:
+        """Before the sequence's last output."""
+        self._steerings[request_id, index] = steering
 
     def record_passes(self, count: int) -> None:
         self.attempt.forward_passes += count
@@ -72,6 +95,7 @@ class Recorder:
         self, outputs: AsyncGenerator[Any, None], stop: list[str], *, are_deltas: bool
     ) -> AsyncGenerator[Any, None]:
         """Passes on vLLM's outputs for one prompt, until any part of the attempt fails."""
+        prompt = len(self._generations)
         self._generations.append(outputs)
         texts: dict[int, str] = defaultdict(str)
         try:
@@ -87,6 +111,10 @@ class Recorder:
                             ran_out_of_tokens=reason == "length",
                             by_stop_string=choice.stop_reason in stop,
                             by_repetition=reason == "repetition",
+                            steering=self._steerings.get(
+                                (output.request_id, choice.index), Steering()
+                            ),
+                            prompt=prompt,
                         )
                         self.attempt.endings.append(ending)
                 yield output
@@ -103,7 +131,7 @@ class Recorder:
 
 current_recorder: ContextVar[Recorder] = ContextVar("recorder")
 """vLLM's app stands between our HTTP layer and our engine client, so this has to cross it. It is
-read only where vLLM calls us: `generate`, `beam_search`, and the making of a parser."""
+read only where vLLM calls us: for a prompt, for a parser, in `generate` and in `beam_search`."""
 
 
 @asynccontextmanager

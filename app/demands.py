@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from app.settings import Limits
+from app.settings import Answers, Limits
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import InvalidConstraint
 
@@ -50,6 +50,11 @@ class Demands:
     has_parsers: bool = False
     """Whether the route takes reasoning and calls out of the text."""
     wants_token_ids: bool = False
+    options: Answers = field(default_factory=Answers)
+    schema_note: str | None = None
+    """What the prompt is to tell the model of the format."""
+    quotable: dict[int, str] | None = None
+    """The messages that verbatim strings are pieces of, by number, if there may be any."""
 
     @property
     def is_constrained(self) -> bool:

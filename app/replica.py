@@ -6,12 +6,15 @@ from functools import partial
 from fastapi import FastAPI
 from starlette.middleware import Middleware
 
+from app.api.decisions import decisions_router
 from app.api.final_check import FinalCheck
 from app.api.generation import Generation
 from app.api.grammars import grammars_router
 from app.api.guard import Admission, Guard, take_api_keys
 from app.api.outlines import outlines_router
 from app.api.playground import playground_router
+from app.decisions.decider import Decider
+from app.engine.chat_prompts import ChatPrompts
 from app.engine.completions import COMPLETION_FIELDS, complete
 from app.engine.startup import build_vllm_app, configure, load_vocabulary, start_engine
 from app.engine.warmup import warm_up
@@ -43,7 +46,8 @@ class Replica:
         # Both pools of workers start, and the folder compiles, while the model loads.
         grammars_ready = asyncio.gather(self._prepare_grammars(), self._checker.ready())
         self._engine = await asyncio.to_thread(
-            start_engine, settings, self._args, self._config, self._grammars, self._metrics
+            start_engine,
+            *(settings, self._args, self._config, self._grammars, self._checker, self._metrics),
         )
         self._watchdog = Watchdog(self._engine, settings.engine_timeout_s)
         app = await build_vllm_app(self._engine, self._args)
@@ -80,12 +84,17 @@ class Replica:
         completions = partial(complete, app.state.openai_serving_completion)
         app.include_router(grammars_router(self._grammars, limits, metrics))
         app.include_router(outlines_router(completions, COMPLETION_FIELDS))
+        prompts = ChatPrompts(app.state, self._engine.markup, self._grammars.vocabulary)
+        decider = Decider(prompts, self._engine.scorer)
+        app.include_router(decisions_router(decider, limits, self._engine.require_running))
         app.include_router(playground_router())
         final_check = FinalCheck(self._checker, metrics)
         # Innermost, so that our own errors pass through vLLM's CORS and request id middleware.
         app.user_middleware += [
             Middleware(Guard, self._api_keys, limits, self._admission, metrics),
-            Middleware(Generation, limits, self._engine.require_running, final_check, metrics),
+            Middleware(
+                Generation, self._settings, self._engine.require_running, final_check, metrics
+            ),
         ]
         app.middleware_stack = None
         return app

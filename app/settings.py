@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validator
 
@@ -25,6 +25,9 @@ class Limits(StrictModel):
     words_size: ByteSize = ByteSize(64 << 10)
     constraint_size: ByteSize = ByteSize(MAX_BYTES)
     constraint_depth: int = Field(MAX_DEPTH, ge=1, le=200)  # deeper would exhaust Python's stack
+    verbatim_characters: PositiveInt = 500_000
+    questions: PositiveInt = 400
+    options: PositiveInt = 255
     samples: PositiveInt = 256
     n: PositiveInt = 64
     beams: PositiveInt = 10  # each needs two logprobs, and vLLM gives 20 by default
@@ -44,6 +47,22 @@ class Limits(StrictModel):
         )
 
 
+class Answers(StrictModel):
+    """The defaults of a request's `railbed` object."""
+
+    show_schema: bool | None = None
+    """By default, for the fields whose users expect it."""
+    on_limit: Literal["cut", "close"] = "cut"
+    repairs: int = Field(2, ge=0, le=16)
+    confidence: bool = False
+
+    @property
+    def own_steps(self) -> str:
+        """What it asks for that takes more than one run through the engine, for a message."""
+        asked = {'on_limit: "close"': self.on_limit == "close", "confidence": self.confidence}
+        return " and ".join(f"`railbed.{name}`" for name, is_on in asked.items() if is_on)
+
+
 class ReplicaSettings(StrictModel):
     model: str = Field(min_length=1)
     engine: dict[str, Any] = {}
@@ -56,6 +75,7 @@ class ReplicaSettings(StrictModel):
     replica_cache: ByteSize = ByteSize(256 << 20)
     engine_timeout_s: PositiveFloat = 60
     preload: Path | None = None
+    answers: Answers = Answers()
     limits: Limits = Limits()
     compiler: CompilerSettings = CompilerSettings()
 

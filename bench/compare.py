@@ -141,8 +141,7 @@ def _start(name: str, serve_config: dict[str, Any], out: Path) -> ServerProcess:
 
 def _measure(server: str, target: load.Target, case: Case) -> Result:
     summary, samples = asyncio.run(load.run(target, case.requests, case.concurrency))
-    texts = [sample.calls[0][1] if sample.calls else sample.content for sample in samples]
-    marks = tuple(map(labelled.marks, case.rows, texts))
+    marks = tuple(map(labelled.marks, case.rows, (sample.answer for sample in samples)))
     return Result(server, case.workload, case.concurrency, summary, marks)
 
 

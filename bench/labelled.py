@@ -5,15 +5,15 @@ Each line has a `task`. `extract` has `text`, `schema` and, in `answer`, the slo
 argument's acceptable values, where "" means that it may be left out.
 """
 
-import gzip
 import json
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
 from bench.records import closed
-from bench.workloads import Body, WorkloadError, chat
+from bench.workloads import BUILT_IN, Body, WorkloadError, chat, read_lines, requests_for
 
 Row = dict[str, Any]
 WORKLOADS = {"extraction": "extract", "classification": "classify", "tools": "call"}
@@ -28,29 +28,38 @@ class Marks(NamedTuple):
 
 def read_rows(path: Path) -> dict[str, Iterator[Row]]:
     """By workload, in a fixed random order. Each row comes once."""
-    try:
-        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        lines = data.decode("utf-8-sig").split("\n")
-    except (OSError, EOFError, UnicodeDecodeError) as error:
-        raise WorkloadError(f"{path} cannot be read as UTF-8 text: {error}") from None
-    numbered = enumerate(lines, 1)
-    rows = [_read_row(line, f"{path}, line {number}") for number, line in numbered if line.strip()]
+    rows = [_read_row(row, place) for place, row in read_lines(path)]
     Random(0).shuffle(rows)
     return {name: iter([r for r in rows if r["task"] == task]) for name, task in WORKLOADS.items()}
 
 
-def _read_row(line: str, place: str) -> Row:
-    try:
-        row: Row = json.loads(line)
-    except ValueError as error:
-        raise WorkloadError(f"{place}: not JSON: {error}") from None
+def cases_of(
+    workload: str, count: int | None, at_once: int
+) -> Iterator[tuple[str, list[Row], list[Body]]]:
+    """A name, the rows if it has any, and the requests. A file of rows has a case for each task."""
+    if not _has_answers(workload):
+        yield workload, [], requests_for(workload, count, at_once=at_once, seed=at_once)
+        return
+    for name, unread in read_rows(Path(workload)).items():
+        if rows := list(islice(unread, count)):
+            yield name, rows, list(map(request_for, rows))
+
+
+def _has_answers(workload: str) -> bool:
+    if workload in BUILT_IN:
+        return False
+    _, first = next(read_lines(Path(workload)), ("", None))
+    return isinstance(first, dict) and "task" in first
+
+
+def _read_row(row: Any, place: str) -> Row:
     match row:
         case (
             {"task": "extract", "text": str(), "schema": dict(), "answer": dict()}
             | {"task": "classify", "text": str(), "labels": list(), "answer": str()}
             | {"task": "call", "messages": list(), "tools": list(), "answer": dict()}
         ):
-            return row
+            return dict(row)
     raise WorkloadError(f"{place}: a row needs a known `task`, its fields and an `answer`.")
 
 
@@ -61,7 +70,7 @@ def take(rows: Iterator[Row], count: int) -> list[Row]:
     return taken
 
 
-def request_for(row: Row) -> Body:
+def request_for(row: Row, *, shows_schema: bool = True) -> Body:
     """The prompt shows the schema, and has it first, where a prefix cache can keep it."""
     if row["task"] == "call":
         tools = [tool | {"function": tool["function"] | {"strict": True}} for tool in row["tools"]]
@@ -74,7 +83,7 @@ def request_for(row: Row) -> Body:
         schema = closed(intent={"type": "string", "enum": row["labels"]})
         job = "Classify the user's message."
     body = chat(row["text"], schema, _MAX_TOKENS)
-    instruction = f"{job} Answer in JSON with this schema:\n{json.dumps(schema)}"
+    instruction = job + f" Answer in JSON with this schema:\n{json.dumps(schema)}" * shows_schema
     body["messages"].insert(0, {"role": "system", "content": instruction})
     return body
 
@@ -91,7 +100,7 @@ def marks(row: Row, text: str) -> Marks:
     if row["task"] == "call":
         return Marks(_is_acceptable(answer, due), 1, 1)
     given = {slot: value for slot, value in answer.items() if value}
-    right = sum(_folded(value) == _folded(due.get(slot)) for slot, value in given.items())
+    right = sum(folded(value) == folded(due.get(slot)) for slot, value in given.items())
     return Marks(right, len(given), len(due))
 
 
@@ -117,8 +126,8 @@ def _matches(given: Any, due: Any) -> bool:
         return _is_acceptable(given, due)
     if isinstance(due, list) and isinstance(given, list):
         return len(given) == len(due) and all(map(_matches, given, due))
-    return bool(_folded(given) == _folded(due))
+    return bool(folded(given) == folded(due))
 
 
-def _folded(value: Any) -> Any:
+def folded(value: Any) -> Any:
     return value.strip().casefold() if isinstance(value, str) else value

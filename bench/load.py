@@ -28,6 +28,11 @@ class Sample:
     error: str | None = None
     valid: bool | None = None
 
+    @property
+    def answer(self) -> str:
+        """Its first call's arguments, or else its content."""
+        return self.calls[0][1] if self.calls else self.content
+
 
 @dataclass(frozen=True)
 class Summary:

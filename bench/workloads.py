@@ -1,7 +1,8 @@
 """Chat completion requests to measure with: built in, or from a user's JSONL file."""
 
+import gzip
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import cycle, islice
 from pathlib import Path
 from random import Random
@@ -90,25 +91,30 @@ def requests_for(workload: str, count: int | None, *, at_once: int = 1, seed: in
 
 def read_jsonl(path: Path) -> list[Body]:
     """Each line is a chat completions body, or a line of OpenAI's batch format that holds one."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except FileNotFoundError:
-        raise WorkloadError(f"{path} is not a file, nor one of {', '.join(BUILT_IN)}.") from None
-    except (OSError, UnicodeDecodeError) as error:
-        raise WorkloadError(f"{path} cannot be read as UTF-8 text: {error}") from None
     bodies = []
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            entry = json.loads(line)
-        except ValueError as error:
-            raise WorkloadError(f"{path}, line {number}: not JSON: {error}") from None
+    for place, entry in read_lines(path):
         match entry:
             case {"body": {"messages": list()} as body} | ({"messages": list()} as body):
                 bodies.append(dict(body))
             case _:
-                raise WorkloadError(f"{path}, line {number}: a request needs a list of `messages`.")
+                raise WorkloadError(f"{place}: a request needs a list of `messages`.")
     if not bodies:
         raise WorkloadError(f"{path} holds no request.")
     return bodies
+
+
+def read_lines(path: Path) -> Iterator[tuple[str, Any]]:
+    """The JSON of each line that has some, with its place. The file may be gzipped."""
+    try:
+        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        lines = data.decode("utf-8-sig").split("\n")
+    except FileNotFoundError:
+        raise WorkloadError(f"{path} is not a file, nor one of {', '.join(BUILT_IN)}.") from None
+    except (OSError, EOFError, UnicodeDecodeError) as error:
+        raise WorkloadError(f"{path} cannot be read as UTF-8 text: {error}") from None
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                yield f"{path}, line {number}", json.loads(line)
+            except ValueError as error:
+                raise WorkloadError(f"{path}, line {number}: not JSON: {error}") from None

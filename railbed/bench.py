@@ -15,7 +15,7 @@ def bench(
         list[str] | None,
         typer.Option(
             help="extraction, classification, tools, free-text, plain, new-schemas, or a JSONL "
-            "file of chat completion requests. May be repeated.",
+            "file of chat completion requests or of labelled rows. May be repeated.",
             show_default="all six",
         ),
     ] = None,
@@ -34,14 +34,14 @@ def bench(
     json: Annotated[Path | None, typer.Option(help="Also write the results here.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Also draw them in this image file.")] = None,
 ) -> None:
-    """Measure a server's speed, and the share of its answers that are valid."""
+    """Measure a server's speed, and the share of its answers that are valid, and right."""
     import asyncio
 
     import httpx
     from rich.console import Console
     from rich.progress import Progress
 
-    from bench import load, report, workloads
+    from bench import labelled, load, report, workloads
 
     if plot and not find_spec("matplotlib"):
         fail("--plot needs matplotlib: install Railbed's `plot` extra.")
@@ -51,17 +51,19 @@ def bench(
     target, results = load.Target(url, model, api_key), []
     try:
         runs = [
-            (name, level, workloads.requests_for(name, requests, at_once=level, seed=level))
+            (level, *case)
             for name in workload or workloads.BUILT_IN
             for level in concurrency or [1]
+            for case in labelled.cases_of(name, requests, level)
         ]
         with Progress(console=Console(stderr=True), transient=True) as progress:
             task = progress.add_task("Requests", total=sum(len(bodies) for *_, bodies in runs))
-            for name, level, bodies in runs:
-                summary, _ = asyncio.run(
+            for level, name, rows, bodies in runs:
+                summary, samples = asyncio.run(
                     load.run(target, bodies, level, lambda: progress.advance(task))
                 )
-                results.append(report.Result(url, name, level, summary))
+                marks = tuple(map(labelled.marks, rows, (each.answer for each in samples)))
+                results.append(report.Result(url, name, level, summary, marks))
     except workloads.WorkloadError as error:
         fail(str(error))
     except (httpx.HTTPError, httpx.InvalidURL) as error:

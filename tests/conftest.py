@@ -6,11 +6,13 @@ import pytest
 from deploy.environment import prepare_local_ray
 
 prepare_local_ray()
-pytest.register_assert_rewrite("tests.jumps", "tests.live", "tests.sampling_fields")
+pytest.register_assert_rewrite(
+    "tests.jumps", "tests.live", "tests.steered", "tests.sampling_fields"
+)
 os.environ["RAY_metrics_report_interval_ms"] = "2000"  # noqa: SIM112
 
 # Each of these starts servers of its own, and two at once would not fit a small machine.
-ENGINE_FOLDERS = ("server", "cluster", "gpu_path")
+ENGINE_FOLDERS = ("server", "granite", "cluster", "gpu_path")
 # These start Ray or Kubernetes.
 SLOW_FIXTURES = {"cluster", "api"}
 

@@ -2,8 +2,11 @@
 
 import json
 import re
+import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from uuid import uuid4
 
 import anthropic
@@ -43,6 +46,14 @@ class Server:
 
     def compile(self, **constraint):
         return self.http.post("/v1/grammars", json=constraint)
+
+    def run_example(self, name):
+        """What it prints."""
+        script = Path(__file__).parents[1] / "examples" / f"{name}.py"
+        env = {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": self.api_key or "unused"}
+        result = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
 
     def metrics(self):
         return httpx.get(f"{self.metrics_url}/metrics", timeout=30).text

@@ -11,7 +11,9 @@ from app.settings import Limits
 _MOST_FIELDS = 256
 # These are cheap for their size, or have limits of their own.
 _TOKEN_FIELDS = ("prompt", "tokens", "allowed_token_ids", "logit_bias")
-_NOT_COUNTED = {*_TOKEN_FIELDS, *CONSTRAINT_FIELDS, "text", "json", "choice"} - {"tools"}
+_NOT_COUNTED = {*_TOKEN_FIELDS, *CONSTRAINT_FIELDS, "text", "json", "choice", "questions"} - {
+    "tools"
+}
 
 
 def read_json(sent: bytes, limits: Limits) -> Json:

@@ -1,5 +1,7 @@
 """Judging a finished answer against everything its request asked for."""
 
+from functools import partial
+
 from app.api.dialects import Answer
 from app.attempt import Attempt
 from app.metrics import ReplicaMetrics
@@ -7,6 +9,11 @@ from grammar_cache.constraint import Constraint
 from grammar_cache.errors import InvalidConstraint, OutputInvalid
 from grammar_cache.json_text import place
 from grammar_cache.service.checker import Checker
+from grammar_cache.steering.spans import Span
+from grammar_cache.workers.messages import Check
+
+Spans = dict[int | None, dict[str, Span]]
+"""Of verbatim values: by the number of the call, or None for the formatted answer."""
 
 
 class FinalCheck:
@@ -14,13 +21,13 @@ class FinalCheck:
         self._checker = checker
         self._metrics = metrics
 
-    async def verify(self, answer: Answer, attempt: Attempt) -> None:
+    async def verify(self, answer: Answer, attempt: Attempt) -> Spans:
         """Raises unless the answer is valid, or says itself that it ran out of tokens."""
         ending = answer.ending or attempt.ending(answer.index)
         if ending is not None and ending.ran_out_of_tokens:
-            return
+            return {}
         try:
-            await self._verify(answer, attempt)
+            spans = await self._verify(answer, attempt)
         except OutputInvalid as error:
             self._metrics.checks.inc(tags={"outcome": "invalid"})
             if ending is not None and ending.by_stop_string:
@@ -32,26 +39,36 @@ class FinalCheck:
                 raise OutputInvalid(f"{cause} {error}", error.text) from error
             raise
         self._metrics.checks.inc(tags={"outcome": "valid"})
+        return spans
 
-    async def _verify(self, answer: Answer, attempt: Attempt) -> None:
+    async def _verify(self, answer: Answer, attempt: Attempt) -> Spans:
         demands = attempt.demands
         calls = answer.calls.values()
         if any(not call.name for call in calls) or (demands.must_call and not calls):
             raise OutputInvalid("The answer ended without a whole tool call.", answer.content)
-        for call in calls:
+        check = partial(self._check, demands.quotable)
+        spans: Spans = {}
+        for number, call in enumerate(calls):
             if call.arguments is None:
                 continue
             if call.name not in demands.tools:
                 message = f"The model called {call.name!r}, which is not among the tools."
                 raise OutputInvalid(message, call.arguments)
             if (constraint := demands.constraint_on(call.name)) is not None:
-                await self._check(constraint, call.arguments, f"The call of {call.name!r}")
+                spans[number] = await check(
+                    constraint, call.arguments, f"The call of {call.name!r}"
+                )
         if demands.format is not None and not calls:
-            await self._check(demands.format, answer.content, "The answer")
+            spans[None] = await check(demands.format, answer.content, "The answer")
+        return spans
 
-    async def _check(self, constraint: Constraint, text: str, subject: str) -> None:
-        if violation := await self._checker.violation(constraint, text):
+    async def _check(
+        self, messages: dict[int, str] | None, constraint: Constraint, text: str, subject: str
+    ) -> dict[str, Span]:
+        checked = await self._checker.check(Check(constraint, text, messages))
+        if violation := checked.violation:
             where = f" at {place(violation.pointer)}" if constraint.kind == "json" else ""
             raise OutputInvalid(
                 f"{subject} breaks its constraint{where}: {violation.message}", text
             )
+        return checked.spans

@@ -12,6 +12,7 @@ from app.api.connection import response_chunks
 from app.api.dialects import DIALECTS, Dialect
 from app.api.final_check import FinalCheck
 from app.api.near_misses import refuse_near_misses
+from app.api.notes import notes_on
 from app.api.reading import read_request
 from app.api.relay import Relay
 from app.api.wire import Json, request_id, route_path, to_bytes
@@ -19,7 +20,7 @@ from app.attempt import attempting
 from app.demands import Demands, ToolRefused
 from app.errors import own_faults
 from app.metrics import ReplicaMetrics
-from app.settings import Limits
+from app.settings import ReplicaSettings
 from app.sloppy_tools import loosened
 from grammar_cache.errors import RailbedError
 
@@ -30,14 +31,15 @@ class Generation:
     def __init__(
         self,
         app: ASGIApp,
-        limits: Limits,
+        settings: ReplicaSettings,
         require_engine: Callable[[], None],
         final_check: FinalCheck,
         metrics: ReplicaMetrics,
     ) -> None:
         self._require_engine = require_engine
         self._app = app
-        self._limits = limits
+        self._limits = settings.limits
+        self._defaults = settings.answers
         self._final_check = final_check
         self._metrics = metrics
 
@@ -49,7 +51,7 @@ class Generation:
         began = time.perf_counter()
         body = read_json((await receive())["body"], self._limits)
         refuse_near_misses(body)
-        demands = read_request(body, dialect, self._limits, request_id(scope))
+        demands = read_request(body, dialect, self._limits, request_id(scope), self._defaults)
         relay = Relay(send, read_ms=(time.perf_counter() - began) * 1e3)
         try:
             with own_faults(demands.request_id):
@@ -82,8 +84,9 @@ class Generation:
             async for chunk in chunks:
                 attempt.raise_if_failed()
                 if demands.is_constrained and chunk.status == 200:
-                    chunk.body, answers = reader.read(chunk.body, is_stream=chunk.is_stream)
-                    for answer in answers:
+                    for answer in reader.read(chunk.body, is_stream=chunk.is_stream):
                         with relay.timing_check():
-                            await self._final_check.verify(answer, attempt)
+                            spans = await self._final_check.verify(answer, attempt)
+                        reader.note(answer, notes_on(answer, attempt, spans))
+                    chunk.body = reader.rewritten()
                 await relay.send(chunk)

@@ -21,10 +21,10 @@ from app.settings import Limits
 from grammar_cache.errors import Overloaded, RailbedError
 
 _OPEN_ROUTES = re.compile(r"(GET|HEAD) (/|/health|/playground/[\w.-]+)")
-_READ_BY_VLLM = ("/v1/messages/count_tokens", "/tokenize", "/detokenize")
+_READ_BY_VLLM = ("/tokenize", "/detokenize")
 _KEYED_ROUTES = re.compile(
     r"GET (/v1/models|/version|/v1/responses/[\w-]+)"
-    r"|POST (/v1/grammars|/v1/responses/[\w-]+/cancel|"
+    r"|POST (/v1/grammars|/v1/decisions|/v1/responses/[\w-]+/cancel|"
     + "|".join([*_READ_BY_VLLM, *DIALECTS])
     + ")"
 )

@@ -42,7 +42,9 @@ def read_tools(body: Json, dialect: type[Dialect], limits: Limits) -> Offer:
         isinstance(choice, dict) and bool(choice.get("disable_parallel_tool_use"))
     )
     return Offer(
-        {} if mode == "none" else tools, mode not in ("auto", "none"), is_single or bool(named)
+        {} if mode == "none" else tools,
+        must_call=mode not in ("auto", "none"),
+        single_call=is_single or bool(named),
     )
 
 

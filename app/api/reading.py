@@ -8,12 +8,14 @@ import json
 from typing import Any
 
 from app.api.dialects import Dialect
+from app.api.messages_text import quotable_messages
 from app.api.offered_tools import read_tools
+from app.api.options import read_options, schema_note
 from app.api.wire import Json
 from app.demands import Demands
 from app.errors import InvalidRequest
-from app.settings import Limits
-from grammar_cache.constraint import Constraint
+from app.settings import Answers, Limits
+from grammar_cache.constraint import Constraint, may_be_verbatim
 from grammar_cache.errors import InvalidConstraint
 
 _NARROWING = ("disable_any_whitespace", "disable_additional_properties")
@@ -40,12 +42,21 @@ _REFUSED_FIELDS = {
 }
 CONSTRAINT_FIELDS = frozenset(
     {"structured_outputs", "response_format", "output_format", "output_config", "tools"}
-    | {"tool_choice", *_OLD_FIELDS, *_REFUSED_FIELDS}
+    | {"tool_choice", "railbed", *_OLD_FIELDS, *_REFUSED_FIELDS}
 )
+_DEFAULT_ANSWERS = Answers()
 
 
-def read_request(body: Json, dialect: type[Dialect], limits: Limits, request_id: str) -> Demands:
+def read_request(
+    body: Json,
+    dialect: type[Dialect],
+    limits: Limits,
+    request_id: str,
+    defaults: Answers = _DEFAULT_ANSWERS,
+) -> Demands:
     """Also edits `body` for vLLM."""
+    options = read_options(body, defaults)
+    formats = {name: holder.get(key) for holder, key, name in _format_fields(body)}
     fields = _without_nulls(body.pop("structured_outputs", None), "structured_outputs")
     narrowing = {name: fields.pop(name) for name in _NARROWING if name in fields}
     asked = _take_constraints(body, dialect, fields)
@@ -63,6 +74,17 @@ def read_request(body: Json, dialect: type[Dialect], limits: Limits, request_id:
     _check_counts(body, limits, is_constrained=constraint is not None)
     if body.get("background") and (constraint or body.get("tools")):
         raise InvalidConstraint("`background` conflicts with a constraint: nothing could check it.")
+    if body.get("use_beam_search") and constraint and options.own_steps:
+        raise InvalidRequest(f"{options.own_steps} cannot be had with `use_beam_search`.")
+    note = None
+    shows = bool(formats.keys() & asked) if options.show_schema is None else options.show_schema
+    if shows and constraint and dialect.has_parsers and not offer.must_call:
+        note = schema_note(constraint, _description(formats), body)
+    elif options.show_schema and not defaults.show_schema and not dialect.has_parsers:
+        raise InvalidRequest("`railbed.show_schema` needs messages, and this route has a prompt.")
+    texts = [json.dumps(tool.parameters) for tool in offer.tools.values()]
+    texts += (each.text for each in (constraint, *(t.input for t in offer.tools.values())) if each)
+    is_verbatim = any(map(may_be_verbatim, texts))
     return Demands(
         limits,
         request_id,
@@ -73,6 +95,9 @@ def read_request(body: Json, dialect: type[Dialect], limits: Limits, request_id:
         narrowing=narrowing,
         has_parsers=dialect.has_parsers,
         wants_token_ids=bool(body.get("return_token_ids")),
+        options=options,
+        schema_note=note,
+        quotable=quotable_messages(body, limits) if is_verbatim else None,
     )
 
 
@@ -100,6 +125,15 @@ def _format_fields(body: Json) -> list[tuple[Json, str, str]]:
         if isinstance(body.get(name), dict):
             places.append((body[name], "format", f"{name}.format"))
     return places
+
+
+def _description(formats: dict[str, Any]) -> Any:
+    """OpenAI's formats have one beside the schema."""
+    for spelled in formats.values():
+        match spelled:
+            case {"json_schema": {"description": text}} | {"description": text}:
+                return text
+    return None
 
 
 def _read_format(spelled: Any, name: str) -> Json | None:

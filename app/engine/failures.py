@@ -27,6 +27,16 @@ def errors_recorded(recorder: Recorder) -> Iterator[None]:
         raise GenerationError(ours.code) from None
 
 
+@contextmanager
+def errors_translated(request_id: str) -> Iterator[None]:
+    """For a route of ours that calls vLLM."""
+    try:
+        with own_faults(request_id):
+            yield
+    except Exception as error:
+        raise _translate(error) or error from None
+
+
 def _translate(error: BaseException | None) -> RailbedError | None:
     match error:
         case RailbedError():

@@ -16,6 +16,8 @@ from grammar_cache.vocabulary import Vocabulary
 CORE_SETUP_VARIABLE = "RAILBED_CORE_SETUP"
 """Names the file that holds the `CoreSetup` while the core starts."""
 BACKEND_NAME = "railbed"
+SCORING_ARGUMENT = "railbed_scoring"
+"""Among the `extra_args` of sampling parameters, it holds a `Scoring`."""
 
 
 class CoreSetup(msgspec.Struct, frozen=True):
@@ -23,6 +25,14 @@ class CoreSetup(msgspec.Struct, frozen=True):
     cache_bytes: int
     mask_ms_per_token: float
     step_cost_tokens: float | None
+
+
+class Quotable(msgspec.Struct, frozen=True):
+    """The texts that verbatim strings are pieces of."""
+
+    texts: tuple[str, ...]
+    raw_end: str | None
+    """What closes a string in this model's calls, unless they are JSON."""
 
 
 class Handle(msgspec.Struct, frozen=True):
@@ -34,7 +44,20 @@ class Handle(msgspec.Struct, frozen=True):
     exact_tokens: bool = False
     """The client sees token ids, so each must be one that the model chose."""
     prefix: list[int] = []
-    """The end of the prompt that the grammar has produced already: a beam's tokens."""
+    """The end of the prompt that the grammar has produced already: a beam, or a repaired answer."""
+    has_unheld: bool = False
+    """The grammar leaves keywords to the final check."""
+    avoid: list[str] = []
+    """What the next value must not be."""
+    avoids_repeats: bool = False
+    quotable: Quotable | None = None
+
+
+class Scoring(msgspec.Struct, frozen=True):
+    trunk: str = ""
+    """Names the request that has computed the shared prompt."""
+    tokens: int | None = None
+    """How many at the end of the prompt are scored. None for the trunk itself."""
 
 
 class Report(msgspec.Struct, frozen=True):

@@ -11,9 +11,10 @@ from vllm.outputs import CompletionOutput, RequestOutput
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 from vllm.v1.engine.async_llm import AsyncLLM
 
-from app.attempt import Recorder, current_recorder
+from app.attempt import Attempt, Recorder, current_recorder
+from app.demands import Demands
 from app.engine.failures import ENGINE_STOPPED, errors_recorded
-from app.engine.handoff import Handle, Report, shared
+from app.engine.handoff import Handle, Quotable, Report, shared
 from app.engine.markup import Markup
 from app.engine.prefill import EarlyPrefills
 from app.engine.sampling import (
@@ -23,11 +24,16 @@ from app.engine.sampling import (
     refuse_ignore_eos,
     restore_stop_string,
 )
+from app.engine.scoring import Scorer
+from app.engine.steering.choices import Generate, needs_steering, steered
+from app.engine.steering.sequence import Course
 from app.errors import EngineUnavailable
 from app.metrics import ReplicaMetrics
 from grammar_cache.artifact import Artifact
 from grammar_cache.constraint import Constraint
+from grammar_cache.engines.encoder import Encoder
 from grammar_cache.errors import ConstraintTooComplex, OutputInvalid
+from grammar_cache.service.checker import Checker
 from grammar_cache.service.client import GrammarClient, Resolved
 from grammar_cache.service.shared_work import SharedWork
 
@@ -38,6 +44,7 @@ class ConstrainedLLM(AsyncLLM):
         grammars: GrammarClient,
         metrics: ReplicaMetrics,
         markup: Markup,
+        checker: Checker,
         *,
         has_our_drafts: bool,
     ) -> None:
@@ -47,6 +54,9 @@ class ConstrainedLLM(AsyncLLM):
         self._metrics = metrics
         self._lookups: SharedWork[Resolved] = SharedWork()
         self._params_class = params_class(self.vllm_config, has_our_drafts=has_our_drafts)
+        self.scorer = Scorer(partial(AsyncLLM.generate, self), self.vllm_config)
+        self._checker = checker
+        self._encoder = Encoder.by_longest(grammars.vocabulary)
         self._early_prefills = EarlyPrefills(self.vllm_config)
 
     def require_running(self) -> None:
@@ -79,9 +89,9 @@ class ConstrainedLLM(AsyncLLM):
         plan = self.markup.plan(recorder.attempt.demands, prompt, params)
         recorder.record_turn(plan.turn)
         options["reasoning_ended"] = plan.reasoning_ended
-        run = partial(self.run, recorder, prompt, params, request_id, **options)
+        run: Generate = partial(self.run, recorder, **options)
         if (constraint := plan.grammar.constraint) is None:
-            async with aclosing(run(handle=None)) as outputs:
+            async with aclosing(run(prompt, params, request_id, None)) as outputs:
                 async for output in outputs:
                     yield output
             return
@@ -93,10 +103,44 @@ class ConstrainedLLM(AsyncLLM):
         ):
             async with self.handed_over(recorder, constraint) as handle:
                 early.call_off()
-                async with aclosing(run(handle=handle)) as outputs:
+                request = (prompt, params, request_id, handle)
+                if needs_steering(recorder, plan, prompt, handle):
+                    course = self._course(recorder.attempt, constraint, prompt, params, options)
+                    outputs = steered(course, run, recorder, request)
+                else:
+                    outputs = run(*request)
+                async with aclosing(outputs):
                     async for output in outputs:
                         early.correct_usage(output)
                         yield output
+
+    def _course(
+        self,
+        attempt: Attempt,
+        constraint: Constraint,
+        prompt: Any,
+        params: SamplingParams,
+        options: dict[str, Any],
+    ) -> Course:
+        async def score(tokens: list[int]) -> list[float]:
+            adapter = options.get("lora_request")
+            scored = await self.scorer.score(prompt, tokens[:-1], tokens[-1:], lora_request=adapter)
+            return scored.logprobs
+
+        assert attempt.grammar is not None
+        return Course(
+            attempt.demands,
+            attempt.turn,
+            constraint,
+            Artifact.decode(attempt.grammar.artifact).checked_after,
+            budget=params.max_tokens,
+            is_stream=params.output_kind == RequestOutputKind.DELTA,
+            has_logprobs=params.num_logprobs is not None,
+            vocabulary=self.grammars.vocabulary,
+            encoder=self._encoder,
+            checker=self._checker,
+            score=score,
+        )
 
     @asynccontextmanager
     async def handed_over(
@@ -113,7 +157,22 @@ class ConstrainedLLM(AsyncLLM):
         slow_to_load = artifact.engine == "xgrammar" and artifact.form == "source"
         with shared(grammar.artifact) as path:
             recorder.record_grammar(grammar, asked_at)
-            yield Handle(grammar.key, path, slow_to_load, recorder.attempt.demands.wants_token_ids)
+            demands = recorder.attempt.demands
+            yield Handle(
+                grammar.key,
+                path,
+                slow_to_load,
+                demands.wants_token_ids,
+                has_unheld=bool(artifact.checked_after),
+                quotable=self._quotable(demands),
+            )
+
+    def _quotable(self, demands: Demands) -> Quotable | None:
+        if demands.quotable is None:
+            return None
+        family = self.markup.family
+        quotes = family.arguments.inside.string if family and demands.tools else None
+        return Quotable(tuple(demands.quotable.values()), quotes[1] if quotes else None)
 
     async def _look_up(self, constraint: Constraint) -> Resolved:
         grammar = await self.grammars.resolve(constraint)
@@ -157,7 +216,8 @@ class ConstrainedLLM(AsyncLLM):
         recorder.record_passes(report.forward_passes)
         if report.fault is not None:
             error = report.fault.error()
-            if isinstance(error, ConstraintTooComplex):
+            # A request's own text can make its masks slow, which is not the grammar's fault.
+            if isinstance(error, ConstraintTooComplex) and not recorder.attempt.demands.quotable:
                 self.grammars.quarantine(key, error)
             raise error
         demands = recorder.attempt.demands

@@ -105,15 +105,26 @@ class Markup:
         turn = self._turn(demands, prompt.get("prompt_token_ids") or [])
         return Plan(turn_grammar(demands, turn), turn)
 
+    def answer_opening(self, prompt: list[int]) -> str:
+        """What has to follow a prompt for the answer to begin at once."""
+        turn = self._after(prompt)
+        closing = turn.thinking.closing + turn.thinking.gap if turn.thinking else ""
+        return closing * turn.is_thinking + "".join(
+            self.family.answer_openings[:1] if self.family else ()
+        )
+
     @property
     def _thinks_otherwise(self) -> bool:
         return self.reasoning_parser is not None and self.thinking is None
 
-    def _turn(self, demands: Demands, prompt: list[int]) -> Turn:
+    def _after(self, prompt: list[int]) -> Turn:
         end = ""
         if self.thinking is not None:
             end = self.tokenizer.decode(prompt[-_PROMPT_END_TOKENS:], skip_special_tokens=False)
-        turn = Turn.after(end, self.family, self.thinking)
+        return Turn.after(end, self.family, self.thinking)
+
+    def _turn(self, demands: Demands, prompt: list[int]) -> Turn:
+        turn = self._after(prompt)
         # Inside a tag, only xgrammar can hold these, and not all that they may have.
         stands_alone = (
             demands.format is not None

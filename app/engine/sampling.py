@@ -9,7 +9,7 @@ from vllm.outputs import CompletionOutput
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
 from vllm.utils.mistral import is_mistral_tokenizer
 
-from app.engine.handoff import BACKEND_NAME, Handle
+from app.engine.handoff import BACKEND_NAME, SCORING_ARGUMENT, Handle
 from app.engine.releases import installed_release
 from app.errors import InvalidRequest
 from grammar_cache.errors import InvalidConstraint, RailbedError
@@ -65,6 +65,8 @@ def for_engine(
 ) -> SamplingParams:
     fields = msgspec.structs.asdict(params)
     fields["structured_outputs"] = None
+    if SCORING_ARGUMENT in (params.extra_args or ()):
+        raise InvalidRequest(f"`vllm_xargs.{SCORING_ARGUMENT}` is the server's own.")
     if handle is not None:
         fields["structured_outputs"] = StructuredOutputsParams(
             grammar=msgspec.json.encode(handle).decode()

@@ -31,11 +31,13 @@ from app.engine.mistral import mistral_vocabulary
 from app.engine.options import parse_options
 from app.engine.parsing import with_our_reader
 from app.engine.releases import installed_release
+from app.engine.schema_prompt import show_schemas
 from app.engine.speedup import choose_speedup, has_recurrent_state, scheduler_for, wants_our_drafts
 from app.engine.tokenizing import RENDERER_THREADS, tokenize_in_lanes
 from app.engine.validation import quicken_validation
 from app.metrics import ReplicaMetrics
 from app.settings import ReplicaSettings
+from grammar_cache.service.checker import Checker
 from grammar_cache.service.client import GrammarClient
 from grammar_cache.vocabulary import Vocabulary
 
@@ -90,6 +92,7 @@ def start_engine(
     args: Namespace,
     config: VllmConfig,
     grammars: GrammarClient,
+    checker: Checker,
     metrics: ReplicaMetrics,
 ) -> ConstrainedLLM:
     """Blocks until the model is loaded."""
@@ -115,7 +118,7 @@ def start_engine(
         )
     assert isinstance(engine, ConstrainedLLM)
     tokenize_in_lanes(engine.renderer, settings.limits.prompt_size)
-    engine.attach(grammars, metrics, markup, has_our_drafts=speedup.method == "drafts")
+    engine.attach(grammars, metrics, markup, checker, has_our_drafts=speedup.method == "drafts")
     return engine
 
 
@@ -145,6 +148,7 @@ async def build_vllm_app(engine: ConstrainedLLM, args: Namespace) -> FastAPI:
     ):
         if (parser := getattr(holder, name)) is not None:
             setattr(holder, name, with_our_reader(parser, engine.markup))
+    await show_schemas(state.online_renderer)
     for route in (state.openai_serving_chat, state.openai_serving_completion):
         route.beam_search = partial(beam_search, engine, route.beam_search)
     return app

@@ -19,9 +19,13 @@ def holds_calls_or_answer(demands: Demands, family: Family) -> bool:
     return demands.must_call or demands.format is not None or not family.triggers
 
 
+def has_markup(demands: Demands, turn: Turn) -> bool:
+    return bool(demands.tools or turn.thinking or (turn.family and turn.family.answer_openings))
+
+
 def turn_grammar(demands: Demands, turn: Turn) -> TurnGrammar:
     family = turn.family
-    if not (demands.tools or turn.thinking or (family and family.answer_openings)):
+    if not has_markup(demands, turn):
         return TurnGrammar(demands.format)
     writer = _TagWriter(demands, turn)
     root = writer.whole()

@@ -17,6 +17,7 @@ from tests.gpu_path import interpreter
 from tests.jumps import Completed, Jumps, together
 from tests.live import error_of, eventually, record
 from tests.server.routes import ROUTES, TOOL_ROUTES
+from tests.steered import Steered
 
 PERSON = record(name={"type": "string", "maxLength": 16}, adult={"type": "boolean"})
 CITY = record(city={"enum": ["Paris", "Rome"]}, metric={"type": "boolean"})
@@ -176,3 +177,7 @@ def test_the_tests_that_need_no_engine_pass_with_this_release(release, tmp_path)
     env = {**environ, **interpreter.environment(release, tmp_path)}
     result = subprocess.run(command, cwd=interpreter.ROOT, env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-4000:]
+
+
+class TestSteered(Steered):
+    pass

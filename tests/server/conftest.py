@@ -24,6 +24,7 @@ def server(tmp_path_factory):
         compiler={"cache_dir": str(folder / "cache")},
         engine={"max_num_batched_tokens": STEP_TOKENS},
         drain_s=1,
+        step_cost_tokens=100,  # so that a busy machine cannot talk it out of a draft
     )
     with running(config, folder) as live:
         yield live

@@ -11,6 +11,8 @@ class Reply:
     text: str
     ran_out: bool
     calls: list = field(default_factory=list)
+    notes: dict = field(default_factory=dict)
+    """Its `railbed` object."""
 
 
 def chat(server, stream, *, schema=None, tools=None, choice="required", limit=64, extra=None):
@@ -29,7 +31,7 @@ def chat(server, stream, *, schema=None, tools=None, choice="required", limit=64
     functions = [call.function for message in messages for call in message.tool_calls or []]
     calls = _joined((f.name, f.arguments or "") for f in functions)
     text = "".join(message.content or "" for message in messages)
-    return Reply(text, pieces[-1].finish_reason == "length", calls)
+    return Reply(text, pieces[-1].finish_reason == "length", calls, _notes(pieces[-1]))
 
 
 def completions(server, stream, *, schema, limit=64, extra=None):
@@ -46,7 +48,8 @@ def completions(server, stream, *, schema, limit=64, extra=None):
         extra_body=extra,
     )
     pieces = [chunk.choices[0] for chunk in result] if stream else result.choices
-    return Reply("".join(piece.text for piece in pieces), pieces[-1].finish_reason == "length")
+    text = "".join(piece.text for piece in pieces)
+    return Reply(text, pieces[-1].finish_reason == "length", notes=_notes(pieces[-1]))
 
 
 def responses(server, stream, *, schema=None, tools=None, choice="required", limit=64, extra=None):
@@ -65,7 +68,7 @@ def responses(server, stream, *, schema=None, tools=None, choice="required", lim
         for item in response.output
         if item.type == "function_call" and item.status != "incomplete"
     ]
-    return Reply(response.output_text, response.status == "incomplete", calls)
+    return Reply(response.output_text, response.status == "incomplete", calls, _notes(response))
 
 
 def messages(server, stream, *, schema=None, tools=None, choice="required", limit=64, extra=None):
@@ -86,12 +89,17 @@ def messages(server, stream, *, schema=None, tools=None, choice="required", limi
     options["messages"] = [{"role": "user", "content": PROMPT}]
     if stream:
         with server.anthropic.messages.stream(**options) as streamed:
+            (last,) = (event for event in streamed if event.type == "message_delta")
             message = streamed.get_final_message()
     else:
-        message = server.anthropic.messages.create(**options)
+        last = message = server.anthropic.messages.create(**options)
     text = "".join(block.text for block in message.content if block.type == "text")
     calls = [(b.name, json.dumps(b.input)) for b in message.content if b.type == "tool_use"]
-    return Reply(text, message.stop_reason == "max_tokens", calls)
+    return Reply(text, message.stop_reason == "max_tokens", calls, _notes(last))
+
+
+def _notes(holder):
+    return holder.model_extra.get("railbed", {})
 
 
 def _joined(pieces):

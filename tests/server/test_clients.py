@@ -1,10 +1,7 @@
 """The libraries that applications use, with their default settings."""
 
-import subprocess
-import sys
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 from typing import Annotated, Literal
 
 import instructor
@@ -124,11 +121,6 @@ def test_a_client_gets_its_invoice(server, client):
     assert Invoice.model_validate(client(server)).issued == date(2024, 3, 5)
 
 
-@pytest.mark.parametrize(
-    "script", sorted((Path(__file__).parents[2] / "examples").glob("*.py")), ids=lambda p: p.stem
-)
-def test_an_example_runs(server, script):
-    env = {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": server.api_key or "unused"}
-    result = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert "Paris" in result.stdout
+@pytest.mark.parametrize("name", ["call_tool", "extract", "stream_regex"])
+def test_an_example_runs(server, name):
+    assert "Paris" in server.run_example(name)

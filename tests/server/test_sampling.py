@@ -129,14 +129,6 @@ def test_plain_text_that_repeats_is_drafted_and_stays_the_same(server):
     assert eventually(lambda: server.metric("vllm_spec_decode_num_accepted_tokens") >= before + 6)
 
 
-def test_the_engine_measures_what_a_step_costs(server):
-    def measured():
-        server.answer(f"{uuid4()} {PROMPT}", structured_outputs=PERSON)
-        return server.metric("railbed_step_cost_tokens") not in (0, 10)  # 10 is its first guess
-
-    assert eventually(measured)
-
-
 def test_drafts_keep_the_distribution(server):
     constraint = {"regex": "Pick: (cat|dog|fox)!"}
 

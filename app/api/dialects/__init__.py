@@ -3,7 +3,7 @@
 from app.api.dialects.base import Answer, Declaration, Dialect
 from app.api.dialects.chat import Chat
 from app.api.dialects.completions import Completions, OutlinesGenerate
-from app.api.dialects.messages import Messages
+from app.api.dialects.messages import CountTokens, Messages
 from app.api.dialects.responses import Responses
 
 __all__ = ["DIALECTS", "Answer", "Declaration", "Dialect"]
@@ -13,5 +13,6 @@ DIALECTS: dict[str, type[Dialect]] = {
     "/v1/completions": Completions,
     "/v1/responses": Responses,
     "/v1/messages": Messages,
+    "/v1/messages/count_tokens": CountTokens,
     "/generate": OutlinesGenerate,
 }

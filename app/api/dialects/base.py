@@ -40,6 +40,8 @@ class Answer:
     calls: dict[int, Call] = field(default_factory=dict)
     ending: Ending | None = None
     """Given where several prompts make the index ambiguous."""
+    holder: Json | None = None
+    """The part of the response that gets its `railbed` object."""
 
 
 class Dialect:
@@ -55,6 +57,9 @@ class Dialect:
         self.request = request
         self.edited = False
         """Set by a reader that has corrected the document it was given."""
+        self._chunk = b""
+        self._document: Json = {}
+        self._around = (b"", b"")
 
     @staticmethod
     def gather_tools(body: Json) -> None:
@@ -76,17 +81,32 @@ class Dialect:
         """The answers that this event finishes, or the call that it announces as done."""
         raise NotImplementedError
 
-    def read(self, chunk: bytes, *, is_stream: bool) -> tuple[bytes, list[Answer]]:
-        """The chunk as it is to be sent, and the answers in it. vLLM sends one event a chunk."""
+    def read(self, chunk: bytes, *, is_stream: bool) -> list[Answer]:
+        """The answers in a chunk. vLLM sends one event a chunk."""
+        self._chunk, self.edited = chunk, False
         head, marker, data = chunk.partition(b"data: ") if is_stream else (b"", b"", chunk)
         if not data.startswith(b"{"):
-            return chunk, []
-        self.edited = False
-        document = json.loads(data)
-        answers = self.read_event(document) if is_stream else self.read_whole(document)
-        if self.edited:
-            chunk = head + marker + to_bytes(document) + (b"\n\n" if is_stream else b"")
-        return chunk, answers
+            return []
+        document = self._document = json.loads(data)
+        self._around = (head + marker, b"\n\n" if is_stream else b"")
+        self._count_discarded(document.get("response", document).get("usage") or {})
+        return self.read_event(document) if is_stream else self.read_whole(document)
+
+    def note(self, answer: Answer, notes: Json) -> None:
+        if notes and answer.holder is not None:
+            answer.holder["railbed"] = notes
+            self.edited = True
+
+    def rewritten(self) -> bytes:
+        """The last chunk, as it is to be sent."""
+        return to_bytes(self._document).join(self._around) if self.edited else self._chunk
+
+    def _count_discarded(self, usage: Json) -> None:
+        """vLLM has not seen the tokens that repairs took back."""
+        if usage and (count := sum(end.steering.discarded_tokens for end in self.attempt.endings)):
+            for name in usage.keys() & {"completion_tokens", "output_tokens", "total_tokens"}:
+                usage[name] += count
+            self.edited = True
 
     @classmethod
     def error_body(cls, error: RailbedError) -> Json:

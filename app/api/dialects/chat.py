@@ -83,6 +83,7 @@ class Chat(Dialect):
         return text
 
     def _finish(self, choice: Json, answer: Answer) -> Answer:
+        answer.holder = choice
         if self.attempt.ran_out_of_tokens(answer.index):
             # vLLM says `tool_calls` if any call was whole, and shows the markup of a cut one.
             choice["finish_reason"] = "length"

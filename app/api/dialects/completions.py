@@ -4,24 +4,55 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from app.api.dialects.base import Answer, Dialect
-from app.api.wire import to_bytes
+from app.api.wire import Json, to_bytes
+from app.attempt import Attempt
 from grammar_cache.errors import RailbedError
 
 
 class Completions(Dialect):
     has_parsers = False
     format_field = ""
-    _read = 0
 
-    def read(self, chunk: bytes, *, is_stream: bool) -> tuple[bytes, list[Answer]]:
+    def __init__(self, attempt: Attempt, request: Json) -> None:
+        super().__init__(attempt, request)
+        self._read = 0
+        self._notes: dict[int, Json] = {}
+        self._finished: list[Json] = []
+
+    def read(self, chunk: bytes, *, is_stream: bool) -> list[Answer]:
         """The engine's own texts, which spares telling an echoed prompt from the answer."""
+        self._finished = []
+        super().read(chunk, is_stream=is_stream)
         endings = self.attempt.endings
         unread, self._read = endings[self._read :], len(endings)
-        return chunk, [Answer(content=ending.text, ending=ending) for ending in unread]
+        n = self.request.get("n") or 1
+        return [Answer(end.prompt * n + end.index, end.text, ending=end) for end in unread]
+
+    def read_whole(self, response: Json) -> list[Answer]:
+        self._finished = [one for one in response.get("choices", ()) if one.get("finish_reason")]
+        return []
+
+    def read_event(self, event: Json) -> list[Answer]:
+        return self.read_whole(event)
+
+    def note(self, answer: Answer, notes: Json) -> None:
+        """A sequence can end before its choice's last chunk comes."""
+        self._notes[answer.index] = notes
+
+    def rewritten(self) -> bytes:
+        for choice in self._finished:
+            super().note(Answer(holder=choice), self._notes.get(choice["index"], {}))
+        return super().rewritten()
 
 
 class OutlinesGenerate(Completions):
     own_fields: ClassVar[Mapping[str, str]] = {"regex": "regex", "schema": "json", "cfg": "grammar"}
+
+    def read(self, chunk: bytes, *, is_stream: bool) -> list[Answer]:
+        """Its protocol has no place for notes, and its chunks are no events."""
+        answers = super().read(b"", is_stream=is_stream)
+        self._chunk = chunk
+        return answers
 
     def error_event(self, error: RailbedError) -> bytes:
         return to_bytes(self.error_body(error)) + b"\0"

@@ -46,6 +46,7 @@ class Messages(Dialect):
             elif block["type"] == "tool_use":
                 arguments = json.dumps(block["input"], ensure_ascii=False)
                 self._answer.calls[position] = Call(block["name"], arguments)
+        self._answer.holder = response
         return [self._answer]
 
     def read_event(self, event: Json) -> list[Answer]:
@@ -59,6 +60,7 @@ class Messages(Dialect):
             case {"type": "content_block_stop", "index": index} if index in self._answer.calls:
                 return [Answer(calls={index: self._answer.calls[index]})]
             case {"type": "message_delta"}:
+                self._answer.holder = event
                 return [self._answer]
         return []
 
@@ -68,6 +70,13 @@ class Messages(Dialect):
 
     def error_event(self, error: RailbedError) -> bytes:
         return b"event: error\ndata: " + to_bytes(self.error_body(error)) + b"\n\n"
+
+
+class CountTokens(Messages):
+    """It generates nothing, and is here so that its count has the schema and the typed tools."""
+
+    def read_whole(self, response: Json) -> list[Answer]:
+        return []
 
 
 def _blocks(body: Json) -> Iterator[Any]:

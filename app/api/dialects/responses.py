@@ -74,7 +74,7 @@ class Responses(Dialect):
                     del item["namespace"]
 
     def read_whole(self, response: Json) -> list[Answer]:
-        answer = Answer()
+        answer = Answer(holder=response)
         for position, item in enumerate(response["output"]):
             if item["type"] == "message":
                 answer.content += "".join(part.get("text", "") for part in item["content"])

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import msgspec
 import torch
@@ -16,10 +17,16 @@ from vllm.v1.structured_output.backend_types import StructuredOutputBackend
 
 from app.engine.core.meter import MeteredMatcher
 from app.engine.core.sequence import SequenceGrammar
-from app.engine.handoff import CoreSetup, Handle
+from app.engine.handoff import CoreSetup, Handle, Quotable
 from grammar_cache.artifact import Artifact, DamagedArtifact
 from grammar_cache.engines import Engines
+from grammar_cache.engines.avoiding import AvoidingMatcher
 from grammar_cache.engines.interface import Grammar, Matcher
+from grammar_cache.engines.pieces import prepare_pieces
+from grammar_cache.engines.verbatim import Sources, VerbatimMatcher
+
+# A matcher takes this many in a millisecond or so.
+_QUICK_TOKENS = 64
 
 
 class ArtifactBackend(StructuredOutputBackend):
@@ -27,6 +34,8 @@ class ArtifactBackend(StructuredOutputBackend):
         self.engines = Engines(setup.vocabulary)
         self._setup = setup
         self._lock = threading.Lock()
+        self._sources: WeakValueDictionary[Quotable, Sources] = WeakValueDictionary()
+        prepare_pieces(self.engines.index)
         self._loaded: LRUCache[str, Grammar] = LRUCache(
             setup.cache_bytes, getsizeof=lambda grammar: grammar.size_bytes
         )
@@ -53,9 +62,22 @@ class ArtifactBackend(StructuredOutputBackend):
     def _matcher(self, handle: Handle, stop_tokens: set[int] | None) -> Matcher:
         grammar = self.cached(handle.key) or self._load(handle)
         matcher = grammar.matcher(stop_tokens or self._setup.vocabulary.stop_tokens)
+        if handle.quotable is not None:
+            matcher = VerbatimMatcher(matcher, self._sources_of(handle.quotable))
         if not all(matcher.accept(token) for token in handle.prefix):
-            raise ValueError("a beam holds a token that its grammar forbids")
+            raise ValueError("a begun answer holds a token that its grammar forbids")
+        if handle.avoid:
+            avoided = [text.strip().encode() for text in handle.avoid]
+            index = self.engines.index
+            matcher = AvoidingMatcher(matcher, index, avoided, in_set=handle.avoids_repeats)
         return matcher
+
+    def _sources_of(self, quotable: Quotable) -> Sources:
+        """Shared by a request's sequences, and gone with the last of them."""
+        if (sources := self._sources.get(quotable)) is None:
+            sources = Sources(quotable.texts, self.engines.index, quotable.raw_end)
+            self._sources[quotable] = sources
+        return sources
 
     def _load(self, handle: Handle) -> Grammar:
         artifact = Artifact.decode(Path(handle.path).read_bytes())
@@ -85,6 +107,8 @@ class LoadingLanes(Executor):
         handle = msgspec.json.decode(spec, type=Handle)
         if self._backend.cached(handle.key) is None:
             return (self._slow if handle.slow_to_load else self._quick).submit(make, *args)
+        if handle.quotable is not None or len(handle.prefix) > _QUICK_TOKENS:
+            return self._quick.submit(make, *args)
         made: Future[Any] = Future()
         try:
             made.set_result(make(*args))  # on vLLM's input thread, not in its step loop

@@ -44,7 +44,7 @@ class ForcedTextScheduler(GrammarScheduler):
     def guiding_grammar(self, request: Request) -> SequenceGrammar | None:
         """The request's grammar, if it holds the next token and has time to look ahead."""
         grammar = grammar_of(request)
-        if grammar is None or grammar.handle.prefix or not grammar.matcher.has_slack:
+        if grammar is None or not grammar.matcher.has_slack:
             return None
         bounds = self.structured_output_manager._get_constraint_bounds(request, ())
         return None if bounds.constraint_start else grammar  # else it is still reasoning

@@ -14,6 +14,7 @@ from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.request import Request
 
 from app.engine.core.backend import ArtifactBackend, LoadingLanes
+from app.engine.core.branching import Branching, keep_scored_rows
 from app.engine.core.sequence import SequenceGrammar
 from app.engine.handoff import BACKEND_NAME, CORE_SETUP_VARIABLE, CoreSetup
 from app.engine.releases import installed_release
@@ -28,7 +29,14 @@ class GrammarScheduler(Scheduler):
         release = installed_release()
         release.install_backend(self.structured_output_manager, BACKEND_NAME, self.backend)
         self.structured_output_manager.executor = LoadingLanes(self.backend)
+        self._branching = Branching(self.kv_cache_manager, lambda: self.running)
         _exit_with_replica()
+
+    def update_from_output(
+        self, scheduler_output: SchedulerOutput, model_runner_output: Any
+    ) -> Any:
+        keep_scored_rows(model_runner_output.prompt_logprobs_dict, self.requests)
+        return super().update_from_output(scheduler_output, model_runner_output)
 
     def step_cost_tokens(self) -> float | None:
         return None
@@ -40,6 +48,7 @@ class GrammarScheduler(Scheduler):
                 grammar.forward_passes += 1
 
     def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
+        self._branching.note_finished(request)
         # The stop reason is the one field of the last output that reaches the replica untouched.
         if grammar := grammar_of(request):
             report = grammar.report(request.stop_reason, self.step_cost_tokens())

@@ -19,6 +19,8 @@ Linear = Callable[[torch.Tensor, torch.Tensor, torch.Tensor | None], torch.Tenso
 
 # Copying rows out of the weights costs several times as much as multiplying by them in place.
 _MOST_SHARE_OF_ROWS = 1 / 16
+# Their logits take a few hundred megabytes.
+_MOST_ROWS_AT_ONCE = 512
 
 
 def has_plain_cpu_head(runner: GPUModelRunner) -> bool:
@@ -58,6 +60,19 @@ class MaskedHeadRunner(GPUModelRunner):
                 head.cpu_linear = whole
             self.execute_model_state = state._replace(logits=logits)
         return super().sample_tokens(grammar_output)
+
+    def _get_prompt_logprobs_dict(
+        self, hidden_states: torch.Tensor, num_scheduled_tokens: dict[str, int]
+    ) -> Any:
+        """vLLM projects each request's rows apart, and reads all the weights for each."""
+        if len(self.num_prompt_logprobs) < 2 or len(hidden_states) > _MOST_ROWS_AT_ONCE:
+            return super()._get_prompt_logprobs_dict(hidden_states, num_scheduled_tokens)
+        logits = self.model.compute_logits(hidden_states)
+        self.model.compute_logits = lambda projected: projected
+        try:
+            return super()._get_prompt_logprobs_dict(logits, num_scheduled_tokens)
+        finally:
+            del self.model.compute_logits
 
     def _narrow_masks(
         self, step: SchedulerOutput, grammar_output: GrammarOutput | None

@@ -1,0 +1,1 @@
+"""OpenAI's decisions: questions about one input, with a probability for each option."""

@@ -1,0 +1,59 @@
+"""Prompts for routes of ours, which end where the model's answer begins."""
+
+from typing import Any, NamedTuple
+
+from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+from vllm.entrypoints.serve.engine.protocol import ErrorResponse
+
+from app.engine.markup import Markup
+from app.errors import InvalidRequest, NotFound
+from grammar_cache.vocabulary import Vocabulary
+
+# Templates differ in what they call it.
+_NO_THINKING = {"enable_thinking": False, "thinking": False}
+
+
+class Model(NamedTuple):
+    name: str
+    adapter: Any
+
+
+class ChatPrompts:
+    def __init__(self, state: Any, markup: Markup, vocabulary: Vocabulary) -> None:
+        """`state` is that of vLLM's app."""
+        self._models = state.openai_serving_models
+        self._renderer = state.online_renderer
+        self._markup = markup
+        stops = [
+            vocabulary.tokens.index(text) for text in (b".", b"\n") if text in vocabulary.tokens
+        ]
+        self.ends = [*vocabulary.stop_tokens, *stops]
+        """The tokens after which a short answer is whole."""
+
+    def model(self, name: str | None) -> Model:
+        if not name or self._models.is_base_model(name):
+            return Model(name or self._models.model_name(), None)
+        if name not in self._models.lora_requests:
+            raise NotFound(f"The model {name!r:.200} does not exist.")
+        return Model(name, self._models.lora_requests[name])
+
+    def encode(self, text: str) -> list[int]:
+        return list(self._markup.tokenizer.encode(text, add_special_tokens=False))
+
+    def require_room(self, tokens: int) -> None:
+        if tokens >= (most := self._renderer.model_config.max_model_len):
+            raise InvalidRequest(f"A question takes {tokens} tokens, and the context has {most}.")
+
+    async def render(self, text: str, cache_salt: str | None) -> dict[str, Any]:
+        """As one message of the user's, with any thinking closed."""
+        request = ChatCompletionRequest(
+            messages=[{"role": "user", "content": text}],
+            chat_template_kwargs=_NO_THINKING,
+            cache_salt=cache_salt or None,
+        )
+        if isinstance(rendered := await self._renderer.render_chat(request), ErrorResponse):
+            raise InvalidRequest(rendered.error.message)
+        tokens = rendered[1][0]["prompt_token_ids"]
+        opening = self._markup.answer_opening(tokens)
+        tokens = [*tokens, *(self.encode(opening) if opening else ())]
+        return dict(rendered[1][0], prompt_token_ids=tokens)

@@ -1,0 +1,94 @@
+"""The model's own probabilities for given tokens, under no mask."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import msgspec
+import numpy as np
+from vllm.config import VllmConfig
+from vllm.outputs import RequestOutput
+from vllm.sampling_params import SamplingParams
+
+from app.engine.handoff import SCORING_ARGUMENT, Scoring
+from app.errors import EngineUnavailable
+
+# A trunk is padded to the end of its block, unless blocks are as large as with recurrent state.
+_MOST_PADDING = 128
+
+
+class Trunk(NamedTuple):
+    """A prompt whose KV the engine has, for several texts to go on from."""
+
+    id: str
+    cached_tokens: int
+
+
+class Scored(NamedTuple):
+    logprobs: list[float]
+    """Of each token, and last that of any of the ends."""
+    computed_tokens: int
+
+
+class Scorer:
+    def __init__(
+        self, generate: Callable[..., AsyncGenerator[RequestOutput, None]], config: VllmConfig
+    ) -> None:
+        self._generate = generate
+        self._config = config
+        self.width = max(config.scheduler_config.max_num_seqs // 2, 1)
+        """Scoring never has more of the batch than this, so generation always has room."""
+        self._places = asyncio.Semaphore(self.width)
+
+    async def grow_trunk(self, prompt: Any, **options: Any) -> Trunk:
+        """The prefix cache keeps only full blocks, so the prompt's last one is filled up."""
+        tokens, block = prompt["prompt_token_ids"], self._config.cache_config.block_size
+        padding = -len(tokens) % block if block <= _MOST_PADDING else 0
+        if len(tokens) + padding < self._config.model_config.max_model_len:
+            prompt = prompt | {"prompt_token_ids": tokens + tokens[-1:] * padding}
+        scoring = Scoring(trunk=uuid4().hex)
+        output = await self._run(prompt, scoring, {}, options)
+        return Trunk(scoring.trunk, min(output.num_cached_tokens or 0, len(tokens)))
+
+    async def score(
+        self,
+        prompt: Any,
+        tokens: Sequence[int],
+        ends: Sequence[int],
+        trunk: Trunk | None = None,
+        **options: Any,
+    ) -> Scored:
+        """How likely `tokens` are after the prompt, and then one of `ends`."""
+        whole = [*prompt["prompt_token_ids"], *tokens]
+        asked = {
+            "prompt_logprobs": 0 if tokens else None,
+            "logprob_token_ids": list(ends),
+            # The scheduler keeps our own cache from reaching into the tokens, but not a connector.
+            "skip_reading_prefix_cache": self._config.kv_transfer_config is not None,
+        }
+        scoring = Scoring(trunk.id if trunk else "", len(tokens))
+        output = await self._run(prompt | {"prompt_token_ids": whole}, scoring, asked, options)
+        rows = output.prompt_logprobs[-len(tokens) :] if tokens else []
+        logprobs = [row[token].logprob for token, row in zip(tokens, rows, strict=True)]
+        last = output.outputs[0].logprobs[0]
+        ending = float(np.logaddexp.reduce([last[end].logprob for end in ends]))
+        return Scored([*logprobs, ending], len(whole) - (output.num_cached_tokens or 0))
+
+    async def _run(
+        self, prompt: Any, scoring: Scoring, asked: dict[str, Any], options: dict[str, Any]
+    ) -> RequestOutput:
+        extra = {SCORING_ARGUMENT: msgspec.to_builtins(scoring)}
+        params = SamplingParams(
+            max_tokens=1, temperature=0, detokenize=False, extra_args=extra, **asked
+        )
+        request_id = f"scoring-{uuid4().hex}"
+        async with (
+            self._places,
+            aclosing(self._generate(prompt, params, request_id, **options)) as run,
+        ):
+            output = [output async for output in run][-1]
+        if not output.outputs[0].token_ids:
+            raise EngineUnavailable("The engine aborted the scoring.")
+        return output
