@@ -67,7 +67,7 @@ def configure(settings: ReplicaSettings) -> tuple[Namespace, VllmConfig]:
             os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "0"
     if args.distributed_executor_backend == "uni":
         args.distributed_executor_backend = _IN_PROCESS_EXECUTOR
-    args.renderer_num_workers = max(args.renderer_num_workers, RENDERER_THREADS)
+    args.renderer_num_workers = max(args.renderer_num_workers or 0, RENDERER_THREADS)
     engine_args = AsyncEngineArgs.from_cli_args(args)
     config = engine_args.create_engine_config(UsageContext.OPENAI_API_SERVER)
     config.scheduler_config.scheduler_cls = scheduler_for(settings, config)
