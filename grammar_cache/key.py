@@ -9,9 +9,10 @@ from typing import Any
 from grammar_cache.artifact import FORMAT_VERSION
 from grammar_cache.constraint import Constraint
 from grammar_cache.schema import keywords
+from grammar_cache.schema.needless import closed_needlessly
 from grammar_cache.tags import formats
 
-REWRITING_VERSION = 7
+REWRITING_VERSION = 8
 """Raise this when a constraint comes to compile differently, so that old artifacts are missed."""
 
 
@@ -21,7 +22,7 @@ def grammar_key(constraint: Constraint, vocabulary_digest: str) -> str:
     if constraint.kind in ("json", "structural_tag"):
         header.append(f"{constraint.disable_any_whitespace}")
         header.append(f"{constraint.disable_additional_properties}")
-        text = _without_annotations(constraint)
+        text = keyed_text(constraint)
     return hashlib.sha256("\n".join([*header, text]).encode()).hexdigest()
 
 
@@ -30,7 +31,8 @@ def _versions() -> str:
     return f"{version('xgrammar')} {version('llguidance')} {FORMAT_VERSION} {REWRITING_VERSION}"
 
 
-def _without_annotations(constraint: Constraint) -> str:
+def keyed_text(constraint: Constraint) -> str:
+    """A schema or a structural tag, less what makes no difference to its grammar."""
     document = json.loads(constraint.text)
     schemas: list[Any] = [document]
     if constraint.kind == "structural_tag":
@@ -38,10 +40,14 @@ def _without_annotations(constraint: Constraint) -> str:
     # A reference can make a schema out of an example.
     examples_matter = "/examples" in constraint.text
     for root in schemas:
-        for schema in keywords.walk(root):
+        inside = list(keywords.walk(root))
+        for schema in inside:
             for annotation in ("title", "description", "$comment"):
                 if isinstance(schema.get(annotation), str):
                     del schema[annotation]
             if not examples_matter:
                 schema.pop("examples", None)
+        if constraint.disable_additional_properties:
+            for schema in closed_needlessly(inside):
+                del schema["additionalProperties"]
     return json.dumps(document, separators=(",", ":"))

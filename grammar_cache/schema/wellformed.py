@@ -58,6 +58,12 @@ _EXPECTED: dict[str, tuple[str, _Test]] = {
     ]
     for keyword in keywords.split()
 }
+KEYWORDS = frozenset(_EXPECTED)
+
+
+def fits(keyword: str, value: Any) -> bool:
+    """Whether the value is of the kind that the keyword holds."""
+    return bool(_EXPECTED[keyword][1](value))
 
 
 def constraining(schema: dict[str, Any], pointer: str) -> dict[str, Any]:
