@@ -24,6 +24,18 @@ class CheckedAfter(msgspec.Struct, frozen=True):
     keyword: str
 
 
+class SchemaWarning(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What is legal, and surely not meant."""
+
+    pointer: str
+    message: str
+    tool: str | None = None
+    """The pointer then leads into this tool's schema."""
+
+    def of_tool(self, name: str) -> "SchemaWarning":
+        return SchemaWarning(self.pointer, f"The tool {name!r:.80}: {self.message}", name)
+
+
 class Artifact(msgspec.Struct, frozen=True):
     key: str
     engine: EngineName
@@ -36,6 +48,7 @@ class Artifact(msgspec.Struct, frozen=True):
     """The special tokens that the constraint names, and so may produce."""
     short_forced_text: bool = False
     """Whether every run of forced text is known to be short enough to search to its end."""
+    warnings: tuple[SchemaWarning, ...] = ()
 
     def encode(self) -> bytes:
         body = msgspec.msgpack.encode(self)

@@ -18,6 +18,7 @@ from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
 from grammar_cache.key import grammar_key
 from grammar_cache.sources import from_grammar, from_rules, from_tag
 from grammar_cache.sources.source import Source, refusing
+from grammar_cache.warnings import find_warnings
 
 # Milliseconds a step, sustained. Below this the other engine is not tried. The bar is lower for
 # llguidance because trying xgrammar after it can take seconds.
@@ -54,6 +55,7 @@ def compile_constraint(constraint: Constraint, engines: Engines) -> Artifact:
     except RecursionError:
         raise ConstraintTooComplex("the constraint nests or chains too deeply to compile") from None
     form, payload = _serialize(trial)
+    warnings = find_warnings(constraint)
     return Artifact(
         key=grammar_key(constraint, engines.vocabulary.digest),
         engine=trial.engine,
@@ -63,6 +65,7 @@ def compile_constraint(constraint: Constraint, engines: Engines) -> Artifact:
         checked_after=trial.source.checked_after,
         named_tokens=trial.source.named_tokens,
         short_forced_text=trial.source.short_forced_text,
+        warnings=warnings,
     )
 
 

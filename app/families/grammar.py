@@ -43,6 +43,7 @@ def turn_grammar(demands: Demands, turn: Turn) -> TurnGrammar:
         "notated": [f"{at}/json_schema" for at, kind in of_tools if kind == "json_schema"],
         "escaped": [at for at, kind in of_tools if kind != "json_schema" and is_in_json_string],
         "markers": [*notation.markup(), *thinking],
+        "owners": owners,
     }
     text = json.dumps(tag, ensure_ascii=False, separators=(",", ":"))
     return TurnGrammar(msgspec.structs.replace(constraint, text=text), owners)

@@ -20,6 +20,8 @@ class Node:
     def __init__(self, pointer: str, keywords: dict[str, Any] | None = None) -> None:
         self.pointer = pointer
         self.keywords = keywords or {}
+        self.written: dict[str, Any] = {}
+        """The schema as the document has it."""
 
     def __repr__(self) -> str:
         return f"Node({self.pointer!r})"
@@ -117,7 +119,7 @@ class _Linker:
         if drafts.is_nullable(schema, draft):
             either = [Node(node.pointer), Node(node.pointer, {"type": ["null"]})]
             node.keywords, node = {"anyOf": either}, either[0]
-        node.keywords = own
+        node.keywords, node.written = own, schema
         if own.get("properties") == {}:
             self._listing_nothing.add(node)
 

@@ -1,0 +1,51 @@
+"""Which known word a stray one was meant to be."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+# One letter more or less makes another word out of a shorter one.
+_SHORTEST_WITH_A_SLIP = 4
+_LONGEST = 64
+
+
+class Words:
+    """An index of the words with each letter left out, so a look-up does not read them all."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self._by_stump: defaultdict[str, list[str]] = defaultdict(list)
+        for word in words:
+            for stump in _stumps(plain(word)):
+                self._by_stump[stump].append(word)
+
+    def near(self, stray: str) -> list[str]:
+        """Those that differ only in case and separators, and then those one slip away."""
+        typed = plain(stray)
+        found = dict.fromkeys(w for stump in _stumps(typed) for w in self._by_stump.get(stump, ()))
+        near = (word for word in found if plain(word) == typed or _is_slip(typed, plain(word)))
+        return sorted(near, key=lambda word: plain(word) != typed)
+
+
+def plain(word: str) -> str:
+    """A leading mark stays: `_type` and `@type` are meant not to be `type`."""
+    return re.sub(r"(?<=.)[\s_-]", "", unicodedata.normalize("NFKC", word).strip()).lower()
+
+
+def _stumps(word: str) -> list[str]:
+    if len(word) > _LONGEST:
+        return [word]
+    return [word, *(word[:at] + word[at + 1 :] for at in range(len(word)))]
+
+
+def _is_slip(one: str, other: str) -> bool:
+    """A letter added, dropped, changed or swapped with the next. Hardly anyone slips on the first,
+    and `line2` is no slip for `line1`."""
+    if max(len(one), len(other)) < _SHORTEST_WITH_A_SLIP or one[:1] != other[:1]:
+        return False
+    if re.findall(r"\d", one) != re.findall(r"\d", other):
+        return False
+    while one and one[:1] == other[:1]:
+        one, other = one[1:], other[1:]
+    is_swap = one[:2] == other[1::-1] and one[2:] == other[2:]
+    return is_swap or one[1:] == other[1:] or one[1:] == other or one == other[1:]
