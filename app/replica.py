@@ -16,6 +16,7 @@ from app.api.playground import playground_router
 from app.decisions.decider import Decider
 from app.engine.chat_prompts import ChatPrompts
 from app.engine.completions import COMPLETION_FIELDS, complete
+from app.engine.markup import Markup
 from app.engine.startup import build_vllm_app, configure, load_vocabulary, start_engine
 from app.engine.warmup import warm_up
 from app.engine.watchdog import Watchdog
@@ -38,6 +39,8 @@ class Replica:
         cache = MemoryCache(settings.replica_cache, settings.compiler.remember_failures_s)
         vocabulary = load_vocabulary(self._config)
         self._grammars = GrammarClient(compiler, vocabulary, cache, limits.waiting_for_compiler)
+        # The engine's own comes too late for `preload`, which runs while the model loads.
+        self._call_grammar = Markup.of_server(self._args, self._config).call_grammar
         self._checker = Checker(vocabulary, template, limits.check_deadline_s)
         self._admission = Admission(limits.admitted_requests, lambda: self._grammars.waiting)
 
@@ -77,12 +80,14 @@ class Replica:
         await self._grammars.register()
         if settings.preload is not None:
             workers = settings.compiler.workers
-            await preload(settings.preload, self._grammars, settings.limits, workers)
+            await preload(
+                settings.preload, self._grammars, settings.limits, workers, self._call_grammar
+            )
 
     def _with_our_routes(self, app: FastAPI) -> FastAPI:
         limits, metrics = self._settings.limits, self._metrics
         completions = partial(complete, app.state.openai_serving_completion)
-        app.include_router(grammars_router(self._grammars, limits, metrics))
+        app.include_router(grammars_router(self._grammars, limits, metrics, self._call_grammar))
         app.include_router(outlines_router(completions, COMPLETION_FIELDS))
         prompts = ChatPrompts(app.state, self._engine.markup, self._grammars.vocabulary)
         decider = Decider(prompts, self._engine.scorer)

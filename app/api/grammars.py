@@ -11,12 +11,17 @@ from app.api.relay import grammar_headers
 from app.api.wire import request_id
 from app.errors import InvalidRequest, own_faults
 from app.metrics import ReplicaMetrics
+from app.precompile import CallGrammar, precompile
 from app.settings import Limits
-from grammar_cache.artifact import Artifact
 from grammar_cache.service.client import GrammarClient
 
 
-def grammars_router(grammars: GrammarClient, limits: Limits, metrics: ReplicaMetrics) -> APIRouter:
+def grammars_router(
+    grammars: GrammarClient,
+    limits: Limits,
+    metrics: ReplicaMetrics,
+    call_grammar: CallGrammar | None = None,
+) -> APIRouter:
     router = APIRouter()
 
     @router.post("/v1/grammars")
@@ -28,18 +33,12 @@ def grammars_router(grammars: GrammarClient, limits: Limits, metrics: ReplicaMet
         began = time.perf_counter()
         body = read_json(sent, limits)
         samples = _read_samples(body.pop("samples", None), limits.samples)
-        grammar = await grammars.resolve(limits.read_constraint(body))
+        compiled = await precompile(body, limits, grammars.resolve, call_grammar)
+        grammar = compiled.grammar
         headers = grammar_headers(grammar, {"grammar": (time.perf_counter() - began) * 1e3})
         metrics.lookups.inc(tags={"tier": grammar.tier})
-        artifact = Artifact.decode(grammar.artifact)
-        description = {
-            "id": grammar.key,
-            "engine": artifact.engine,
-            "form": artifact.form,
+        description = compiled.description() | {
             "cache": grammar.tier,
-            "compile_ms": round(artifact.compile_ms, 1),
-            "bytes": len(grammar.artifact),
-            "checked_after": artifact.checked_after,
             "samples": await grammars.judge(grammar, samples) if samples else [],
         }
         return Response(

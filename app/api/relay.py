@@ -17,6 +17,7 @@ from app.api.connection import Chunk
 from app.api.dialects import Dialect
 from app.api.wire import error_response
 from app.demands import Demands
+from grammar_cache.artifact import Artifact
 from grammar_cache.errors import RailbedError
 from grammar_cache.service.client import Resolved
 
@@ -76,7 +77,7 @@ class Relay:
             timings_ms = {"read": self._read_ms, "grammar": attempt.grammar_wait_ms}
             timings_ms |= {} if self._check_ms is None else {"check": self._check_ms}
             headers.update(grammar_headers(attempt.grammar, timings_ms))
-            headers.update(_warning_headers(attempt.demands))
+            headers.update(warning_headers(attempt.demands, attempt.grammar))
         if not chunk.is_stream:
             headers["content-length"] = str(len(chunk.body))
             if attempt.forward_passes:
@@ -89,9 +90,11 @@ def grammar_headers(grammar: Resolved, timings_ms: Mapping[str, float]) -> dict[
     return {"X-Grammar-Id": grammar.key, "X-Grammar-Cache": grammar.tier, "Server-Timing": timings}
 
 
-def _warning_headers(demands: Demands) -> dict[str, str]:
-    warnings = [f"{tool.name}: {text}" for tool in demands.tools.values() for text in tool.warnings]
-    if not warnings:
-        return {}
-    shown = json.dumps([warning[:160] for warning in warnings[:_MAX_SHOWN_WARNINGS]])
-    return {"X-Grammar-Warnings": str(len(warnings)), "X-Tool-Warnings": shown}
+def warning_headers(demands: Demands, grammar: Resolved) -> dict[str, str]:
+    mended = [f"{tool.name}: {text}" for tool in demands.tools.values() for text in tool.warnings]
+    found = Artifact.decode(grammar.artifact).warnings
+    headers = {"X-Grammar-Warnings": str(len(mended) + len(found))} if mended or found else {}
+    if of_tools := mended + [each.message for each in found if each.tool is not None]:
+        shown = [warning[:160] for warning in of_tools[:_MAX_SHOWN_WARNINGS]]
+        headers["X-Tool-Warnings"] = json.dumps(shown)
+    return headers

@@ -1,6 +1,7 @@
 """Which rows of the table this server's parsers are, and so what grammar a request gets."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -104,6 +105,13 @@ class Markup:
             return Plan(TurnGrammar.derived(constraint, demands), None)
         turn = self._turn(demands, prompt.get("prompt_token_ids") or [])
         return Plan(turn_grammar(demands, turn), turn)
+
+    @property
+    def call_grammar(self) -> Callable[[Demands], TurnGrammar] | None:
+        """For tools that come with no prompt. vLLM derives a grammar only from a whole request."""
+        if self.family is None:
+            return None
+        return lambda demands: turn_grammar(demands, self._turn(demands, []))
 
     def answer_opening(self, prompt: list[int]) -> str:
         """What has to follow a prompt for the answer to begin at once."""
