@@ -1,33 +1,36 @@
 """`railbed check`: what `POST /v1/grammars` does, offline."""
 
+import json
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any
 
 import typer
 
-from grammar_cache import json_text
-from grammar_cache.constraint import Constraint, read_constraint
-from grammar_cache.errors import InvalidConstraint, RailbedError
-from grammar_cache.files import Kind, read_constraint_file
+from grammar_cache.errors import RailbedError
+from grammar_cache.files import Kind, constraint_files
+from grammar_cache.json_text import place
+from railbed.terminal import say, warning_line
 
-REFUSED, UNUSABLE, SAMPLE_FAILED = 1, 2, 3
+REFUSED, UNUSABLE, SAMPLE_FAILED, WARNED = 1, 2, 3, 4
 
 
 def check(
-    file: Annotated[
-        Path,
+    paths: Annotated[
+        list[Path],
         typer.Argument(
             exists=True,
-            dir_okay=False,
-            help="A JSON Schema, a body for POST /v1/grammars, a structural tag, a list of "
-            "choices, a grammar (.ebnf, .gbnf, .lark) or a regex (.regex).",
+            help="Files, or folders of them: a JSON Schema, an OpenAI format, tool definitions, a "
+            "body for POST /v1/grammars, a structural tag, a list of choices, a grammar (.ebnf, "
+            ".gbnf, .lark) or a regex (.regex).",
         ),
     ],
     sample: Annotated[
-        list[str] | None, typer.Option(help="A whole answer to judge. Can be repeated.")
+        list[str] | None,
+        typer.Option(help="A whole answer to judge, by each constraint. Can be repeated."),
     ] = None,
     kind: Annotated[
-        Kind | None, typer.Option(help="What the file holds, if not as guessed.")
+        Kind | None, typer.Option(help="What the files hold, if not as guessed.")
     ] = None,
     any_whitespace: Annotated[
         bool, typer.Option("--any-whitespace", help="Allow JSON in any layout.")
@@ -38,67 +41,77 @@ def check(
     model: Annotated[
         str, typer.Option(help="The model whose tokenizer to use.")
     ] = "HuggingFaceTB/SmolLM2-135M-Instruct",
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a JSON list, with an object for each constraint.")
+    ] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on a warning.")] = False,
 ) -> None:
-    """Compile a constraint and judge sample answers, with no server.
+    """Compile constraints and judge sample answers, with no server.
 
-    Exits with 1 if the constraint is refused, and with 3 if a sample fails.
+    Exits with 1 if one is refused, else with 3 if a sample fails, else under --strict with 4 if
+    there is a warning.
     """
+    from railbed.reports import NoTokenizer, Reporter
+
+    lifted = {
+        "disable_any_whitespace": any_whitespace,
+        "disable_additional_properties": additional_properties,
+    }
+    overrides = {name: False for name, is_lifted in lifted.items() if is_lifted}
+    reporter = Reporter(model, kind, overrides, sample or [])
+    reports = []
     try:
-        body = read_constraint_file(file, kind)
-        samples = body.pop("samples", None) or []
-        if not isinstance(samples, list) or not all(isinstance(text, str) for text in samples):
-            raise InvalidConstraint("`samples` must be a list of strings")
-        if any_whitespace:
-            body["disable_any_whitespace"] = False
-        if additional_properties:
-            body["disable_additional_properties"] = False
-        all_pass = _report(read_constraint(body), samples + (sample or []), model)
-    except RailbedError as error:
-        _stop(f"{file}: refused ({error.code}): {error}", REFUSED)
-    if not all_pass:
-        raise typer.Exit(SAMPLE_FAILED)
+        files = dict.fromkeys(file for path in paths for file in _files_at(path))
+        for report in (report for file in files for report in reporter.on_file(file)):
+            reports.append(report)
+            if not as_json:
+                _print(report, has_heading=len(paths) > 1 or paths[0].is_dir() or "entry" in report)
+    except (RailbedError, NoTokenizer) as error:
+        say(str(error), err=True)
+        raise typer.Exit(UNUSABLE) from None
+    if as_json:
+        typer.echo(json.dumps(reports, indent=2))
+    if status := _status(reports, strict):
+        raise typer.Exit(status)
 
 
-def _stop(message: str, status: int) -> NoReturn:
-    typer.echo(message, err=True)
-    raise typer.Exit(status)
+def _files_at(path: Path) -> list[Path]:
+    return constraint_files(path) if path.is_dir() else [path]
 
 
-def _report(constraint: Constraint, samples: list[str], model: str) -> bool:
-    # These import torch, which `railbed --help` should not wait for.
-    from grammar_cache.check import build_validator
-    from grammar_cache.compile import compile_constraint
-    from grammar_cache.constraint import may_be_verbatim
-    from grammar_cache.engines import Engines
-    from grammar_cache.samples import GrammarValidator
-    from grammar_cache.vocabulary import Vocabulary
+def _status(reports: list[dict[str, Any]], is_strict: bool) -> int:
+    if any("error" in report for report in reports):
+        return REFUSED
+    if not all(s["accepted"] and s["valid"] for report in reports for s in report["samples"]):
+        return SAMPLE_FAILED
+    return WARNED if is_strict and any(report["warnings"] for report in reports) else 0
 
-    try:
-        engines = Engines(Vocabulary.from_pretrained(model))
-    except (OSError, ValueError) as error:
-        _stop(f"cannot load the tokenizer of {model}: {error}", UNUSABLE)
-    artifact = compile_constraint(constraint, engines)
-    typer.echo(f"{constraint.kind}: compiles for {artifact.engine}, in {artifact.form} form")
-    typer.echo(f"id {artifact.key}")
-    typer.echo(f"{len(artifact.encode()):,} bytes in {artifact.compile_ms:.0f} ms", err=True)
-    for entry in artifact.checked_after:
-        typer.echo(
-            f"checked after generation: `{entry.keyword}` at {json_text.place(entry.pointer)}"
-        )
-    if not samples:
-        return True
-    grammar = GrammarValidator(artifact, engines, may_be_verbatim(constraint.text))
-    validator = build_validator(constraint, engines.vocabulary)
-    all_pass = True
-    for number, text in enumerate(samples, start=1):
-        rejection, violation = grammar.violation(text), validator.violation(text)
-        all_pass = all_pass and not (rejection or violation)
-        accepted = "not accepted" if rejection else "accepted"
-        typer.echo(f"sample {number}: {accepted}, {'not valid' if violation else 'valid'}")
+
+def _print(report: dict[str, Any], has_heading: bool) -> None:
+    name = report["file"] + (f", entry {report['entry']}" if "entry" in report else "")
+    if error := report.get("error"):
+        say(f"{name}: refused ({error['code']}): {error['message']}", err=True)
+        return
+    if has_heading:
+        say(name)
+    indent = "  " * has_heading
+    for line in _lines(report):
+        say(indent + line)
+    say(f"{indent}{report['bytes']:,} bytes in {report['compile_ms']:.0f} ms", err=True)
+
+
+def _lines(report: dict[str, Any]) -> Iterator[str]:
+    yield f"{report['kind']}: compiles for {report['engine']}, in {report['form']} form"
+    yield f"id {report['id']}"
+    yield from map(warning_line, report["warnings"])
+    for entry in report["checked_after"]:
+        tool = f" of the tool {entry['tool']!r}" if "tool" in entry else ""
+        yield f"checked after generation: `{entry['keyword']}` at {place(entry['pointer'])}{tool}"
+    for number, sample in enumerate(report["samples"], start=1):
+        accepted = "accepted" if sample["accepted"] else "not accepted"
+        yield f"sample {number}: {accepted}, {'valid' if sample['valid'] else 'not valid'}"
+        rejection, violation = sample["rejection"], sample["violation"]
         if rejection:
-            typer.echo(f"  grammar: {rejection.message}")
+            yield f"  grammar: {rejection['message']}"
         if violation and violation != rejection:
-            typer.echo(
-                f"  final check, at {json_text.place(violation.pointer)}: {violation.message}"
-            )
-    return all_pass
+            yield f"  final check, at {place(violation['pointer'])}: {violation['message']}"

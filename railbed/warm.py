@@ -2,11 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from railbed.options import DEFAULT_URL, ApiKey, fail
+from railbed.terminal import say, warning_line
 
 
 def warm(
@@ -16,12 +17,12 @@ def warm(
     url: Annotated[str, typer.Option(help="A running Railbed.")] = DEFAULT_URL,
     api_key: ApiKey = None,
 ) -> None:
-    """Compile a folder of schemas and grammars into a running server's caches."""
+    """Compile a folder of schemas, tools and grammars into a running server's caches."""
     import httpx
     from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_exponential
 
     from grammar_cache.errors import RailbedError
-    from grammar_cache.files import constraint_files, read_constraint_file
+    from grammar_cache.files import constraint_files, read_bodies
 
     headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
     route = f"{url.rstrip('/').removesuffix('/v1')}/v1/grammars"
@@ -32,23 +33,26 @@ def warm(
         retry_error_callback=lambda state: state.outcome and state.outcome.result(),
     )
 
-    def load(path: Path) -> str:
-        body = json.dumps(read_constraint_file(path))
-        response = patiently(httpx.post, route, content=body, headers=headers, timeout=120)
+    def load(body: dict[str, Any]) -> dict[str, Any]:
+        content = json.dumps(body)
+        response = patiently(httpx.post, route, content=content, headers=headers, timeout=120)
         if response.status_code in (400, 413):
             raise RailbedError(response.json()["error"]["message"])
-        described = response.raise_for_status().json()
-        return f"{described['engine']}, cache {described['cache']}, {described['compile_ms']} ms"
+        return dict(response.raise_for_status().json())
 
     refused = 0
     try:
         paths = constraint_files(folder)
         for number, path in enumerate(paths, 1):
+            name = f"[{number}/{len(paths)}] {path}"
             try:
-                outcome = load(path)
+                for got in map(load, read_bodies(path)):
+                    say(f"{name}: {got['engine']}, cache {got['cache']}, {got['compile_ms']} ms")
+                    for warning in got.get("warnings", ()):  # an older server has none
+                        say(f"  {warning_line(warning)}")
             except RailbedError as error:
-                outcome, refused = f"refused: {error}", refused + 1
-            typer.echo(f"[{number}/{len(paths)}] {path}: {outcome}")
+                refused += 1
+                say(f"{name}: refused: {error}")
     except (RailbedError, httpx.HTTPError, httpx.InvalidURL) as error:
         fail(str(error) if isinstance(error, RailbedError) else f"{route}: {error}")
     if refused:

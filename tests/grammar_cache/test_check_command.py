@@ -63,3 +63,50 @@ def test_each_kind_of_file(run, name, content, arguments):
 def test_a_refusal_exits_with_one(run, content, reason):
     result = run("s.json", content)
     assert result.exit_code == 1 and reason in result.stderr
+
+
+MISSPELT = json.dumps({"type": "array", "uniqueitems": True}).encode()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"), [([], 0), (["--strict"], 4), (["--strict", "--sample", "1"], 3)]
+)
+def test_a_warning_is_printed_and_fails_only_under_strict(run, arguments, status):
+    result = run("s.json", MISSPELT, *arguments)
+    assert result.exit_code == status
+    assert "warning at /uniqueitems: " in result.stdout and "'uniqueItems'" in result.stdout
+
+
+def test_files_and_folders_share_a_tokenizer_and_go_on_after_a_refusal(
+    run, tmp_path, monkeypatch, vocabulary
+):
+    loads = []
+    monkeypatch.setattr(
+        Vocabulary, "from_pretrained", lambda name: loads.append(name) or vocabulary
+    )
+    (folder := tmp_path / "more").mkdir()
+    formats = [{"name": "a", "schema": TAGS}, {"name": "b", "schema": {"type": "strng"}}]
+    (folder / "formats.json").write_text(json.dumps(formats))
+    tool = {"name": "tag", "inputSchema": {"properties": {"tags": json.loads(MISSPELT)}}}
+    (folder / "tools.json").write_text(json.dumps([tool]))
+    result = run("broken.json", b"{", str(folder), "--json", "--strict")
+    assert result.exit_code == 1 and len(loads) == 1
+    broken, sound, refused, tools = json.loads(result.stdout)
+    assert broken["file"].endswith("broken.json") and "not JSON" in broken["error"]["message"]
+    assert (sound["entry"], sound["warnings"], sound["kind"]) == (1, [], "json")
+    assert (refused["entry"], refused["error"]["code"]) == (2, "invalid_constraint")
+    (warning,) = tools["warnings"]
+    assert (warning["tool"], warning["pointer"]) == ("tag", "/properties/tags/uniqueitems")
+
+
+def test_a_folder_with_nothing_to_check_is_unusable(run, tmp_path):
+    (tmp_path / "empty").mkdir()
+    result = run("s.json", MISSPELT, str(tmp_path / "empty"))
+    assert result.exit_code == 2 and "is not a folder with .json" in result.stderr
+
+
+def test_a_name_in_a_schema_stays_text(run):
+    schema = {"properties": {"a\n\x1b[2J": json.loads(MISSPELT)}}
+    assert (
+        r"/properties/a\n\x1b[2J/uniqueitems" in run("s.json", json.dumps(schema).encode()).stdout
+    )
