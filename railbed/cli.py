@@ -2,6 +2,7 @@
 
 import typer
 
+from railbed.batch.command import batch
 from railbed.bench import bench
 from railbed.check import check
 from railbed.serve import serve
@@ -13,7 +14,7 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve, check, warm, bench):
+for command in (serve, check, warm, batch, bench):
     cli.command()(command)
 
 

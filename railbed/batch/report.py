@@ -1,0 +1,111 @@
+"""What a run shows: progress and problems on standard error, and a summary on standard output."""
+
+import math
+import time
+from collections import Counter
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+from railbed.batch.answers import Outcome
+from railbed.batch.requests import Request
+
+_SECONDS_BETWEEN_REPEATS = 30
+
+
+def printable(text: str) -> str:
+    """Ids and servers' messages must not steer the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+class Report:
+    def __init__(self) -> None:
+        self._console = Console(stderr=True)
+        self._bar = Progress(
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(),
+            console=self._console,
+            transient=True,
+            refresh_per_second=2,
+            speed_estimate_period=300,
+            disable=not self._console.is_interactive,
+        )
+        self._task = self._bar.add_task("", total=None)
+        self._outcomes: Counter[Outcome] = Counter()
+        self._broken = self._answered_now = self._left = 0
+        self._started_at: float | None = None
+        self._said_at: dict[str, float] = {}
+
+    def __enter__(self) -> None:
+        self._bar.start()
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.stop()
+        if self._started_at is not None:
+            typer.echo(self._summary(time.monotonic() - self._started_at))
+
+    @property
+    def lines(self) -> int:
+        return self._outcomes.total() + self._broken + self._left
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self._outcomes[Outcome.REFUSED] or self._broken or self._left)
+
+    def broken(self, number: int, reason: str) -> None:
+        self._broken += 1
+        self._say(f"line {number}: {reason}")
+
+    def note(self, request: Request, event: str) -> None:
+        self._say(f"line {request.line_number}: {request.custom_id!r:.80} {event}")
+
+    def answered_earlier(self, request: Request, outcome: Outcome) -> None:
+        self._outcomes[outcome] += 1
+        if outcome is Outcome.REFUSED:
+            self.note(request, "was refused in an earlier run.")
+
+    def start(self, pending: int) -> None:
+        self._left, self._started_at = pending, time.monotonic()
+        done = self._outcomes.total()
+        self._bar.reset(self._task, total=done + pending, completed=done)
+
+    def answered(self, outcome: Outcome) -> None:
+        self._outcomes[outcome] += 1
+        self._answered_now += 1
+        self._left -= 1
+        self._bar.advance(self._task)
+        if self._bar.disable and self._is_due("progress"):
+            done = self._outcomes.total()
+            self._say(f"{done:,} of {done + self._left:,} done")
+
+    def waiting(self, reason: str) -> None:
+        if self._is_due("waiting"):
+            self._say(f"waiting to try again: {reason}")
+
+    def _is_due(self, topic: str) -> bool:
+        now = time.monotonic()
+        if now - self._said_at.get(topic, -math.inf) < _SECONDS_BETWEEN_REPEATS:
+            return False
+        self._said_at[topic] = now
+        return True
+
+    def _say(self, text: str) -> None:
+        self._console.out(printable(text), highlight=False)
+
+    def _summary(self, seconds: float) -> str:
+        ran_out, refused = self._outcomes[Outcome.RAN_OUT], self._outcomes[Outcome.REFUSED]
+        lines = [
+            f"{self._outcomes.total() - refused:,} answered, {refused:,} refused, "
+            f"{self._broken:,} broken, {self._left:,} left."
+        ]
+        if ran_out:
+            lines.append(f"{ran_out:,} of the answers ran out of tokens.")
+        if count := self._answered_now:
+            lines.append(
+                f"This run added {count:,} in {seconds:,.1f} s, {count / seconds:,.2f} a second."
+            )
+        if self._left:
+            lines.append("Run the same command again to send what is left.")
+        return "\n".join(lines)

@@ -1,0 +1,81 @@
+"""Reading the input: one request a line, in OpenAI's batch format."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from railbed.batch.errors import BatchError, BrokenLine
+
+ROUTES = (
+    "/v1/chat/completions",
+    "/v1/completions",
+    "/v1/responses",
+    "/v1/messages",
+    "/generate",
+    "/v1/decisions",
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    line_number: int
+    custom_id: str
+    route: str
+    body: dict[str, Any]
+
+    def digest(self) -> str:
+        """The same however the line is spaced, escaped or ordered."""
+        text = json.dumps([self.custom_id, self.route, self.body], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+@contextmanager
+def open_requests(path: Path) -> Iterator[BinaryIO]:
+    if not path.exists():
+        raise BatchError(f"{path} does not exist.")
+    if not path.is_file():
+        raise BatchError(f"{path} must be a regular file, since it is read twice.")
+    with path.open("rb") as file:
+        # Otherwise each line would be reported as broken, and none would name the cause.
+        if not (encoding := json.detect_encoding(file.read(4))).startswith("utf-8"):
+            raise BatchError(f"{path} looks like {encoding.upper()}. Save it as UTF-8.")
+        yield file
+
+
+def numbered_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """Those that are not blank. They stay bytes, so that a bad byte costs only its own line."""
+    file.seek(0)
+    for number, line in enumerate(file, 1):
+        if line.decode("utf-8-sig", "replace").strip():
+            yield number, line
+
+
+def parse_line(line: bytes) -> Any:
+    try:
+        return json.loads(line.decode("utf-8-sig").rstrip())
+    except UnicodeDecodeError as error:
+        raise BrokenLine(f"byte {error.start + 1} is not UTF-8.") from None
+    except json.JSONDecodeError as error:
+        raise BrokenLine(f"not JSON: {error.msg} (column {error.pos + 1}).") from None
+    except (ValueError, RecursionError):
+        raise BrokenLine("its JSON is nested too deeply, or has too long a number.") from None
+
+
+def read_request(number: int, line: bytes) -> Request:
+    entry = parse_line(line)
+    if not isinstance(entry, dict):
+        raise BrokenLine("a line must be an object with `custom_id`, `url` and `body`.")
+    custom_id, route, body = entry.get("custom_id"), entry.get("url"), entry.get("body")
+    if not (isinstance(custom_id, str) and custom_id):
+        raise BrokenLine("`custom_id` must be a string that is not empty.")
+    if entry.get("method", "POST") != "POST":
+        raise BrokenLine('`method` must be "POST".')
+    if route not in ROUTES:
+        raise BrokenLine(f"`url` must be one of {', '.join(ROUTES)}.")
+    if not isinstance(body, dict):
+        raise BrokenLine("`body` must be an object.")
+    return Request(number, custom_id, route, body)
