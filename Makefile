@@ -54,7 +54,7 @@ $(BIN)/uv:
 
 # Bytecode is compiled now, or every process of the server may pay for it at every start.
 # The .pth file gives a plain `serve run` the environment that `railbed serve` sets for Ray.
-$(INSTALLED): requirements/$(REQUIREMENTS).txt pyproject.toml | $(BIN)/uv
+$(INSTALLED): requirements/$(REQUIREMENTS).txt pyproject.toml deploy/serve_command.pth | $(BIN)/uv
 	$(UV) pip install --python .venv --no-deps --require-hashes --compile-bytecode -r $<
 	$(UV) pip install --python .venv --no-deps --quiet --editable .
 	cp deploy/serve_command.pth "$(SITE)/zz_railbed.pth"

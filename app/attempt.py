@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.demands import Demands
+from app.engine.handoff import Report
 from app.families.markup import Turn
 from grammar_cache.errors import RailbedError
 from grammar_cache.service.client import Resolved
@@ -40,6 +41,33 @@ class Ending:
 
 
 @dataclass
+class Tally:
+    """What a request cost, over all its sequences."""
+
+    queue_s: float = 0
+    """The longest wait for the engine."""
+    first_token_at: float | None = None
+    """On the monotonic clock."""
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+    jumped_tokens: int = 0
+    drafted_tokens: int = 0
+    forward_passes: int = 0
+
+    def tokens(self) -> dict[str, int]:
+        kinds = ("prompt", "cached", "completion", "jumped", "drafted")
+        return {kind: getattr(self, f"{kind}_tokens") for kind in kinds}
+
+    def note_first_output(self, stats: Any, asked_at: float) -> None:
+        """`stats` are vLLM's, on the same clock, or None if they are turned off. Outside a stream
+        only they know when the first token came."""
+        now = time.monotonic()
+        self.queue_s = max(self.queue_s, (stats.scheduled_ts if stats else asked_at) - asked_at)
+        self.first_token_at = self.first_token_at or (stats.first_token_ts if stats else now)
+
+
+@dataclass
 class Attempt:
     """It grows while the engine runs. Only its `Recorder` writes to it."""
 
@@ -51,7 +79,7 @@ class Attempt:
     schema_shown: bool = False
     started: bool = False
     endings: list[Ending] = field(default_factory=list)
-    forward_passes: int = 0
+    tally: Tally = field(default_factory=Tally)
     error: RailbedError | None = None
 
     def ending(self, index: int) -> Ending | None:
@@ -84,9 +112,16 @@ class Recorder:
     def record_steering(self, request_id: str, index: int, steering: Steering) -> None:
         """Before the sequence's last output."""
         self._steerings[request_id, index] = steering
+        self.attempt.tally.completion_tokens += steering.discarded_tokens
 
-    def record_passes(self, count: int) -> None:
-        self.attempt.forward_passes += count
+    def record_first_output(self, stats: Any, asked_at: float) -> None:
+        self.attempt.tally.note_first_output(stats, asked_at)
+
+    def record_report(self, report: Report) -> None:
+        tally = self.attempt.tally
+        tally.forward_passes += report.forward_passes
+        tally.jumped_tokens += report.jumped_tokens
+        tally.drafted_tokens += report.drafted_tokens
 
     def record_error(self, error: RailbedError) -> None:
         self.attempt.error = self.attempt.error or error
@@ -98,11 +133,19 @@ class Recorder:
         prompt = len(self._generations)
         self._generations.append(outputs)
         texts: dict[int, str] = defaultdict(str)
+        counts: dict[int, int] = {}
+        tally = self.attempt.tally
         try:
             async for output in outputs:
                 self.attempt.raise_if_failed()
                 self.attempt.started = True
+                if not texts:
+                    tally.prompt_tokens += len(output.prompt_token_ids or ())
+                    tally.cached_tokens += output.num_cached_tokens or 0
                 for choice in output.outputs:
+                    counted = 0 if are_deltas else counts.get(choice.index, 0)
+                    counts[choice.index] = len(choice.token_ids)
+                    tally.completion_tokens += counts[choice.index] - counted
                     text = texts[choice.index] = texts[choice.index] * are_deltas + choice.text
                     if reason := choice.finish_reason:
                         ending = Ending(

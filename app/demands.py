@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from app.callers.caller import Caller
 from app.settings import Answers, Limits
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import InvalidConstraint
@@ -55,6 +56,7 @@ class Demands:
     """What the prompt is to tell the model of the format."""
     quotable: dict[int, str] | None = None
     """The messages that verbatim strings are pieces of, by number, if there may be any."""
+    caller: Caller = field(default_factory=Caller)
 
     @property
     def is_constrained(self) -> bool:

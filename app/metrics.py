@@ -2,6 +2,7 @@
 
 from ray.util.metrics import Counter, Gauge, Histogram
 
+from app.attempt import Tally
 from app.engine.handoff import Report
 from grammar_cache.service.metrics import cache_bytes_gauge
 
@@ -11,7 +12,11 @@ class ReplicaMetrics:
         self.lookups = Counter(
             "railbed_grammar_lookups", "Grammars found, by tier.", tag_keys=("tier",)
         )
-        self.errors = Counter("railbed_errors", "Errors sent, by code.", tag_keys=("code",))
+        self.errors = Counter("railbed_errors", "Errors sent.", tag_keys=("code", "caller"))
+        self.finished = Counter(
+            "railbed_requests", "Requests that have ended.", tag_keys=("outcome", "caller")
+        )
+        self.tokens = Counter("railbed_tokens", "Tokens of requests.", tag_keys=("kind", "caller"))
         self.checks = Counter(
             "railbed_final_checks", "Finished answers, valid or invalid.", tag_keys=("outcome",)
         )
@@ -30,6 +35,14 @@ class ReplicaMetrics:
         self.step_cost_tokens: float | None = None
         self.requests = Gauge("railbed_requests_in_flight", "Requests admitted and unfinished.")
         self.cache_bytes = cache_bytes_gauge()
+
+    def count_request(self, caller: str, outcome: str, tally: Tally, *, is_error: bool) -> None:
+        self.finished.inc(tags={"outcome": outcome, "caller": caller})
+        if is_error:
+            self.errors.inc(tags={"code": outcome, "caller": caller})
+        for kind, count in tally.tokens().items():
+            if count:
+                self.tokens.inc(count, {"kind": kind, "caller": caller})
 
     def count_sequence(self, report: Report) -> None:
         self.mask_seconds.observe(report.mask_seconds_per_token)

@@ -10,9 +10,11 @@ from app.api.decisions import decisions_router
 from app.api.final_check import FinalCheck
 from app.api.generation import Generation
 from app.api.grammars import grammars_router
-from app.api.guard import Admission, Guard, take_api_keys
+from app.api.guard import Guard
 from app.api.outlines import outlines_router
 from app.api.playground import playground_router
+from app.callers.admission import Admission
+from app.callers.keys import Keys, take_api_keys
 from app.decisions.decider import Decider
 from app.engine.chat_prompts import ChatPrompts
 from app.engine.completions import COMPLETION_FIELDS, complete
@@ -32,7 +34,7 @@ from grammar_cache.workers.process import Template
 class Replica:
     def __init__(self, settings: ReplicaSettings, compiler: Transport, template: Template) -> None:
         self._settings = settings
-        self._api_keys = take_api_keys()
+        self._keys = Keys(take_api_keys(), settings.keys_file)
         self._args, self._config = configure(settings)
         self._metrics = ReplicaMetrics()
         limits = settings.limits
@@ -42,7 +44,7 @@ class Replica:
         # The engine's own comes too late for `preload`, which runs while the model loads.
         self._call_grammar = Markup.of_server(self._args, self._config).call_grammar
         self._checker = Checker(vocabulary, template, limits.check_deadline_s)
-        self._admission = Admission(limits.admitted_requests, lambda: self._grammars.waiting)
+        self._admission = Admission(limits, settings.compiler.workers)
 
     async def start(self) -> FastAPI:
         settings = self._settings
@@ -50,7 +52,13 @@ class Replica:
         grammars_ready = asyncio.gather(self._prepare_grammars(), self._checker.ready())
         self._engine = await asyncio.to_thread(
             start_engine,
-            *(settings, self._args, self._config, self._grammars, self._checker, self._metrics),
+            settings,
+            self._args,
+            self._config,
+            self._grammars,
+            self._checker,
+            self._admission,
+            self._metrics,
         )
         self._watchdog = Watchdog(self._engine, settings.engine_timeout_s)
         app = await build_vllm_app(self._engine, self._args)
@@ -60,7 +68,12 @@ class Replica:
         self._watching = asyncio.create_task(self._watchdog.watch())
         return self._with_our_routes(app)
 
+    @property
+    def slots(self) -> int:
+        return self._engine.slots.size
+
     def check_health(self) -> None:
+        self._keys.refresh()  # so that a broken file is logged even while nobody calls
         # Ray drops a gauge that is not set again, and this runs every few seconds.
         self._metrics.requests.set(self._admission.in_flight)
         self._metrics.cache_bytes.set(self._grammars.cache.size_bytes, {"tier": "replica"})
@@ -87,7 +100,9 @@ class Replica:
     def _with_our_routes(self, app: FastAPI) -> FastAPI:
         limits, metrics = self._settings.limits, self._metrics
         completions = partial(complete, app.state.openai_serving_completion)
-        app.include_router(grammars_router(self._grammars, limits, metrics, self._call_grammar))
+        app.include_router(
+            grammars_router(self._grammars, limits, metrics, self._admission, self._call_grammar)
+        )
         app.include_router(outlines_router(completions, COMPLETION_FIELDS))
         prompts = ChatPrompts(app.state, self._engine.markup, self._grammars.vocabulary)
         decider = Decider(prompts, self._engine.scorer)
@@ -96,10 +111,8 @@ class Replica:
         final_check = FinalCheck(self._checker, metrics)
         # Innermost, so that our own errors pass through vLLM's CORS and request id middleware.
         app.user_middleware += [
-            Middleware(Guard, self._api_keys, limits, self._admission, metrics),
-            Middleware(
-                Generation, self._settings, self._engine.require_running, final_check, metrics
-            ),
+            Middleware(Guard, self._keys, limits, self._admission, metrics),
+            Middleware(Generation, self._settings, self._engine.require_running, final_check),
         ]
         app.middleware_stack = None
         return app

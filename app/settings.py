@@ -75,6 +75,7 @@ class ReplicaSettings(StrictModel):
     replica_cache: ByteSize = ByteSize(256 << 20)
     engine_timeout_s: PositiveFloat = 60
     preload: Path | None = None
+    keys_file: Path | None = None
     answers: Answers = Answers()
     limits: Limits = Limits()
     compiler: CompilerSettings = CompilerSettings()

@@ -57,6 +57,8 @@ ENV CUDA_HOME=/usr/local/cuda \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 RUN --mount=source=requirements/gpu.txt,target=/tmp/requirements.txt \
     pip install --no-deps --require-hashes --requirement /tmp/requirements.txt
+# Else each new pod downloads or compiles these as it starts. ninja must be on PATH for the rest.
+RUN vllm download-kernels && ninja --version
 RUN --mount=from=wheel,source=/wheel,target=/tmp/wheel pip install --no-deps /tmp/wheel/*.whl
 COPY deploy/profiles/*.yaml /etc/railbed/
 USER 1000:1000

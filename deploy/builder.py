@@ -8,7 +8,7 @@ from deploy.deployments import CompilerDeployment, ReplicaDeployment
 from deploy.placement import compiler_options, replica_options
 from deploy.settings import Settings
 
-# An access line for each call to the compiler would bury the line for each compile.
+# Each has a line of its own, for a request or a compile, that says more.
 _NO_ACCESS_LOG = {"enable_access_log": False}
 
 
@@ -16,5 +16,7 @@ def build(args: Settings) -> serve.Application:
     compiler = serve.deployment(
         CompilerDeployment, name="compiler", logging_config=_NO_ACCESS_LOG, **compiler_options(args)
     )
-    replica = serve.deployment(ReplicaDeployment, name="replica", **replica_options(args))
+    replica = serve.deployment(
+        ReplicaDeployment, name="replica", logging_config=_NO_ACCESS_LOG, **replica_options(args)
+    )
     return replica.bind(args, compiler.bind(args.compiler))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sysconfig
 from logging.handlers import MemoryHandler
 from typing import Any
 
@@ -13,6 +14,7 @@ from ray.serve.handle import DeploymentHandle
 from app.engine.seam import check_vllm
 from deploy.environment import restore_user_folders
 from deploy.placement import replica_environment, with_executor
+from deploy.routing import SLOTS_STAT
 from deploy.settings import Settings
 from grammar_cache.errors import CompilerUnavailable
 from grammar_cache.service.compiler import Compiler
@@ -42,6 +44,9 @@ class ReplicaDeployment:
         for name, value in replica_environment(settings).items():
             if name in settings.env or name not in os.environ:
                 os.environ[name] = value
+        settings.require_one_store(os.environ)
+        # vLLM builds kernels with this environment's `ninja`, and it may not be activated.
+        os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
         self._settings = settings
         self._compiler = compiler
 
@@ -55,6 +60,9 @@ class ReplicaDeployment:
 
     async def check_health(self) -> None:
         self._replica.check_health()
+
+    async def record_routing_stats(self) -> dict[str, int]:
+        return {SLOTS_STAT: self._replica.slots}
 
     async def __del__(self) -> None:
         if hasattr(self, "_replica"):

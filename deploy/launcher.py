@@ -107,9 +107,9 @@ def _stop_on_signals(stop: threading.Event) -> None:
 
 
 def _start_ray(settings: list[Settings], metrics_port: int | None, verbose: bool) -> Path:
-    needs = [(s, s.replicas if isinstance(s.replicas, int) else s.replicas.max) for s in settings]
     # Ray's CPUs are a count for scheduling. On one machine, a shortfall would only mean a hang.
-    cpus = sum(s.num_cpus * count + s.compiler.num_cpus for s, count in needs)
+    # Twice the need leaves room for a surge.
+    cpus = 2 * sum(s.num_cpus * s.most_replicas + s.compiler.num_cpus for s in settings)
     leave_working_folder()
     context = ray.init(
         address="local",
@@ -125,10 +125,17 @@ def _start_ray(settings: list[Settings], metrics_port: int | None, verbose: bool
     )
     if not verbose:
         logging.getLogger("ray.serve").disabled = True
-    gpus = sum(s.world_size for s in settings if s.device == "gpu")
-    if gpus > (found := ray.cluster_resources().get("GPU", 0)):
-        raise LaunchError(f"The config needs {gpus} GPUs, and this machine has {found:g}.")
+    require_gpus(settings, ray.cluster_resources().get("GPU", 0))
     return Path(context.address_info["session_dir"]) / "logs"  # type: ignore[attr-defined]
+
+
+def require_gpus(settings: list[Settings], found: float) -> None:
+    """Serve would wait for ever for the replicas that it has to start with."""
+    on_gpus = [each for each in settings if each.device == "gpu"]
+    if (gpus := sum(each.world_size * each.fewest_replicas for each in on_gpus)) > found:
+        raise LaunchError(
+            f"The config needs {gpus} GPUs for its replicas, and this machine has {found:g}."
+        )
 
 
 def _deploy(config: dict[str, Any]) -> None:

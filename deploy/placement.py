@@ -1,5 +1,6 @@
 """What a replica asks of Ray, and the executor and environment that go with it."""
 
+import os
 from typing import Any
 
 from deploy.settings import Autoscaling, Settings
@@ -12,6 +13,8 @@ def replica_options(settings: Settings) -> dict[str, Any]:
     return {
         **_resources(settings),
         **_scaling(settings),
+        **_routing(),
+        "max_surge_percent": settings.surge_percent,
         "max_ongoing_requests": headroom,
         "max_queued_requests": headroom,
         "backpressure_config": {"status_code": 429, "retry_after_s": 1},
@@ -27,6 +30,7 @@ def compiler_options(settings: Settings) -> dict[str, Any]:
     compiler = settings.compiler
     return {
         "num_replicas": 1,
+        "max_surge_percent": settings.surge_percent,
         "ray_actor_options": {"num_cpus": compiler.num_cpus, "resources": compiler.resources},
         # It bounds its own queue. A limit here would make hits wait behind misses.
         "max_ongoing_requests": 100_000,
@@ -71,6 +75,12 @@ def _resources(settings: Settings) -> dict[str, Any]:
         "placement_group_bundles": bundles,
         "placement_group_strategy": "PACK",
     }
+
+
+def _routing() -> dict[str, Any]:
+    if os.environ.get("RAY_SERVE_ENABLE_HA_PROXY") == "1":
+        return {}  # HAProxy does its own routing, and Serve refuses any other beside it
+    return {"request_router_config": {"request_router_class": "deploy.routing:SessionRouter"}}
 
 
 def _scaling(settings: Settings) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The `args` of the Serve application. docs/configuration.md describes each."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
@@ -7,9 +8,11 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from app.settings import ReplicaSettings
 from grammar_cache.service.settings import StrictModel
 
+_STORE_VARIABLE = "VLLM_ENABLE_RESPONSES_API_STORE"
+
 
 class Autoscaling(StrictModel):
-    min: int = Field(1, ge=0)
+    min: int = 1
     max: PositiveInt
     target_requests: PositiveFloat | None = None
     """Per replica. By default half of `limits.running_requests`: a new one takes minutes."""
@@ -18,6 +21,10 @@ class Autoscaling(StrictModel):
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
+        if self.min < 1:
+            raise ValueError(
+                "min must be 1 or more: a model takes longer to load than a client waits"
+            )
         if self.min > self.max:
             raise ValueError("min is above max")
         return self
@@ -31,7 +38,23 @@ class Settings(ReplicaSettings):
     resources: dict[str, PositiveFloat] = {}
     env: dict[str, str | int] = {}
     drain_s: NonNegativeFloat = 300
+    surge_percent: int = Field(25, ge=0, le=100)
     start_attempts: PositiveInt = 1
+
+    @property
+    def fewest_replicas(self) -> int:
+        return self.replicas if isinstance(self.replicas, int) else self.replicas.min
+
+    @property
+    def most_replicas(self) -> int:
+        return self.replicas if isinstance(self.replicas, int) else self.replicas.max
+
+    def require_one_store(self, environment: Mapping[str, str | int]) -> None:
+        if self.most_replicas > 1 and str(environment.get(_STORE_VARIABLE, 0)).strip() != "0":
+            raise ValueError(
+                f"{_STORE_VARIABLE} needs `replicas: 1`: a stored response is in one replica's "
+                "memory, and the others would answer 404"
+            )
 
     @property
     def world_size(self) -> int:
@@ -61,4 +84,5 @@ class Settings(ReplicaSettings):
             raise ValueError("engine.distributed_executor_backend follows from `across_nodes`")
         if not isinstance(self.engine.get("speculative_config") or {}, dict):
             raise ValueError("engine.speculative_config must be a mapping")
+        self.require_one_store(self.env)
         return self

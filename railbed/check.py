@@ -16,12 +16,12 @@ REFUSED, UNUSABLE, SAMPLE_FAILED, WARNED = 1, 2, 3, 4
 
 
 def check(
-    paths: Annotated[
-        list[Path],
+    file: Annotated[
+        Path,
         typer.Argument(
             exists=True,
-            help="Files, or folders of them: a JSON Schema, an OpenAI format, tool definitions, a "
-            "body for POST /v1/grammars, a structural tag, a list of choices, a grammar (.ebnf, "
+            help="A file, or a folder of them: a JSON Schema, an OpenAI format, tool definitions, "
+            "a body for POST /v1/grammars, a structural tag, a list of choices, a grammar (.ebnf, "
             ".gbnf, .lark) or a regex (.regex).",
         ),
     ],
@@ -41,6 +41,9 @@ def check(
     model: Annotated[
         str, typer.Option(help="The model whose tokenizer to use.")
     ] = "HuggingFaceTB/SmolLM2-135M-Instruct",
+    more: Annotated[
+        list[Path] | None, typer.Argument(exists=True, help="Further files and folders.")
+    ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print a JSON list, with an object for each constraint.")
     ] = False,
@@ -53,6 +56,7 @@ def check(
     """
     from railbed.reports import NoTokenizer, Reporter
 
+    paths = [file, *(more or ())]
     lifted = {
         "disable_any_whitespace": any_whitespace,
         "disable_additional_properties": additional_properties,
@@ -61,8 +65,8 @@ def check(
     reporter = Reporter(model, kind, overrides, sample or [])
     reports = []
     try:
-        files = dict.fromkeys(file for path in paths for file in _files_at(path))
-        for report in (report for file in files for report in reporter.on_file(file)):
+        files = dict.fromkeys(each for path in paths for each in _files_at(path))
+        for report in (report for each in files for report in reporter.on_file(each)):
             reports.append(report)
             if not as_json:
                 _print(report, has_heading=len(paths) > 1 or paths[0].is_dir() or "entry" in report)

@@ -5,6 +5,7 @@ import typer
 from railbed.batch.command import batch
 from railbed.bench import bench
 from railbed.check import check
+from railbed.key import key
 from railbed.serve import serve
 from railbed.warm import warm
 
@@ -14,7 +15,7 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve, check, warm, batch, bench):
+for command in (serve, check, warm, batch, key, bench):
     cli.command()(command)
 
 

@@ -7,9 +7,13 @@ import typer
 from grammar_cache.json_text import place
 
 
+def printable(text: str) -> str:
+    """A name or an id can hold a line break or an escape sequence, which is shown as text."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
 def say(line: str, *, err: bool = False) -> None:
-    """A name in a schema can hold a line break or an escape sequence, which is shown as text."""
-    typer.echo("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), err=err)
+    typer.echo(printable(line), err=err)
 
 
 def warning_line(warning: Mapping[str, str]) -> str:

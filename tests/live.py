@@ -58,9 +58,16 @@ class Server:
     def metrics(self):
         return httpx.get(f"{self.metrics_url}/metrics", timeout=30).text
 
-    def metric(self, name, label=""):
+    def metric(self, name, *labels):
         lines = re.findall(rf"^ray_{name}(?:_total)?(\{{.*\}}) (\S+)$", self.metrics(), re.M)
-        return sum(float(value) for labels, value in lines if label in labels)
+        return sum(float(value) for found, value in lines if all(map(found.count, labels)))
+
+    def log_line(self, response):
+        """The one line that the server logs for it."""
+        start = json.dumps({"request_id": response.headers["x-request-id"]})[:-1]
+        pattern = re.escape(start) + ".*"
+        (line,) = eventually(lambda: re.findall(pattern, self.process.log.read_text()))
+        return json.loads(line)
 
     def processes(self, title):
         return titled(self.process.descendants(), title)

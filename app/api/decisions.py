@@ -5,6 +5,7 @@ from collections.abc import Callable
 from fastapi import APIRouter, Request, Response
 
 from app.api.bounds import read_json
+from app.api.visit import caller_of, visit_of
 from app.api.wire import request_id, to_bytes
 from app.decisions.decider import Decider
 from app.decisions.request import read_decision_request
@@ -22,6 +23,8 @@ def decisions_router(
         require_engine()
         with errors_translated(request_id(request.scope)):
             asked = read_decision_request(read_json(await request.body(), limits), limits)
-            return Response(to_bytes(await decider.decide(asked)), media_type="application/json")
+            scope = request.scope
+            decided = await decider.decide(asked, caller_of(scope), visit_of(scope).tally)
+            return Response(to_bytes(decided), media_type="application/json")
 
     return router

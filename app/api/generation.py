@@ -11,15 +11,16 @@ from app.api.bounds import read_json
 from app.api.connection import response_chunks
 from app.api.dialects import DIALECTS, Dialect
 from app.api.final_check import FinalCheck
+from app.api.isolation import isolate
 from app.api.near_misses import refuse_near_misses
 from app.api.notes import notes_on
 from app.api.reading import read_request
 from app.api.relay import Relay
-from app.api.wire import Json, request_id, route_path, to_bytes
+from app.api.visit import caller_of, visit_of
+from app.api.wire import Json, route_path, to_bytes
 from app.attempt import attempting
 from app.demands import Demands, ToolRefused
 from app.errors import own_faults
-from app.metrics import ReplicaMetrics
 from app.settings import ReplicaSettings
 from app.sloppy_tools import loosened
 from grammar_cache.errors import RailbedError
@@ -34,14 +35,12 @@ class Generation:
         settings: ReplicaSettings,
         require_engine: Callable[[], None],
         final_check: FinalCheck,
-        metrics: ReplicaMetrics,
     ) -> None:
         self._require_engine = require_engine
         self._app = app
         self._limits = settings.limits
         self._defaults = settings.answers
         self._final_check = final_check
-        self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or (dialect := DIALECTS.get(route_path(scope))) is None:
@@ -51,8 +50,10 @@ class Generation:
         began = time.perf_counter()
         body = read_json((await receive())["body"], self._limits)
         refuse_near_misses(body)
-        demands = read_request(body, dialect, self._limits, request_id(scope), self._defaults)
-        relay = Relay(send, read_ms=(time.perf_counter() - began) * 1e3)
+        visit, caller = visit_of(scope), caller_of(scope)
+        demands = read_request(body, dialect, self._limits, visit.id, self._defaults, caller)
+        isolate(body, dialect, caller)
+        relay = Relay(send, visit, read_ms=(time.perf_counter() - began) * 1e3)
         try:
             with own_faults(demands.request_id):
                 for attempts in itertools.count(1):
@@ -62,7 +63,6 @@ class Generation:
                     except ToolRefused as refusal:  # by the compiler, so nothing has been sent
                         demands = loosened(demands, refusal, attempts)
         except RailbedError as error:
-            self._metrics.errors.inc(tags={"code": error.code})
             await relay.fail(error)
 
     async def _attempt(

@@ -1,14 +1,18 @@
 """POST /v1/grammars: compile and cache a constraint without generating."""
 
 import time
+from functools import partial
 from typing import Any
 
 import msgspec
 from fastapi import APIRouter, Request, Response
+from starlette.types import Scope
 
 from app.api.bounds import read_json
 from app.api.relay import grammar_headers
-from app.api.wire import request_id
+from app.api.visit import caller_of, visit_of
+from app.api.wire import Json, request_id
+from app.callers.admission import Admission
 from app.errors import InvalidRequest, own_faults
 from app.metrics import ReplicaMetrics
 from app.precompile import CallGrammar, precompile
@@ -20,6 +24,7 @@ def grammars_router(
     grammars: GrammarClient,
     limits: Limits,
     metrics: ReplicaMetrics,
+    admission: Admission,
     call_grammar: CallGrammar | None = None,
 ) -> APIRouter:
     router = APIRouter()
@@ -27,20 +32,23 @@ def grammars_router(
     @router.post("/v1/grammars")
     async def compile_grammar(request: Request) -> Response:
         with own_faults(request_id(request.scope)):
-            return await describe(await request.body())
+            return await describe(await request.body(), request.scope)
 
-    async def describe(sent: bytes) -> Response:
+    async def describe(sent: bytes, scope: Scope) -> Response:
         began = time.perf_counter()
         body = read_json(sent, limits)
         samples = _read_samples(body.pop("samples", None), limits.samples)
-        compiled = await precompile(body, limits, grammars.resolve, call_grammar)
-        grammar = compiled.grammar
-        headers = grammar_headers(grammar, {"grammar": (time.perf_counter() - began) * 1e3})
+        visit, turn = visit_of(scope), partial(admission.compiler_turn, caller_of(scope))
+        resolve = partial(grammars.resolve, turn=turn)
+        compiled = await precompile(body, limits, resolve, call_grammar)
+        grammar = visit.grammar = compiled.grammar
+        visit.grammar_ms = (time.perf_counter() - began) * 1e3
+        headers = grammar_headers(grammar, {"grammar": visit.grammar_ms})
         metrics.lookups.inc(tags={"tier": grammar.tier})
-        description = compiled.description() | {
-            "cache": grammar.tier,
-            "samples": await grammars.judge(grammar, samples) if samples else [],
-        }
+        description: Json = compiled.description() | {"cache": grammar.tier, "samples": []}
+        if samples:
+            async with turn():
+                description["samples"] = await grammars.judge(grammar, samples)
         return Response(
             msgspec.json.encode(description), headers=headers, media_type="application/json"
         )

@@ -1,11 +1,8 @@
 """The outer door: allow-listed routes, API keys, a bound on the body and on requests in flight."""
 
-import hashlib
-import hmac
-import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from dataclasses import replace
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
@@ -14,59 +11,38 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from app.api.bounds import read_json
 from app.api.connection import call_with_body
 from app.api.dialects import DIALECTS, Dialect
+from app.api.isolation import require_owner
+from app.api.visit import Visit
 from app.api.wire import error_response, read_body, request_id, route_path
-from app.errors import NotFound, Unauthorized, own_faults
+from app.callers.admission import Admission
+from app.callers.caller import Caller
+from app.callers.keys import Keys
+from app.errors import NotFound, own_faults
 from app.metrics import ReplicaMetrics
 from app.settings import Limits
-from grammar_cache.errors import Overloaded, RailbedError
+from grammar_cache.errors import RailbedError
 
 _OPEN_ROUTES = re.compile(r"(GET|HEAD) (/|/health|/playground/[\w.-]+)")
 _READ_BY_VLLM = ("/tokenize", "/detokenize")
 _KEYED_ROUTES = re.compile(
-    r"GET (/v1/models|/version|/v1/responses/[\w-]+)"
-    r"|POST (/v1/grammars|/v1/decisions|/v1/responses/[\w-]+/cancel|"
+    r"GET (/v1/models|/version|/v1/responses/(?P<read>[\w-]+))"
+    r"|POST (/v1/grammars|/v1/decisions|/v1/responses/(?P<cancelled>[\w-]+)/cancel|"
     + "|".join([*_READ_BY_VLLM, *DIALECTS])
     + ")"
 )
-
-
-def take_api_keys() -> list[str]:
-    """vLLM's variable is honoured, and removed so that its own partial guard stays off."""
-    keys = [*os.environ.get("RAILBED_API_KEYS", "").split(","), os.environ.pop("VLLM_API_KEY", "")]
-    return [key.strip() for key in keys if key.strip()]
-
-
-class Admission:
-    """Counts requests in flight. Those that wait for the compiler have a limit of their own, so
-    that new grammars cannot crowd out cached ones."""
-
-    def __init__(self, limit: int, waiting_for_compiler: Callable[[], int]) -> None:
-        self.in_flight = 0
-        self._limit = limit
-        self._waiting_for_compiler = waiting_for_compiler
-
-    @contextmanager
-    def admit(self) -> Iterator[None]:
-        if self.in_flight - self._waiting_for_compiler() >= self._limit:
-            raise Overloaded(f"This replica has its limit of {self._limit} requests in flight.")
-        self.in_flight += 1
-        try:
-            yield
-        finally:
-            self.in_flight -= 1
 
 
 class Guard:
     def __init__(
         self,
         app: ASGIApp,
-        api_keys: list[str],
+        keys: Keys,
         limits: Limits,
         admission: Admission,
         metrics: ReplicaMetrics,
     ) -> None:
         self._app = app
-        self._key_digests = [_digest(key) for key in api_keys]
+        self._keys = keys
         self._limits = limits
         self._admission = admission
         self._metrics = metrics
@@ -76,49 +52,55 @@ class Guard:
             await self._app(scope, receive, send)
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close"})
+        elif not _OPEN_ROUTES.fullmatch(route := f"{scope['method']} {route_path(scope)}"):
+            await self._visit(route, scope, receive, send)
         else:
+            # vLLM's route for health takes no HEAD, and sends no body.
+            method = "GET" if route == "HEAD /health" else scope["method"]
             try:
-                with own_faults(request_id(scope)), suppress(ClientDisconnect):
-                    await self._pass(scope, receive, send)
+                await self._app({**scope, "method": method}, receive, send)
             except RailbedError as error:
-                self._metrics.errors.inc(tags={"code": error.code})
-                body = DIALECTS.get(route_path(scope), Dialect).error_body(error)
-                await error_response(error, body)(scope, receive, send)
+                await _refuse(error, scope, receive, send)
 
-    async def _pass(self, scope: Scope, receive: Receive, send: Send) -> None:
-        route = f"{scope['method']} {route_path(scope)}"
-        if not _OPEN_ROUTES.fullmatch(route):
-            self._check_key(Headers(scope=scope))
-            if not _KEYED_ROUTES.fullmatch(route):
-                raise NotFound(f"This server has no route {route[:200]}.")
-        if route == "HEAD /health":
-            scope = {**scope, "method": "GET"}  # vLLM's route takes no HEAD, and sends no body
+    async def _visit(self, route: str, scope: Scope, receive: Receive, send: Send) -> None:
+        visit = Visit(request_id(scope))
+        scope, send = visit.attached_to(scope), visit.watching(send)
+        try:
+            with own_faults(visit.id), suppress(ClientDisconnect):
+                known = _KEYED_ROUTES.fullmatch(route)
+                visit.route = route[:200] if known else None
+                visit.caller = caller = self._identify(Headers(scope=scope))
+                if known is None:
+                    raise NotFound(f"This server has no route {route[:200]}.")
+                if response_id := known["read"] or known["cancelled"]:
+                    require_owner(caller, response_id)
+                await self._pass(caller, scope, receive, send)
+        except RailbedError as error:
+            visit.error_code = error.code
+            await _refuse(error, scope, receive, send)
+        except Exception:
+            visit.error_code = RailbedError.code  # vLLM's outer handler answers it
+            raise
+        finally:
+            visit.close(self._metrics)
+
+    async def _pass(self, caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] != "POST":
             await self._app(scope, receive, send)
             return
-        with self._admission.admit():
+        with self._admission.admit(caller):
             body = await read_body(scope, receive, self._limits.body_size)
             if route_path(scope) in _READ_BY_VLLM:
                 read_json(body, self._limits)
             await call_with_body(self._app, scope, body, receive, send)
 
-    def _check_key(self, headers: Headers) -> None:
-        if not self._key_digests:
-            return
+    def _identify(self, headers: Headers) -> Caller:
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        offered = [
-            token.strip() if scheme.lower() == "bearer" else "",
-            headers.get("x-api-key", ""),
-        ]
-        if not any(
-            hmac.compare_digest(_digest(key), known)
-            for key in offered
-            for known in self._key_digests
-        ):
-            raise Unauthorized(
-                "Send a valid API key as `Authorization: Bearer KEY` or `x-api-key`."
-            )
+        bearer = token.strip() if scheme.lower() == "bearer" else ""
+        caller = self._keys.identify([bearer, headers.get("x-api-key", "")])
+        return replace(caller, is_low_priority=headers.get("x-priority", "").lower() == "low")
 
 
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode()).digest()
+async def _refuse(error: RailbedError, scope: Scope, receive: Receive, send: Send) -> None:
+    body = DIALECTS.get(route_path(scope), Dialect).error_body(error, request_id(scope))
+    await error_response(error, body)(scope, receive, send)

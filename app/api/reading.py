@@ -12,6 +12,7 @@ from app.api.messages_text import quotable_messages
 from app.api.offered_tools import read_tools
 from app.api.options import read_options, schema_note
 from app.api.wire import Json
+from app.callers.caller import Caller
 from app.demands import Demands
 from app.errors import InvalidRequest
 from app.settings import Answers, Limits
@@ -45,6 +46,7 @@ CONSTRAINT_FIELDS = frozenset(
     | {"tool_choice", "railbed", *_OLD_FIELDS, *_REFUSED_FIELDS}
 )
 _DEFAULT_ANSWERS = Answers()
+_ANYONE = Caller()
 
 
 def read_request(
@@ -53,6 +55,7 @@ def read_request(
     limits: Limits,
     request_id: str,
     defaults: Answers = _DEFAULT_ANSWERS,
+    caller: Caller = _ANYONE,
 ) -> Demands:
     """Also edits `body` for vLLM."""
     options = read_options(body, defaults)
@@ -98,6 +101,7 @@ def read_request(
         options=options,
         schema_note=note,
         quotable=quotable_messages(body, limits) if is_verbatim else None,
+        caller=caller,
     )
 
 

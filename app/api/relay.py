@@ -15,6 +15,7 @@ from starlette.types import Send
 
 from app.api.connection import Chunk
 from app.api.dialects import Dialect
+from app.api.visit import Visit
 from app.api.wire import error_response
 from app.demands import Demands
 from grammar_cache.artifact import Artifact
@@ -28,10 +29,10 @@ _MAX_SHOWN_WARNINGS = 4
 class Relay:
     _reader: Dialect
 
-    def __init__(self, send: Send, read_ms: float) -> None:
+    def __init__(self, send: Send, visit: Visit, read_ms: float) -> None:
         self._send = send
         self._read_ms = read_ms
-        self._check_ms: float | None = None
+        self._visit = visit
         self._held = b""
         self._opened = False
         self._closed = False
@@ -39,6 +40,7 @@ class Relay:
     def begin(self, reader: Dialect) -> None:
         """An attempt begins. What an earlier one has left unsent is dropped."""
         self._reader = reader
+        self._visit.follow(reader.attempt)
         self._held = b""
 
     @contextmanager
@@ -47,7 +49,7 @@ class Relay:
         try:
             yield
         finally:
-            self._check_ms = (self._check_ms or 0) + (time.perf_counter() - began) * 1e3
+            self._visit.check_ms = (self._visit.check_ms or 0) + (time.perf_counter() - began) * 1e3
 
     async def send(self, chunk: Chunk) -> None:
         self._held += chunk.body
@@ -56,9 +58,10 @@ class Relay:
             await self._write(replace(chunk, body=body))
 
     async def fail(self, error: RailbedError) -> None:
+        self._visit.error_code = error.code
         if self._closed:
             return
-        response = error_response(error, self._reader.error_body(error))
+        response = error_response(error, self._reader.error_body(error, self._visit.id))
         body = self._reader.error_event(error) if self._opened else bytes(response.body)
         await self._write(Chunk(response.status_code, response.raw_headers, body, is_last=True))
 
@@ -75,13 +78,13 @@ class Relay:
         attempt, headers = self._reader.attempt, MutableHeaders(raw=list(chunk.headers))
         if attempt.grammar is not None:
             timings_ms = {"read": self._read_ms, "grammar": attempt.grammar_wait_ms}
-            timings_ms |= {} if self._check_ms is None else {"check": self._check_ms}
+            timings_ms |= {} if self._visit.check_ms is None else {"check": self._visit.check_ms}
             headers.update(grammar_headers(attempt.grammar, timings_ms))
             headers.update(warning_headers(attempt.demands, attempt.grammar))
         if not chunk.is_stream:
             headers["content-length"] = str(len(chunk.body))
-            if attempt.forward_passes:
-                headers["X-Forward-Passes"] = str(attempt.forward_passes)
+            if attempt.tally.forward_passes:
+                headers["X-Forward-Passes"] = str(attempt.tally.forward_passes)
         return headers
 
 

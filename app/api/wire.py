@@ -66,22 +66,22 @@ def to_bytes(document: Any) -> bytes:
     return json.dumps(document, separators=(",", ":")).encode()
 
 
-def error_object(error: RailbedError) -> Json:
+def error_object(error: RailbedError, request_id: str) -> Json:
     fallback = "invalid_request_error" if error.status < 500 else "api_error"
     described: Json = {
         "message": str(error),
         "type": _ERROR_TYPES.get(error.status, fallback),
         "param": None,
         "code": error.code,
+        "request_id": request_id,
     }
     if isinstance(error, OutputInvalid):
         described["text"] = error.text
     return described
 
 
-def error_response(error: RailbedError, body: Json | None = None) -> Response:
+def error_response(error: RailbedError, body: Json) -> Response:
     headers = {"Retry-After": str(error.retry_after_s)} if error.retry_after_s else {}
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
-    content = to_bytes(body or {"error": error_object(error)})
-    return Response(content, error.status, headers, "application/json")
+    return Response(to_bytes(body), error.status, headers, "application/json")

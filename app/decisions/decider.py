@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any, TypeVar
 
@@ -11,6 +11,8 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
+from app.attempt import Tally
+from app.callers.caller import Caller
 from app.decisions.request import (
     ChoiceQuestion,
     DecisionRequest,
@@ -20,7 +22,7 @@ from app.decisions.request import (
 )
 from app.decisions.wording import EMPTY_INPUTS, Wording, wording_of
 from app.engine.chat_prompts import ChatPrompts, Model
-from app.engine.scoring import Scorer
+from app.engine.scoring import Job, Scorer
 from grammar_cache.service.shared_work import SharedWork
 
 T = TypeVar("T")
@@ -38,8 +40,12 @@ class _Work:
     cache_salt: str | None
     places: asyncio.Semaphore
     """So that another request waits behind one round of its options, and not behind all."""
-    tokens: int = 0
-    cached_tokens: int = 0
+    caller: Caller
+    tally: Tally
+
+    @property
+    def job(self) -> Job:
+        return Job(self.caller, self.model.adapter, self.tally)
 
 
 class Decider:
@@ -49,8 +55,14 @@ class Decider:
         self._priors: LRUCache[str, Logprobs] = LRUCache(_KEPT_PRIORS)
         self._finding: SharedWork[Logprobs] = SharedWork()
 
-    async def decide(self, request: DecisionRequest) -> dict[str, Any]:
-        work = self._new_work(self._prompts.model(request.model), request.prompt_cache_key)
+    async def decide(
+        self, request: DecisionRequest, caller: Caller, tally: Tally
+    ) -> dict[str, Any]:
+        salt, places = (
+            caller.salted(request.prompt_cache_key or None),
+            asyncio.Semaphore(self._scorer.width),
+        )
+        work = _Work(self._prompts.model(request.model), salt, places, caller, tally)
         turns = asyncio.Semaphore(_QUESTIONS_AT_ONCE)
 
         async def answer(question: Question) -> dict[str, Any]:
@@ -63,23 +75,20 @@ class Decider:
 
         answers = await _all(map(answer, request.questions))
         usage = {
-            "input_tokens": work.tokens,
-            "input_tokens_details": {"cached_tokens": work.cached_tokens, "cache_write_tokens": 0},
+            "input_tokens": tally.prompt_tokens,
+            "input_tokens_details": {"cached_tokens": tally.cached_tokens, "cache_write_tokens": 0},
             "output_tokens": 0,
             "output_tokens_details": {"reasoning_tokens": 0},
-            "total_tokens": work.tokens,
+            "total_tokens": tally.prompt_tokens,
         }
         return {"model": work.model.name, "answers": answers, "usage": usage}
-
-    def _new_work(self, model: Model, cache_salt: str | None) -> _Work:
-        return _Work(model, cache_salt, asyncio.Semaphore(self._scorer.width))
 
     async def _prior(self, wording: Wording, work: _Work) -> Logprobs:
         """It is the server's own work, and is in no request's usage."""
         key = hashlib.sha256(repr((work.model.name, work.cache_salt, wording)).encode()).hexdigest()
 
         async def find(_: object) -> Logprobs:
-            own = _Work(work.model, work.cache_salt, work.places)
+            own = replace(work, tally=Tally())
             scores = await _all(self._score(text, wording, own) for text in EMPTY_INPUTS)
             prior: Logprobs = np.mean(list(map(_normalized, scores)), axis=0)
             self._priors[key] = prior
@@ -97,16 +106,16 @@ class Decider:
         prompt["prompt_token_ids"] = [*prompt["prompt_token_ids"], *options[0][:shared]]
         self._prompts.require_room(len(prompt["prompt_token_ids"]) + max(map(len, options)))
         async with work.places:
-            trunk = await self._scorer.grow_trunk(prompt, lora_request=work.model.adapter)
-        work.tokens += len(prompt["prompt_token_ids"])
-        work.cached_tokens += trunk.cached_tokens
+            trunk = await self._scorer.grow_trunk(work.job, prompt)
+        work.tally.prompt_tokens += len(prompt["prompt_token_ids"])
+        work.tally.cached_tokens += trunk.cached_tokens
 
         async def score(tokens: list[int]) -> float:
             async with work.places:
                 scored = await self._scorer.score(
-                    prompt, tokens, self._prompts.ends, trunk, lora_request=work.model.adapter
+                    work.job, prompt, tokens, self._prompts.ends, trunk
                 )
-            work.tokens += scored.computed_tokens
+            work.tally.prompt_tokens += scored.computed_tokens
             return sum(scored.logprobs)
 
         return np.array(await _all(score(tokens[shared:]) for tokens in options))

@@ -71,6 +71,8 @@ class Report(msgspec.Struct, frozen=True):
     jumped_tokens: int
     step_cost_tokens: float | None
     """As the engine has it now, if it drafts or jumps."""
+    drafted_tokens: int = 0
+    """Those that were accepted."""
 
 
 @contextmanager

@@ -12,6 +12,9 @@ from vllm.sampling_params import RequestOutputKind, SamplingParams
 from vllm.v1.engine.async_llm import AsyncLLM
 
 from app.attempt import Attempt, Recorder, current_recorder
+from app.callers.admission import Admission
+from app.callers.caller import Caller
+from app.callers.slots import Slots
 from app.demands import Demands
 from app.engine.failures import ENGINE_STOPPED, errors_recorded
 from app.engine.handoff import Handle, Quotable, Report, shared
@@ -24,7 +27,7 @@ from app.engine.sampling import (
     refuse_ignore_eos,
     restore_stop_string,
 )
-from app.engine.scoring import Scorer
+from app.engine.scoring import Job, Scorer
 from app.engine.steering.choices import Generate, needs_steering, steered
 from app.engine.steering.sequence import Course
 from app.errors import EngineUnavailable
@@ -45,6 +48,7 @@ class ConstrainedLLM(AsyncLLM):
         metrics: ReplicaMetrics,
         markup: Markup,
         checker: Checker,
+        admission: Admission,
         *,
         has_our_drafts: bool,
     ) -> None:
@@ -54,7 +58,10 @@ class ConstrainedLLM(AsyncLLM):
         self._metrics = metrics
         self._lookups: SharedWork[Resolved] = SharedWork()
         self._params_class = params_class(self.vllm_config, has_our_drafts=has_our_drafts)
-        self.scorer = Scorer(partial(AsyncLLM.generate, self), self.vllm_config)
+        self._admission = admission
+        # Requests wait here, and not in vLLM's queue, which is first come, first served.
+        self.slots = Slots(self.vllm_config.scheduler_config.max_num_seqs)
+        self.scorer = Scorer(partial(AsyncLLM.generate, self), self.vllm_config, self.slots)
         self._checker = checker
         self._encoder = Encoder.by_longest(grammars.vocabulary)
         self._early_prefills = EarlyPrefills(self.vllm_config)
@@ -123,8 +130,8 @@ class ConstrainedLLM(AsyncLLM):
         options: dict[str, Any],
     ) -> Course:
         async def score(tokens: list[int]) -> list[float]:
-            adapter = options.get("lora_request")
-            scored = await self.scorer.score(prompt, tokens[:-1], tokens[-1:], lora_request=adapter)
+            job = Job(attempt.demands.caller, options.get("lora_request"))
+            scored = await self.scorer.score(job, prompt, tokens[:-1], tokens[-1:])
             return scored.logprobs
 
         assert attempt.grammar is not None
@@ -152,7 +159,8 @@ class ConstrainedLLM(AsyncLLM):
         if grammar is None or grammar.constraint != constraint:
             # Each prompt of a batch comes here, and together they are one request.
             request = f"{id(recorder)} {hash(constraint)}"
-            grammar = await self._lookups.join(request, lambda _: self._look_up(constraint))
+            look_up = partial(self._look_up, constraint, recorder.attempt.demands.caller)
+            grammar = await self._lookups.join(request, lambda _: look_up())
         artifact = Artifact.decode(grammar.artifact)
         slow_to_load = artifact.engine == "xgrammar" and artifact.form == "source"
         with shared(grammar.artifact) as path:
@@ -174,8 +182,9 @@ class ConstrainedLLM(AsyncLLM):
         quotes = family.arguments.inside.string if family and demands.tools else None
         return Quotable(tuple(demands.quotable.values()), quotes[1] if quotes else None)
 
-    async def _look_up(self, constraint: Constraint) -> Resolved:
-        grammar = await self.grammars.resolve(constraint)
+    async def _look_up(self, constraint: Constraint, caller: Caller) -> Resolved:
+        turn = partial(self._admission.compiler_turn, caller)
+        grammar = await self.grammars.resolve(constraint, turn)
         self._metrics.lookups.inc(tags={"tier": grammar.tier})
         return grammar
 
@@ -194,8 +203,12 @@ class ConstrainedLLM(AsyncLLM):
             options["reasoning_ended"] = True
         engine_params = for_engine(params, handle, self._params_class, self.markup.tokenizer)
         outputs = super().generate(prompt, engine_params, request_id, **options)
-        async with aclosing(outputs):
+        asked_at, is_first = time.monotonic(), True
+        async with self.slots.hold(recorder.attempt.demands.caller, params.n), aclosing(outputs):
             async for output in outputs:
+                if is_first:
+                    recorder.record_first_output(output.metrics, asked_at)
+                    is_first = False
                 for sequence in output.outputs:
                     if handle and sequence.finish_reason:
                         self._take_report(recorder, sequence, params, handle.key)
@@ -213,7 +226,7 @@ class ConstrainedLLM(AsyncLLM):
         report = msgspec.json.decode(sequence.stop_reason, type=Report)
         sequence.stop_reason = report.stop_reason
         self._metrics.count_sequence(report)
-        recorder.record_passes(report.forward_passes)
+        recorder.record_report(report)
         if report.fault is not None:
             error = report.fault.error()
             # A request's own text can make its masks slow, which is not the grammar's fault.

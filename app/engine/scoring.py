@@ -1,6 +1,6 @@
 """The model's own probabilities for given tokens, under no mask."""
 
-import asyncio
+import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from typing import Any, NamedTuple
@@ -12,11 +12,22 @@ from vllm.config import VllmConfig
 from vllm.outputs import RequestOutput
 from vllm.sampling_params import SamplingParams
 
+from app.attempt import Tally
+from app.callers.caller import Caller
+from app.callers.slots import Slots
 from app.engine.handoff import SCORING_ARGUMENT, Scoring
 from app.errors import EngineUnavailable
 
 # A trunk is padded to the end of its block, unless blocks are as large as with recurrent state.
 _MOST_PADDING = 128
+
+
+class Job(NamedTuple):
+    """For whom the scores are."""
+
+    caller: Caller
+    adapter: Any
+    tally: Tally | None = None
 
 
 class Trunk(NamedTuple):
@@ -34,31 +45,35 @@ class Scored(NamedTuple):
 
 class Scorer:
     def __init__(
-        self, generate: Callable[..., AsyncGenerator[RequestOutput, None]], config: VllmConfig
+        self,
+        generate: Callable[..., AsyncGenerator[RequestOutput, None]],
+        config: VllmConfig,
+        slots: Slots,
     ) -> None:
         self._generate = generate
         self._config = config
-        self.width = max(config.scheduler_config.max_num_seqs // 2, 1)
+        self.width = max(slots.size // 2, 1)
         """Scoring never has more of the batch than this, so generation always has room."""
-        self._places = asyncio.Semaphore(self.width)
+        self._places = Slots(self.width)
+        self._slots = slots
 
-    async def grow_trunk(self, prompt: Any, **options: Any) -> Trunk:
+    async def grow_trunk(self, job: Job, prompt: Any) -> Trunk:
         """The prefix cache keeps only full blocks, so the prompt's last one is filled up."""
         tokens, block = prompt["prompt_token_ids"], self._config.cache_config.block_size
         padding = -len(tokens) % block if block <= _MOST_PADDING else 0
         if len(tokens) + padding < self._config.model_config.max_model_len:
             prompt = prompt | {"prompt_token_ids": tokens + tokens[-1:] * padding}
         scoring = Scoring(trunk=uuid4().hex)
-        output = await self._run(prompt, scoring, {}, options)
+        output = await self._run(job, prompt, scoring, {})
         return Trunk(scoring.trunk, min(output.num_cached_tokens or 0, len(tokens)))
 
     async def score(
         self,
+        job: Job,
         prompt: Any,
         tokens: Sequence[int],
         ends: Sequence[int],
         trunk: Trunk | None = None,
-        **options: Any,
     ) -> Scored:
         """How likely `tokens` are after the prompt, and then one of `ends`."""
         whole = [*prompt["prompt_token_ids"], *tokens]
@@ -69,7 +84,7 @@ class Scorer:
             "skip_reading_prefix_cache": self._config.kv_transfer_config is not None,
         }
         scoring = Scoring(trunk.id if trunk else "", len(tokens))
-        output = await self._run(prompt | {"prompt_token_ids": whole}, scoring, asked, options)
+        output = await self._run(job, prompt | {"prompt_token_ids": whole}, scoring, asked)
         rows = output.prompt_logprobs[-len(tokens) :] if tokens else []
         logprobs = [row[token].logprob for token, row in zip(tokens, rows, strict=True)]
         last = output.outputs[0].logprobs[0]
@@ -77,18 +92,18 @@ class Scorer:
         return Scored([*logprobs, ending], len(whole) - (output.num_cached_tokens or 0))
 
     async def _run(
-        self, prompt: Any, scoring: Scoring, asked: dict[str, Any], options: dict[str, Any]
+        self, job: Job, prompt: Any, scoring: Scoring, asked: dict[str, Any]
     ) -> RequestOutput:
         extra = {SCORING_ARGUMENT: msgspec.to_builtins(scoring)}
         params = SamplingParams(
             max_tokens=1, temperature=0, detokenize=False, extra_args=extra, **asked
         )
-        request_id = f"scoring-{uuid4().hex}"
-        async with (
-            self._places,
-            aclosing(self._generate(prompt, params, request_id, **options)) as run,
-        ):
+        run = self._generate(prompt, params, f"scoring-{uuid4().hex}", lora_request=job.adapter)
+        asked_at = time.monotonic()
+        async with self._places.hold(job.caller), self._slots.hold(job.caller), aclosing(run):
             output = [output async for output in run][-1]
+        if job.tally is not None:
+            job.tally.note_first_output(output.metrics, asked_at)
         if not output.outputs[0].token_ids:
             raise EngineUnavailable("The engine aborted the scoring.")
         return output

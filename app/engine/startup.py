@@ -22,6 +22,7 @@ from vllm.utils.mistral import is_mistral_tokenizer
 from vllm.utils.ompmultiprocessing import OMPProcessManager
 from vllm.v1.metrics.ray_wrappers import RayPrometheusStatLogger
 
+from app.callers.admission import Admission
 from app.engine.beams import beam_search
 from app.engine.choosing import with_parsers_chosen
 from app.engine.handoff import CORE_SETUP_VARIABLE, CoreSetup, shared
@@ -93,6 +94,7 @@ def start_engine(
     config: VllmConfig,
     grammars: GrammarClient,
     checker: Checker,
+    admission: Admission,
     metrics: ReplicaMetrics,
 ) -> ConstrainedLLM:
     """Blocks until the model is loaded."""
@@ -118,7 +120,8 @@ def start_engine(
         )
     assert isinstance(engine, ConstrainedLLM)
     tokenize_in_lanes(engine.renderer, settings.limits.prompt_size)
-    engine.attach(grammars, metrics, markup, checker, has_our_drafts=speedup.method == "drafts")
+    has_our_drafts = speedup.method == "drafts"
+    engine.attach(grammars, metrics, markup, checker, admission, has_our_drafts=has_our_drafts)
     return engine
 
 

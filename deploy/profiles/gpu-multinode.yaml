@@ -11,6 +11,7 @@ applications:
       device: gpu
       across_nodes: true
       replicas: 1
+      surge_percent: 0  # a second replica would take 16 more GPUs
       start_attempts: 3
       num_cpus: 8
       engine:

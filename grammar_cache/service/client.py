@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -33,6 +34,8 @@ from grammar_cache.workers.messages import Judged, JudgeSamples
 R = TypeVar("R", bound=Reply)
 Transport = Callable[[bytes], Awaitable[bytes]]
 """Carries a message to the compiler. Raises `CompilerUnavailable` if it dies meanwhile."""
+Turn = Callable[[], AbstractAsyncContextManager[object]]
+"""Waits until a request may call the compiler, and lasts as long as the call."""
 
 # A call to a compiler that is down just waits, as a slow compile does. A ping tells them apart.
 _PING_EVERY_S = 2.0
@@ -62,12 +65,13 @@ class GrammarClient:
         self._fetches: SharedWork[Fetched] = SharedWork()
         self._reports: set[asyncio.Task[None]] = set()
 
-    async def resolve(self, constraint: Constraint) -> Resolved:
+    async def resolve(self, constraint: Constraint, turn: Turn = nullcontext) -> Resolved:
         key = grammar_key(constraint, self.vocabulary.digest)
         if artifact := self.cache.get(key):
             return Resolved(constraint, key, artifact, "replica")
-        request = Fetch(self.vocabulary.digest, key, constraint)
-        fetched = await self._wait(lambda: self._fetches.join(key, lambda _: self._fetch(request)))
+        fetch = partial(self._fetch, Fetch(self.vocabulary.digest, key, constraint))
+        async with turn():
+            fetched = await self._wait(lambda: self._fetches.join(key, lambda _: fetch()))
         return Resolved(constraint, key, fetched.artifact, fetched.tier)
 
     async def judge(self, grammar: Resolved, samples: list[str]) -> list[SampleVerdict]:
@@ -101,6 +105,8 @@ class GrammarClient:
             self.waiting -= 1
 
     async def _fetch(self, request: Fetch) -> Fetched:
+        if artifact := self.cache.get(request.key):  # it came while the request waited its turn
+            return Fetched(artifact, "replica")
         fetched = await self._ask(request, Fetched)
         self.cache.put(request.key, fetched.artifact)
         return fetched

@@ -111,7 +111,10 @@ spec:
                 volumeMounts:
                   - {name: shared-memory, mountPath: /dev/shm}
                   - {name: cache, mountPath: /home/railbed/.cache}
+                  - {name: callers, mountPath: /etc/railbed/callers, readOnly: true}
             volumes:
+              - name: callers  # for `keys_file`; the kubelet brings changes without a restart
+                secret: {secretName: railbed-callers, optional: true}
               - name: shared-memory  # vLLM's processes and NCCL talk through it
                 emptyDir: {medium: Memory, sizeLimit: 16Gi}
               - name: cache  # the model's weights
@@ -121,9 +124,9 @@ spec:
         replicas: 1
         minReplicas: 1
         maxReplicas: 1
-        resources:
-          CPU: "4"
-          compiler: "1"
+        resources:  # for two, since a new compiler starts before the old one stops
+          CPU: "8"
+          compiler: "2"
         rayStartParams:
           object-store-memory: *object-store
         template:
@@ -134,6 +137,10 @@ spec:
           spec:
             securityContext: *pod-security
             automountServiceAccountToken: false
+            # KubeRay sends clients to every worker pod that is ready, and this one's restart would
+            # drop their streams. Nothing sets this condition, so the pod works and is never ready.
+            readinessGates:
+              - conditionType: railbed.invalid/takes-clients
             affinity:
               # An upgrade runs two compilers for a while, and their volume attaches to one node.
               podAffinity:

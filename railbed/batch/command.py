@@ -34,7 +34,8 @@ def batch(
     from railbed.batch.client import Server
     from railbed.batch.errors import BatchError
     from railbed.batch.job import run_job
-    from railbed.batch.report import Report, printable
+    from railbed.batch.report import Report
+    from railbed.terminal import printable
 
     report = Report()
     try:

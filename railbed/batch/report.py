@@ -10,13 +10,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 
 from railbed.batch.answers import Outcome
 from railbed.batch.requests import Request
+from railbed.terminal import printable
 
 _SECONDS_BETWEEN_REPEATS = 30
-
-
-def printable(text: str) -> str:
-    """Ids and servers' messages must not steer the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 class Report:

@@ -8,12 +8,14 @@ from vllm.sampling_params import SamplingParams
 
 from app.api.generation import Generation
 from app.api.grammars import grammars_router
-from app.api.guard import Admission, Guard
+from app.api.guard import Guard
 from app.attempt import Recorder
+from app.callers.admission import Admission
+from app.callers.keys import Keys
 from app.demands import Demands
 from app.engine.failures import errors_recorded
 from app.metrics import ReplicaMetrics
-from app.settings import Limits
+from app.settings import Limits, ReplicaSettings
 from grammar_cache.service.client import GrammarClient
 from grammar_cache.service.memory import MemoryCache
 
@@ -29,9 +31,10 @@ async def test_our_value_error_is_a_500_with_its_traceback_in_the_log(vocabulary
     app, limits, metrics = FastAPI(), Limits(), ReplicaMetrics()
     init_exception_handler(app)
     grammars = GrammarClient(bug, vocabulary, MemoryCache(1000, 60), 1)
-    app.include_router(grammars_router(grammars, limits, metrics))
-    app.add_middleware(Generation, limits, bug, None, metrics)
-    app.add_middleware(Guard, [], limits, Admission(1, lambda: 0), metrics)
+    admission = Admission(limits, 1)
+    app.include_router(grammars_router(grammars, limits, metrics, admission))
+    app.add_middleware(Generation, ReplicaSettings(model="m"), bug, None)
+    app.add_middleware(Guard, Keys([]), limits, admission, metrics)
     async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://a") as client:
         response = await client.post(path, json={"regex": "a"}, headers={"X-Request-Id": "id-7"})
     error = response.json()["error"]

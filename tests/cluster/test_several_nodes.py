@@ -1,6 +1,6 @@
 """The Kubernetes CPU overlay's Serve config, on one raylet for each of its pods.
 
-The tests are one story, in order: two models, two replicas, one of them lost, and a redeploy.
+The tests are one story, in order: two models, two replicas, one of them lost, and two redeploys.
 """
 
 import json
@@ -8,6 +8,8 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from itertools import pairwise
+from uuid import uuid4
 
 import httpx
 import psutil
@@ -19,11 +21,13 @@ from ray.serve.context import _get_global_client
 from ray.serve.schema import ServeDeploySchema
 
 from bench.servers import free_port
+from bench.sessions import converse
 from tests.cluster.lora import write_adapter
 from tests.deploy.kubernetes import cpu_overlay
 from tests.live import Server, error_of, events, eventually, is_gone, new_schema, titled
 
 START_S = 300
+SLOTS = 4
 LONG = {"guided_regex": r"\d{2000}", "max_tokens": 2000, "stream": True}
 
 
@@ -53,9 +57,11 @@ def cluster(tmp_path_factory):
     args["compiler"]["cache_dir"] = str(folder / "cache")
     args["engine"] |= {
         "max_model_len": 4096,
+        "enable_prompt_tokens_details": True,
         "enable_lora": True,
         "lora_modules": [f"noise={write_adapter(folder / 'lora')}"],
     }
+    args["limits"] = {"running_requests": SLOTS}
     args |= {"engine_timeout_s": 20, "env": {"OMP_NUM_THREADS": 1, "VLLM_CPU_KVCACHE_SPACE": 1}}
     other = {
         "model": "distilbert/distilgpt2",
@@ -178,6 +184,26 @@ def test_two_replicas_compile_a_schema_once(cluster):
     assert tiers.count("miss") == 1
 
 
+def test_a_session_keeps_its_prefix_cache(cluster):
+    for _ in range(4):
+        turns = converse(cluster.server.http, 4, has_session=True)
+        # All of the turn before, but for its last block.
+        assert all(cached > before - 64 for (_, before), (cached, _) in pairwise(turns))
+
+
+def test_a_session_goes_to_another_replica_when_its_own_is_full(cluster):
+    server, session = cluster.server, {"x-session-id": "crowded"}
+    with ExitStack() as stack:
+
+        def tier_of(body):
+            stream = server.http.stream("POST", "/v1/chat/completions", json=body, headers=session)
+            return stack.enter_context(stream).headers["x-grammar-cache"]
+
+        body = server.chat_body(**LONG | {"guided_regex": r"\d{1999}"})
+        tiers = [tier_of(body) for _ in range(SLOTS + 1)]
+    assert tiers == ["miss", *["replica"] * (SLOTS - 1), "actor"]
+
+
 def streams_on_both_replicas(cluster, stack, fields):
     """Serve prefers the replica with fewer requests, so a few streams reach both."""
     server = cluster.server
@@ -217,3 +243,26 @@ def test_a_redeploy_with_fewer_replicas_drains(cluster):
         cluster.apply()
         eventually(lambda: cluster.replicas(state="STOPPING"))
         assert [end["choices"][0]["finish_reason"] for end in last_events(streams)] == ["stop"] * 4
+
+
+def test_changed_settings_fail_no_request(cluster):
+    server, statuses = cluster.server, []
+    eventually(lambda: not cluster.replicas(state="STOPPING"))
+
+    def processes(state="RUNNING"):
+        found = (cluster.replicas(name, state=state) for name in ("replica", "compiler"))
+        return [replica["pid"] for replicas in found for replica in replicas]
+
+    def is_replaced():
+        """Each request needs the compiler too. One that had to wait for a start would time out."""
+        body = server.chat_body(guided_choice=[uuid4().hex[:4]])
+        statuses.append(server.http.post("/v1/chat/completions", json=body, timeout=25).status_code)
+        assert cluster.replicas()
+        return not {*processes(), *processes("STOPPING")} & set(before)
+
+    before = processes()
+    cluster.args["limits"]["samples"] = 1
+    cluster.apply()
+    eventually(is_replaced, START_S)
+    assert set(statuses) == {200} and len(statuses) > 3
+    error_of(server.compile(choice=["a"], samples=["a", "a"]), 400, "invalid_request")

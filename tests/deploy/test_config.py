@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 from bench.servers import default_config
 from deploy.builder import build
 from deploy.config_file import ConfigError, load_config
+from deploy.launcher import LaunchError, require_gpus
 from deploy.placement import replica_options, with_executor
 from deploy.settings import Autoscaling, Settings
 from railbed.cli import cli
@@ -25,6 +27,8 @@ ROOT = Path(__file__).parents[2]
         ({"limits": {"body_size": "big"}}, "args.limits.body_size"),
         ({"compiler": {"deadline": 1}}, "args.compiler.deadline"),
         ({"replicas": {"min": 3, "max": 2}}, "min is above max"),
+        ({"replicas": {"min": 0, "max": 2}}, "min must be 1 or more"),
+        ({"replicas": 2, "env": {"VLLM_ENABLE_RESPONSES_API_STORE": 1}}, "needs `replicas: 1`"),
         ({"engine": {"tensor_parallel_size": "two"}}, "whole number"),
         ({"jump_forward": "often"}, "args.jump_forward"),
     ],
@@ -103,8 +107,50 @@ def test_every_setting_is_documented():
     assert [name for name in settings if f"`{name}`" not in page] == []
 
 
-def test_a_plain_serve_command_gets_the_environment_that_stops_rays_probe(tmp_path):
-    (script := tmp_path / "serve").write_text("import os; print(os.environ['HOME'])")
-    env = {"HOME": str(tmp_path), "PATH": os.environ["PATH"]}
-    home = subprocess.check_output([sys.executable, script], env=env, text=True).strip()
-    assert (Path(home) / "ray_bootstrap_config.yaml").read_text() == "{}\n"
+def environment_of(command, home, **env):
+    """What a program of that name finds, in an interpreter with our `.pth` file."""
+    program, *words = command.split()
+    (script := home / program).write_text("import json, os; print(json.dumps(dict(os.environ)))")
+    env |= {"HOME": str(home), "PATH": os.environ["PATH"], "LC_ALL": "C.UTF-8"}
+    return env, json.loads(subprocess.check_output([sys.executable, script, *words], env=env))
+
+
+@pytest.mark.parametrize(
+    "command", ["serve run config.yaml", "serve run --address=local a:b", "ray start --head"]
+)
+def test_a_command_that_starts_ray_gets_the_environment_that_stops_its_probe(tmp_path, command):
+    _, found = environment_of(command, tmp_path)
+    assert (Path(found["HOME"]) / "ray_bootstrap_config.yaml").read_text() == "{}\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "env"),
+    [
+        ("ray job list", {}),
+        ("ray up cluster.yaml", {}),
+        ("serve deploy config.yaml", {}),
+        ("serve run -a ray://far:10001 a:b", {}),
+        ("serve run a:b", {"RAY_ADDRESS": "far:6379"}),
+    ],
+)
+def test_a_command_that_only_talks_to_a_cluster_is_left_alone(tmp_path, command, env):
+    given, found = environment_of(command, tmp_path, **env)
+    assert found == given
+
+
+def test_a_command_finds_the_token_of_a_local_ray_and_keeps_it_from_a_remote_one(tmp_path):
+    token = Path(environment_of("ray start", tmp_path)[1]["HOME"], ".ray", "auth_token")
+    token.parent.mkdir()
+    token.touch()
+    _, found = environment_of("ray status", tmp_path)
+    assert (found["HOME"], found["RAY_AUTH_TOKEN_PATH"]) == (str(tmp_path), str(token))
+    given, found = environment_of("ray status --address far:6379", tmp_path)
+    assert found == given
+
+
+def test_the_check_for_gpus_counts_the_replicas_to_start_with():
+    pair = {"model": "m", "engine": {"tensor_parallel_size": 2}}
+    settings = [Settings(**pair, replicas=3), Settings(**pair, replicas={"min": 1, "max": 9})]
+    require_gpus(settings, 8)
+    with pytest.raises(LaunchError, match="needs 8 GPUs"):
+        require_gpus(settings, 7)

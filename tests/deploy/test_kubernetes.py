@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 import os
 from copy import deepcopy
 from functools import cache
@@ -10,7 +11,7 @@ import pytest
 import yaml
 
 from deploy.config_file import load_config
-from deploy.settings import Autoscaling, Settings
+from deploy.settings import Settings
 from tests.deploy.api_server import running_api_server
 from tests.deploy.kubernetes import (
     COMPONENTS,
@@ -177,8 +178,8 @@ def test_the_pods_are_sized_for_the_settings(name):
     [container] = replicas["template"]["spec"]["containers"]
     gpus_per_pod = int(container["resources"]["limits"].get("nvidia.com/gpu", 0))
     pods = settings.world_size / gpus_per_pod if settings.device == "gpu" else 1
-    scale = settings.replicas
-    fewest, most = (scale.min, scale.max) if isinstance(scale, Autoscaling) else (scale, scale)
+    fewest = settings.fewest_replicas
+    most = math.ceil(settings.most_replicas * (1 + settings.surge_percent / 100))
     assert (replicas["minReplicas"], replicas["maxReplicas"]) == (fewest * pods, most * pods)
 
     env = {variable["name"]: variable.get("value") for variable in container["env"]}
@@ -187,10 +188,18 @@ def test_the_pods_are_sized_for_the_settings(name):
 
     compiler = settings.compiler
     offered = {name: float(count) for name, count in groups(spec)["compiler"]["resources"].items()}
-    assert offered == {"CPU": compiler.num_cpus, **compiler.resources}
+    asked = {"CPU": compiler.num_cpus, **compiler.resources}
+    assert offered == {name: 2 * count for name, count in asked.items()}  # room for its surge
     [container] = groups(spec)["compiler"]["template"]["spec"]["containers"]
     limit = int(container["resources"]["limits"]["memory"].removesuffix("Gi")) << 30
     assert limit > compiler.workers * compiler.memory_cap + compiler.memory_cache
+
+
+def test_only_replica_pods_can_become_ready_for_clients():
+    spec = ray_service("gpu")["spec"]
+    gates = {name: "readinessGates" in g["template"]["spec"] for name, g in groups(spec).items()}
+    assert gates == {"head": False, "replica": False, "compiler": True}
+    assert spec["excludeHeadPodFromServeSvc"]
 
 
 def test_the_ray_version_is_the_installed_one():
@@ -222,5 +231,5 @@ def test_the_cpu_overlay_as_local_nodes():
         (0, {}),
         (2, {"replica": 1}),
         (2, {"replica": 1}),
-        (1, {"compiler": 1}),
+        (2, {"compiler": 2}),
     ]

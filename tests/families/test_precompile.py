@@ -7,7 +7,10 @@ import pytest
 from fastapi import FastAPI
 
 from app.api.grammars import grammars_router
+from app.api.guard import Guard
 from app.api.relay import warning_headers
+from app.callers.admission import Admission
+from app.callers.keys import Keys
 from app.demands import ToolRefused
 from app.families.table import FAMILIES
 from app.metrics import ReplicaMetrics
@@ -78,7 +81,9 @@ async def test_the_route_and_preload_ask_for_what_a_request_has_compiled(stand_i
     # With no compiler behind it, any other key raises.
     grammars = GrammarClient(None, stand_in.engines.vocabulary, cache, 0)
     call_grammar, app = server.markup.call_grammar, FastAPI()
-    app.include_router(grammars_router(grammars, Limits(), ReplicaMetrics(), call_grammar))
+    limits, metrics, admission = Limits(), ReplicaMetrics(), Admission(Limits(), 1)
+    app.include_router(grammars_router(grammars, limits, metrics, admission, call_grammar))
+    app.add_middleware(Guard, Keys([]), limits, admission, metrics)
     async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://a") as client:
         described = (await client.post("/v1/grammars", json={"tools": [MISSPELT]})).json()
     assert (described["id"], described["cache"]) == (artifact.key, "replica")

@@ -1,5 +1,5 @@
 """A second server beside the shared one: installed from a wheel, with jumps in the place of drafts,
-small limits, a preloaded folder and the same cache folder. The last test stops it."""
+small limits, callers, a preloaded folder and the same cache folder. The last test stops it."""
 
 import asyncio
 import json
@@ -22,6 +22,7 @@ from tests import sampling_fields
 from tests.installing import build_wheel, install
 from tests.jumps import SMALL_ENGINE, Jumps
 from tests.live import error_of, events, eventually, is_gone, new_schema, record, running
+from tests.server.sharing import Sharing
 
 LIMITS = {
     "body_size": "200kB",
@@ -42,6 +43,7 @@ def second(server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("second")
     (folder / "schemas").mkdir()
     (folder / "schemas" / "one.json").write_text(json.dumps(PRELOADED, indent=2))
+    (folder / "keys.yaml").touch()
     (folder / "app.py").write_text("raise SystemExit('a module of the user hid ours')")
     config = default_config(
         drafts=False,
@@ -49,11 +51,14 @@ def second(server, tmp_path_factory):
         engine=SMALL_ENGINE,
         limits=LIMITS,
         preload="schemas",
+        keys_file="keys.yaml",
+        env={"VLLM_ENABLE_RESPONSES_API_STORE": 1},
         compiler={"cache_dir": str(server.process.log.parent / "cache"), "deadline_s": 5},
     )
     command = install(build_wheel(folder), folder / "venv")
     shared_memory = set(Path("/dev/shm").iterdir())
     with running(config, folder, command=command) as live:
+        live.keys_file = folder / "keys.yaml"
         live.own_shared_memory = set(Path("/dev/shm").iterdir()) - shared_memory
         yield live
 
@@ -113,6 +118,12 @@ def test_greedy_answers_are_the_same_with_drafts_on_and_off(server, second):
 class TestJumps(Jumps):
     @pytest.fixture
     def jumping(self, second):
+        return second
+
+
+class TestSharing(Sharing):
+    @pytest.fixture(scope="class")
+    def shared(self, second):
         return second
 
 

@@ -109,11 +109,14 @@ class Dialect:
             self.edited = True
 
     @classmethod
-    def error_body(cls, error: RailbedError) -> Json:
-        return {"error": error_object(error)}
+    def error_body(cls, error: RailbedError, request_id: str) -> Json:
+        return {"error": error_object(error, request_id)}
+
+    def error_data(self, error: RailbedError) -> bytes:
+        return to_bytes(self.error_body(error, self.attempt.demands.request_id))
 
     def error_event(self, error: RailbedError) -> bytes:
-        return b"data: " + to_bytes(self.error_body(error)) + b"\n\ndata: [DONE]\n\n"
+        return b"data: " + self.error_data(error) + b"\n\ndata: [DONE]\n\n"
 
 
 def entries(value: Any) -> list[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from app.api.dialects.base import Answer, Dialect
-from app.api.wire import Json, to_bytes
+from app.api.wire import Json
 from app.attempt import Attempt
 from grammar_cache.errors import RailbedError
 
@@ -55,4 +55,4 @@ class OutlinesGenerate(Completions):
         return answers
 
     def error_event(self, error: RailbedError) -> bytes:
-        return to_bytes(self.error_body(error)) + b"\0"
+        return self.error_data(error) + b"\0"

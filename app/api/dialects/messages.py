@@ -6,7 +6,7 @@ from typing import Any
 
 from app.api.dialects.base import Answer, Call, Declaration, Dialect, entries
 from app.api.dialects.typed_tools import with_definition
-from app.api.wire import Json, error_object, to_bytes
+from app.api.wire import Json, error_object
 from app.attempt import Attempt
 from grammar_cache.errors import RailbedError
 
@@ -65,11 +65,11 @@ class Messages(Dialect):
         return []
 
     @classmethod
-    def error_body(cls, error: RailbedError) -> Json:
-        return {"type": "error", "error": error_object(error)}
+    def error_body(cls, error: RailbedError, request_id: str) -> Json:
+        return {"type": "error", "error": error_object(error, request_id), "request_id": request_id}
 
     def error_event(self, error: RailbedError) -> bytes:
-        return b"event: error\ndata: " + to_bytes(self.error_body(error)) + b"\n\n"
+        return b"event: error\ndata: " + self.error_data(error) + b"\n\n"
 
 
 class CountTokens(Messages):

@@ -105,7 +105,7 @@ class Responses(Dialect):
 
     def error_event(self, error: RailbedError) -> bytes:
         # The protocol has the fields at the top. The SDK raises only if they are under `error`.
-        described = error_object(error)
+        described = error_object(error, self.attempt.demands.request_id)
         event = {**described, "type": "error", "sequence_number": self._next_event}
         return b"event: error\ndata: " + to_bytes({**event, "error": described}) + b"\n\n"
 

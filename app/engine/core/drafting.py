@@ -66,11 +66,15 @@ class DraftingScheduler(ForcedTextScheduler):
         if repeats := self._repeats.get(request):
             repeats.observe(new_token_ids)
         rest = self._ask_drafter(request, lambda drafter: drafter.observe(new_token_ids))
-        if rest is not None and (grammar := grammar_of(request)):
+        grammar = grammar_of(request)
+        if rest is not None and grammar:
             end = self.end_token(request, grammar)
             if end is not None and len(new_token_ids) + len(rest) < self.tokens_left(request):
                 new_token_ids = [*new_token_ids, *rest, end]
-        return super()._update_request_with_output(request, new_token_ids, is_stale)
+        kept, stopped = super()._update_request_with_output(request, new_token_ids, is_stale)
+        if grammar and kept:
+            grammar.drafted_tokens += len(kept) - 1
+        return kept, stopped
 
     def _draft(self, request: Request, limit: int) -> list[int]:
         share = self.costs.step_share(len(self.running))

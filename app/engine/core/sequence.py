@@ -19,6 +19,7 @@ class SequenceGrammar(StructuredOutputGrammar):
         """Tokens that were jumped over before the first was sampled, and are not sent yet."""
         self.forward_passes = 0
         self.jumped_tokens = 0
+        self.drafted_tokens = 0
         self._length = 0
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
@@ -60,6 +61,7 @@ class SequenceGrammar(StructuredOutputGrammar):
             self.forward_passes,
             self.jumped_tokens,
             step_cost_tokens,
+            self.drafted_tokens,
         )
 
     def _accept_some(self, tokens: list[int]) -> int:

@@ -1,7 +1,7 @@
 # A small pod for each replica, and a smaller compiler.
 - op: replace
   path: /spec/rayClusterConfig/workerGroupSpecs/0/maxReplicas
-  value: 2
+  value: 3  # one is for a surge
 - op: add
   path: /spec/rayClusterConfig/workerGroupSpecs/0/resources
   value: {CPU: "2", replica: "1"}
@@ -16,7 +16,7 @@
   value: {name: VLLM_CPU_OMP_THREADS_BIND, value: nobind}
 - op: replace
   path: /spec/rayClusterConfig/workerGroupSpecs/1/resources/CPU
-  value: "1"
+  value: "2"
 - op: replace
   path: /spec/rayClusterConfig/workerGroupSpecs/1/template/spec/containers/0/resources/requests/cpu
   value: "1"

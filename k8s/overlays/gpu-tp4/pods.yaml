@@ -1,7 +1,7 @@
 # A pod with four GPUs for each replica.
 - op: replace
   path: /spec/rayClusterConfig/workerGroupSpecs/0/maxReplicas
-  value: 2
+  value: 3  # one is for a surge
 - op: add
   path: /spec/rayClusterConfig/workerGroupSpecs/0/template/spec/containers/0/resources
   value:

@@ -1,7 +1,7 @@
 # A pod with one GPU for each replica.
 - op: replace
   path: /spec/rayClusterConfig/workerGroupSpecs/0/maxReplicas
-  value: 4
+  value: 5  # one is for a surge
 - op: add
   path: /spec/rayClusterConfig/workerGroupSpecs/0/template/spec/containers/0/resources
   value:

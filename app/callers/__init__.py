@@ -1,0 +1,1 @@
+"""Who sends a request, and each sender's share of a replica."""

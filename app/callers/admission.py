@@ -1,0 +1,72 @@
+"""How many requests a replica takes in, and whose it refuses."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from dataclasses import replace
+
+from app.callers.caller import Caller
+from app.callers.slots import Slots
+from app.settings import Limits
+from grammar_cache.errors import Overloaded
+
+
+class _Room:
+    """When it is full, only those who have less than an equal share still get in."""
+
+    def __init__(self, limit: int, contents: str) -> None:
+        self._limit = limit
+        self._contents = contents
+        self._counts: Counter[Caller] = Counter()
+
+    def require_place(self, caller: Caller) -> None:
+        """Work of low priority takes no place from other work."""
+        by_name = Counter({caller.name: 0})
+        for each, count in self._counts.items():
+            if count > 0 and (caller.is_low_priority or not each.is_low_priority):
+                by_name[each.name] += count
+        has_share = by_name[caller.name] * len(by_name) >= self._limit
+        if by_name.total() >= self._limit and has_share:
+            whose = f", and {by_name[caller.name]} are yours" if caller.is_isolated else ""
+            raise Overloaded(
+                f"This replica has its limit of {self._limit} {self._contents}{whose}."
+            )
+
+    @contextmanager
+    def counting(self, caller: Caller, change: int = 1) -> Iterator[None]:
+        self._counts[caller] += change
+        try:
+            yield
+        finally:
+            self._counts[caller] -= change
+
+
+class Admission:
+    """Requests that wait for the compiler have a room of their own, so that new grammars cannot
+    crowd out cached ones."""
+
+    def __init__(self, limits: Limits, compile_workers: int) -> None:
+        self.in_flight = 0
+        self._requests = _Room(limits.admitted_requests, "requests in flight")
+        self._compiling = _Room(limits.waiting_for_compiler, "requests waiting for the compiler")
+        self._compiles = Slots(limits.waiting_for_compiler)
+        self._compiles_each = max(compile_workers - 1, 1)
+
+    @contextmanager
+    def admit(self, caller: Caller) -> Iterator[None]:
+        self._requests.require_place(caller)
+        self.in_flight += 1
+        try:
+            with self._requests.counting(caller):
+                yield
+        finally:
+            self.in_flight -= 1
+
+    @asynccontextmanager
+    async def compiler_turn(self, caller: Caller) -> AsyncIterator[None]:
+        """One of several callers leaves a worker to the others, and its other jobs wait here."""
+        self._compiling.require_place(caller)
+        limited = replace(caller, max_concurrent=self._compiles_each)
+        with self._compiling.counting(caller), self._requests.counting(caller, -1):
+            async with self._compiles.hold(limited) if caller.is_isolated else nullcontext():
+                yield

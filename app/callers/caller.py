@@ -1,0 +1,30 @@
+"""The sender of a request, and what keeps its prompts and responses its own."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str = "default"
+    max_concurrent: int | None = field(default=None, compare=False)
+    """Of sequences that run in one replica."""
+    is_isolated: bool = False
+    """True for all who call a server that has a keys file."""
+    is_low_priority: bool = False
+
+    def salted(self, cache_salt: Any) -> Any:
+        """No salt that another caller sends gives the same. A malformed one is left to vLLM."""
+        is_wellformed = cache_salt is None or (isinstance(cache_salt, str) and cache_salt)
+        return self._digest(cache_salt) if self.is_isolated and is_wellformed else cache_salt
+
+    def marked(self, response_id: str) -> str:
+        """The id carries its owner, so that no table of owners grows beside vLLM's store."""
+        return f"{response_id}_{self._digest('responses')[:16]}"
+
+    def owns(self, response_id: str) -> bool:
+        return not self.is_isolated or response_id.endswith(self.marked(""))
+
+    def _digest(self, text: str | None) -> str:
+        return hashlib.sha256(ascii((self.name, text)).encode()).hexdigest()
