@@ -52,9 +52,10 @@ class OutputInvalid(RailbedError):
     status = 422
     code = "output_invalid"
 
-    def __init__(self, message: str, text: str = "") -> None:
+    def __init__(self, message: str, text: str = "", pointer: str | None = None) -> None:
         super().__init__(message)
         self.text = text
+        self.pointer = pointer
 
 
 class Overloaded(RailbedError):

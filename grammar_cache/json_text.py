@@ -21,8 +21,9 @@ def parse(text: str, field: str) -> Any:
     try:
         return json.loads(text.removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
+        fault = error.msg.removesuffix(" at")
         raise InvalidConstraint(
-            f"`{field}` is not JSON: {error.msg} at line {error.lineno}, column {error.colno}"
+            f"`{field}` is not JSON: {fault} at line {error.lineno}, column {error.colno}"
         ) from None
     except RecursionError:
         raise ConstraintTooComplex(f"`{field}` is nested too deeply") from None

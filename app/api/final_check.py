@@ -67,8 +67,9 @@ class FinalCheck:
     ) -> dict[str, Span]:
         checked = await self._checker.check(Check(constraint, text, messages))
         if violation := checked.violation:
-            where = f" at {place(violation.pointer)}" if constraint.kind == "json" else ""
+            pointer = violation.pointer if constraint.kind == "json" else None
+            where = "" if pointer is None else f" at {place(pointer)}"
             raise OutputInvalid(
-                f"{subject} breaks its constraint{where}: {violation.message}", text
+                f"{subject} breaks its constraint{where}: {violation.message}", text, pointer
             )
         return checked.spans

@@ -76,7 +76,7 @@ def error_object(error: RailbedError, request_id: str) -> Json:
         "request_id": request_id,
     }
     if isinstance(error, OutputInvalid):
-        described["text"] = error.text
+        described |= {"text": error.text, "pointer": error.pointer}
     return described
 
 

@@ -45,6 +45,12 @@ def of_choice(constraint: Constraint) -> Iterator[Source]:
     return _for_both_engines({0: [(rx.any_text_of(json.loads(constraint.text)),)]}, 0)
 
 
+def _likely_cause(source: str) -> str:
+    if source.startswith("/^"):
+        return ": the slash at column 1 is read as text, so leave out the slashes around it"
+    return ""
+
+
 def regex_language(source: str, what: str) -> rx.Regular:
     try:
         language = whole_match(source)
@@ -53,7 +59,7 @@ def regex_language(source: str, what: str) -> rx.Regular:
     if language.left_out:
         raise InvalidConstraint(f"{what} has {language.left_out}, which no grammar here can hold")
     if is_empty(language.expression):
-        raise InvalidConstraint(f"{what} matches no text")
+        raise InvalidConstraint(f"{what} matches no text{_likely_cause(source)}")
     return language.expression
 
 

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from tests.installing import ROOT, build_wheel, install
+from tests.test_batch_support import serving
 
 DATA_FILES = [
     "deploy/config.yaml",
@@ -28,7 +29,14 @@ def test_an_install_outside_the_checkout_is_whole(tmp_path, source):
     )
     assert loaded.startswith(str(packages))
     usage = subprocess.check_output([command, "--help"], cwd=tmp_path, text=True)
-    assert all(name in usage for name in ("serve", "check", "warm", "bench"))
+    assert all(name in usage for name in ("serve", "check", "warm", "batch", "key", "bench"))
+    examples = ROOT / "examples"
+    subprocess.run(
+        [command, "check", examples / "order.json", "--strict"], cwd=tmp_path, check=True
+    )
+    with serving() as stub:
+        words = ["batch", examples / "requests.jsonl", "out.jsonl", f"--url={stub.url}"]
+        assert b"2 answered" in subprocess.check_output([command, *words], cwd=tmp_path)
 
 
 def test_help_imports_nothing_heavy():

@@ -75,6 +75,24 @@ def generate(page):
     return verdict(page, "answer"), page.text_content("#output")
 
 
+def selection(page):
+    return page.locator("#constraint").evaluate(
+        "a => a.value.slice(a.selectionStart, a.selectionEnd)"
+    )
+
+
+def marked_lines(page):
+    return page.locator("#lines [data-tone]").all_text_contents()
+
+
+def bars(page):
+    rows = page.locator("#answer tr").all()
+    return {
+        row.locator("th").text_content(): row.locator("meter").evaluate("m => m.value")
+        for row in rows
+    }
+
+
 def test_the_first_example_streams_a_valid_answer(page):
     outcome, text = generate(page)
     assert outcome == "Valid"
@@ -84,9 +102,9 @@ def test_the_first_example_streams_a_valid_answer(page):
         "uniqueItems at /properties/toppings"
     ]
     shown = facts(page, "answer")
-    assert shown["Cache"] == "replica"
+    assert "Cache" not in shown  # the compile before it would always make that a hit
     assert 0 < int(shown["Tokens"]) <= 40
-    for name in ("Grammar wait", "First token", "Total"):
+    for name in ("First token", "Total"):
         assert re.fullmatch(r"[\d.]+ m?s", shown[name])
 
 
@@ -111,6 +129,7 @@ def test_a_mistake_is_shown_with_its_place(page):
     assert verdict(page, "grammar") == "Failed"
     assert re.match("invalid_constraint: .*/properties/city", page.text_content("#grammar .error"))
     expect(page.locator("#answer .verdict")).to_have_text("Not generated yet")
+    assert (selection(page), marked_lines(page)) == ('"strng"', ["3"])
 
 
 def test_a_new_schema_misses_then_hits_and_an_edit_clears_the_result(page):
@@ -123,6 +142,125 @@ def test_a_new_schema_misses_then_hits_and_an_edit_clears_the_result(page):
     assert facts(page, "grammar") == {}
 
 
+def test_a_warning_is_shown_at_its_line(page):
+    schema = record(**{"a/b": {"type": "array", "items": {"const": 1}, "maxItems": 1}})
+    schema["properties"]["a/b"]["uniqueitems"] = True
+    enter(page, "json", json.dumps(schema, indent=2))
+    press(page, "Generate")
+    assert verdict(page, "answer") == "Valid, but see the warnings"
+    assert re.match("line 10 .*uniqueItems", page.text_content("#warnings"))
+    assert "whole constraint" not in page.text_content("#grammar")
+    press(page, "line 10")
+    assert (selection(page), marked_lines(page)) == ("true", ["10"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "constraint", "selected", "line"),
+    [
+        ("json", '{\n"title": "😀",\n"😀" ; 1}', ";", "3"),
+        ("json", '{"title": "a\n"}', "\n", "1"),
+        ("regex", "/ab(c/i\n", "(", "1"),
+        ("grammar", "\n" * 60 + "root ::= x", "x", "61"),
+    ],
+)
+def test_the_editor_goes_to_a_fault(page, kind, constraint, selected, line):
+    enter(page, kind, constraint)
+    page.locator("#constraint").press("Control+Home")
+    press(page, "Compile only")
+    assert verdict(page, "grammar") == "Failed"
+    assert (selection(page), marked_lines(page)) == (selected, [line])
+    expect(page.locator("#lines [data-tone]")).to_be_in_viewport()
+    assert " at at " not in page.text_content("#grammar .error")
+
+
+@pytest.mark.parametrize("regex", ["^ab$\n", "/^ab$/", "/^ab$/g\n"])
+def test_a_regex_as_people_paste_it_works(page, regex):
+    enter(page, "regex", regex)
+    assert generate(page) == ("Valid", "ab")
+    assert page.is_visible("#slashes") == regex.startswith("/")
+
+
+def test_what_was_typed_outlasts_a_reload_and_an_edited_example(page):
+    enter(page, "regex", "mine+")
+    page.get_by_label("Prompt").fill("My prompt.")
+    page.reload()
+    assert page.input_value("#example") == "Yours: mine+"
+    page.get_by_label("Example").select_option(label="Write a date")
+    page.locator("#constraint").fill("other")
+    assert page.input_value("#example") == "Yours: other"
+    page.get_by_label("Example").select_option(label="Yours: mine+")
+    typed = [page.input_value(f"#{name}") for name in ("kind", "constraint", "prompt")]
+    assert typed == ["regex", "mine+", "My prompt."]
+
+
+@pytest.mark.parametrize("size", [(1280, 800), (375, 667)])
+def test_stop_stays_in_its_place_and_the_answer_is_in_sight(page, size):
+    page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+    enter(page, "choice", "word " * 12)
+    page.locator("#stop").scroll_into_view_if_needed()
+    before = page.locator("#stop").bounding_box()
+    generate(page)
+    assert page.locator("#stop").bounding_box() == before
+    expect(page.locator("#output")).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= size[0]
+
+
+def test_verbatim_values_are_marked_in_the_input_and_have_a_confidence(page):
+    page.get_by_label("Example").select_option(label="Quote the input")
+    page.get_by_label("Prompt").fill(prompt := "😀 <b>Zoë</b> lives in Zürich.")
+    word = {"type": "string", "x-verbatim": True, "minLength": 1}
+    enter(page, "json", json.dumps(record(city=word)))
+    _, text = generate(page)
+    assert page.text_content("#quoted") == prompt
+    assert page.text_content("#quoted mark") == json.loads(text)["city"]
+    assert list(bars(page)) == ["/city"] and 0 <= bars(page)["/city"] < 1
+
+
+def test_an_answer_that_was_closed_early_or_repaired_says_so(page):
+    page.get_by_label("Close at the limit").check()
+    page.get_by_label("Max tokens").fill("12")
+    page.get_by_label("Prompt").fill("Tell a long story, as JSON.")
+    enter(page, "json", json.dumps(record(story={"type": "string", "minLength": 12})))
+    assert generate(page)[0] == "Valid, and closed early"
+    page.get_by_label("Max tokens").fill("40")
+    page.get_by_label("Prompt").fill('Repeat: ["a", "a", "a"]')
+    letters = {"type": "string", "pattern": "^[a-c]$"}
+    enter(
+        page,
+        "json",
+        json.dumps(
+            {"type": "array", "items": letters, "minItems": 3, "maxItems": 3, "uniqueItems": True}
+        ),
+    )
+    assert generate(page)[0] == "Valid" and int(facts(page, "answer")["Repairs"]) > 0
+
+
+def test_a_decision_has_a_bar_for_each_option(page):
+    page.get_by_label("Example").select_option(label="Route a ticket")
+    press(page, "Generate")
+    assert verdict(page, "answer") == "Decided"
+    shown = bars(page)
+    assert sorted(shown) == ["billing", "delivery", "technical support"]
+    assert sum(shown.values()) == pytest.approx(1)
+    assert page.text_content("#output") == max(shown, key=shown.get)
+
+
+def test_an_outage_is_named_and_the_page_recovers(page, server):
+    page.route("**/v1/**", lambda route: route.abort())
+    page.reload()
+    expect(page.locator("#model")).to_contain_text("The server does not answer")
+    enter_key(page, server.api_key or "")
+    press(page, "Compile only")
+    assert verdict(page, "grammar") == "Failed"
+    assert "did not complete" in page.text_content("#grammar .error")
+    page.route("**/v1/**", lambda route: route.fulfill(status=502, body=MARKUP))  # as a gateway
+    press(page, "Compile only")
+    expect(page.locator("#grammar .error")).to_have_text(f"HTTP 502: {MARKUP}")
+    page.unroute("**/v1/**")
+    press(page, "Compile only")
+    expect(page.locator("#model")).to_have_text(server.model)
+
+
 def test_a_cut_answer_is_not_called_valid(page):
     page.get_by_label("Max tokens").fill("2")
     assert generate(page)[0] == "Cut off by max tokens"
@@ -132,10 +270,10 @@ def test_an_answer_that_fails_the_final_check_is_called_invalid(page):
     # Three such strings cannot all differ, and no grammar holds `uniqueItems`.
     items = {"type": "string", "pattern": "^[ab]$"}
     schema = {"type": "array", "items": items, "minItems": 3, "maxItems": 3}
-    enter(page, "json", json.dumps({**schema, "uniqueItems": True}))
+    enter(page, "json", json.dumps(record(n={"const": 1}, tags={**schema, "uniqueItems": True})))
     outcome, text = generate(page)
     assert outcome == "Invalid"
-    assert text.startswith("[")
+    assert json.loads(page.text_content("#output mark")) == json.loads(text)["tags"]
     assert page.text_content("#answer .error").startswith("output_invalid: ")
 
 
@@ -153,7 +291,7 @@ def test_output_and_errors_stay_text(page):
 
 def test_the_keyboard_reaches_every_control_and_generates(page):
     controls = "input, select, textarea, button:enabled"
-    ids = page.eval_on_selector_all(controls, "all => all.map(control => control.id)")
+    ids = page.locator(controls).filter(visible=True).evaluate_all("all => all.map(c => c.id)")
     page.get_by_label("API key").focus()
     reached = []
     for _ in range(2 * len(ids)):
@@ -209,7 +347,8 @@ def test_the_key_is_sent_and_never_shown(page, server):
     with page.expect_request("**/grammars") as sent:
         press(page, "Compile only")
     assert sent.value.headers["authorization"] == f"Bearer {key}"
-    assert key not in page.content()
+    page.locator("#constraint").press("x")
+    assert key not in page.content() + page.evaluate("JSON.stringify(localStorage)")
     assert "$RAILBED_API_KEY" in page.text_content("#snippet")
 
 
@@ -218,6 +357,7 @@ def test_the_key_is_sent_and_never_shown(page, server):
     [
         ("curl", "choice", 'it\'s $HOME `id` \\n "é"!', 'it\'s $HOME `id` \\n "é"!'),
         ("python", "choice", 'it\'s $HOME \\n "é"', 'it\'s $HOME \\n "é"'),
+        ("python", "decision", "billing\nzzqx", "billing"),
         ("python", "regex", r"a'''b\\", "a'''b\\"),
         ("python", "json", '{\n"const": "it\'s \\"a\\"\\n"\n}', '"it\'s \\"a\\"\\n"'),
     ],
@@ -225,6 +365,10 @@ def test_the_key_is_sent_and_never_shown(page, server):
 def test_the_copied_code_runs(page, server, language, kind, constraint, answer):
     enter(page, kind, constraint)
     page.get_by_label("Prompt").fill('Say \'$(echo hi)\' """ \\\nand stop.')
+    if kind == "json":
+        page.get_by_label("Confidence").check()
+    elif kind == "decision":
+        page.get_by_label("Prompt").fill("This is about billing.")
     page.get_by_label("Language").select_option(language)
     press(page, "Copy")
     expect(page.locator("#copied")).to_have_text("Copied")

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 from cachetools import LRUCache
-from vllm.v1.kv_cache_interface import FullAttentionSpec
+from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
 from vllm.v1.request import Request
 
 from app.engine.handoff import SCORING_ARGUMENT, Scoring
@@ -24,9 +24,9 @@ class Branching:
         self._running = running
         self._look_up = manager.get_computed_blocks
         manager.get_computed_blocks = self._computed_blocks
-        specs = [group.kv_cache_spec for group in manager.kv_cache_config.kv_cache_groups]
-        self._can_fork = len(specs) == 1 and type(specs[0]) is FullAttentionSpec
-        self._block_size = specs[0].block_size if specs else 0
+        groups = manager.coordinator.single_type_managers
+        self._can_fork = len(groups) == 1 and type(groups[0]) is FullAttentionManager
+        self._block_size = groups[0].block_size if groups else 0
         self._trunks: LRUCache[str, Request] = LRUCache(_KEPT_TRUNKS)
 
     def note_finished(self, request: Request) -> None:

@@ -3,16 +3,10 @@
 export const API_URL = new URL("../v1", import.meta.url).href;
 
 export class ServerError extends Error {
-  constructor({ message, code }) {
+  constructor({ message, code, text, pointer }) {
     super(message);
-    this.code = code;
+    Object.assign(this, { code, text, pointer });
   }
-}
-
-// A schema stays text all the way: JSON.parse would reorder numeric keys and round large numbers.
-export function structuredOutputs(kind, text) {
-  if (kind === "choice") return { choice: text.split("\n").filter((line) => line !== "") };
-  return { [kind]: text };
 }
 
 export async function modelName(key) {
@@ -24,10 +18,14 @@ export async function compile(constraint, key, signal) {
   return (await call("grammars", key, constraint, signal)).json();
 }
 
+export async function decide(request, key, signal) {
+  return (await call("decisions", key, request, signal)).json();
+}
+
 export async function streamChat(request, key, signal) {
   const body = { ...request, stream: true, stream_options: { include_usage: true } };
   const response = await call("chat/completions", key, body, signal);
-  return { headers: response.headers, events: readEvents(response.body) };
+  return readEvents(response.body);
 }
 
 async function call(path, key, body, signal) {

@@ -1,3 +1,14 @@
+// The controls that an example or a draft sets, by their ids.
+export const BLANK = {
+  kind: "json",
+  constraint: "",
+  prompt: "",
+  question: "Which of these fits best?",
+  "show-schema": false,
+  close: false,
+  confidence: false,
+};
+
 export const EXAMPLES = [
   {
     name: "Extract a record",
@@ -38,6 +49,28 @@ test   ::= "age " ("<" | "=" | ">") " " [1-9] [0-9]?`,
     kind: "choice",
     prompt: "Is this review positive, negative or mixed? The trip was wonderful, I loved it!",
     constraint: "positive\nnegative\nmixed",
+  },
+  {
+    name: "Quote the input",
+    kind: "json",
+    confidence: true,
+    prompt: "Extract the booking as JSON: Zoë Müller would like a table in Zürich on Friday.",
+    constraint: `{
+  "type": "object",
+  "properties": {
+    "name": {"type": "string", "x-verbatim": true},
+    "city": {"type": "string", "x-verbatim": true},
+    "day": {"enum": ["Thursday", "Friday", "Saturday"]}
+  },
+  "required": ["name", "city", "day"]
+}`,
+  },
+  {
+    name: "Route a ticket",
+    kind: "decision",
+    question: "Which team should answer?",
+    prompt: "I was charged twice for my subscription. Please pay me back.",
+    constraint: "billing\ndelivery\ntechnical support",
   },
   {
     name: "A mistake",

@@ -1,61 +1,67 @@
 // Ties the form to the server and to the result cards.
 
-import { API_URL, compile, modelName, streamChat, structuredOutputs } from "./api.js";
-import { EXAMPLES } from "./examples.js";
+import { API_URL, compile, decide, modelName, streamChat } from "./api.js";
+import { byId } from "./dom.js";
+import * as drafts from "./drafts.js";
+import * as editor from "./editor.js";
+import { BLANK } from "./examples.js";
+import { hasSlashes, readRequest } from "./request.js";
 import * as snippets from "./snippets.js";
 import * as view from "./view.js";
 
 const { answerCard, grammarCard } = view;
-const byId = (id) => document.getElementById(id);
 const key = () => byId("key").value.trim();
 
 let model = ""; // the server reads an empty name as its own model
 let running = null; // the AbortController of the request in flight
 let busyCard = null;
 
-function readRequest() {
-  return {
-    model,
-    messages: [{ role: "user", content: byId("prompt").value }],
-    max_tokens: Number(byId("max-tokens").value),
-    temperature: Number(byId("temperature").value),
-    structured_outputs: structuredOutputs(byId("kind").value, byId("constraint").value),
-  };
-}
-
 async function run({ generates }) {
   clearResults();
   const { signal } = setRunning(new AbortController());
-  const request = readRequest();
+  const request = readRequest(model);
   try {
-    busyCard = grammarCard;
-    busyCard.setVerdict("Compiling…");
-    view.showGrammar(await compile(request.structured_outputs, key(), signal));
-    if (generates) {
-      busyCard = answerCard;
-      busyCard.setVerdict("Generating…");
-      await generate(request, signal);
+    if (request.questions) {
+      beBusy(answerCard, "Deciding…");
+      view.showDecision(await decide(request, key(), signal));
+    } else {
+      beBusy(grammarCard, "Compiling…");
+      const grammar = await compile(request.structured_outputs, key(), signal);
+      view.showGrammar(grammar);
+      if (generates) await generate(request, grammar, signal);
     }
+    if (!model) loadModel(); // the server was down, or wanted a key, when the page loaded
   } catch (error) {
-    if (!signal.aborted) busyCard.fail(error);
+    if (signal.aborted) return;
+    busyCard.fail(error);
+    if (busyCard === grammarCard) view.showFault(error, request.structured_outputs);
+    else if (error.text) view.showInvalidAnswer(error);
   } finally {
     if (!signal.aborted) setRunning(null);
   }
 }
 
-async function generate(request, signal) {
+async function generate(request, grammar, signal) {
+  beBusy(answerCard, "Generating…");
   const began = performance.now();
   // The server holds its headers back until the first token.
-  const { headers, events } = await streamChat(request, key(), signal);
-  view.showAnswerStart(headers, performance.now() - began);
-  let finishReason, usage;
+  const events = await streamChat(request, key(), signal);
+  view.showAnswerStart(performance.now() - began);
+  let finish, usage;
   for await (const event of events) {
     const [choice] = event.choices;
     view.showDelta(choice?.delta ?? {});
-    finishReason ??= choice?.finish_reason;
+    if (choice?.finish_reason) finish = choice;
     usage = event.usage ?? usage;
   }
-  view.showAnswerEnd(finishReason, usage, performance.now() - began);
+  view.showAnswerEnd(finish ?? {}, usage, performance.now() - began, grammar.warnings.length > 0);
+  view.showFields(finish?.railbed?.fields ?? {}, request.messages[0].content);
+}
+
+function beBusy(card, verdict) {
+  busyCard = card;
+  card.setVerdict(verdict);
+  card.bringIntoView();
 }
 
 function setRunning(controller) {
@@ -78,13 +84,9 @@ function clearResults() {
   stop();
   grammarCard.reset("Not compiled yet");
   answerCard.reset("Not generated yet");
-}
-
-function loadExample() {
-  const example = EXAMPLES[byId("example").selectedIndex];
-  for (const field of ["kind", "constraint", "prompt"]) byId(field).value = example[field];
-  clearResults();
-  showSnippet();
+  editor.numberLines();
+  document.body.dataset.kind = byId("kind").value;
+  byId("slashes").hidden = !(byId("kind").value === "regex" && hasSlashes(editor.text()));
 }
 
 async function loadModel() {
@@ -92,14 +94,17 @@ async function loadModel() {
     model = byId("model").textContent = await modelName(key());
   } catch (error) {
     const needsKey = error.code === "invalid_api_key";
-    byId("model").textContent = needsKey ? "This server needs a valid API key." : error.message;
+    model = "";
+    byId("model").textContent = needsKey
+      ? "This server needs a valid API key."
+      : `The server does not answer: ${error.message}`;
   }
   showSnippet();
 }
 
 function showSnippet() {
   const write = snippets[byId("language").value];
-  byId("snippet").textContent = write(API_URL, readRequest(), key() !== "");
+  byId("snippet").textContent = write(API_URL, readRequest(model), key() !== "");
   byId("copied").textContent = "";
 }
 
@@ -118,6 +123,11 @@ byId("request").addEventListener("submit", (event) => {
   event.preventDefault();
   run({ generates: true });
 });
+byId("request").addEventListener("input", ({ target: { id } }) => {
+  if (id === "example") drafts.fillForm();
+  else if (id in BLANK) drafts.keepEdit();
+  if (["example", "kind", "constraint"].includes(id)) clearResults();
+});
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") stop();
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
@@ -126,14 +136,12 @@ document.addEventListener("keydown", (event) => {
   }
 });
 document.addEventListener("input", showSnippet);
-byId("constraint").addEventListener("input", clearResults);
-byId("kind").addEventListener("change", clearResults);
-byId("example").addEventListener("change", loadExample);
 byId("key").addEventListener("change", loadModel);
 byId("compile").addEventListener("click", () => run({ generates: false }));
 byId("stop").addEventListener("click", stop);
 byId("copy").addEventListener("click", copySnippet);
 
-byId("example").append(...EXAMPLES.map(({ name }) => new Option(name)));
-loadExample();
+drafts.restore();
+clearResults();
+showSnippet();
 loadModel();

@@ -5,28 +5,38 @@ const KEY_VARIABLE = "RAILBED_API_KEY";
 export function curl(apiUrl, request, hasKey) {
   const fields = Object.entries(request).map(([name, value]) => `  "${name}": ${json(value)}`);
   return [
-    `curl ${shellWord(`${apiUrl}/chat/completions`)}`,
+    `curl ${shellWord(`${apiUrl}/${request.questions ? "decisions" : "chat/completions"}`)}`,
     ...(hasKey ? [`-H "Authorization: Bearer $${KEY_VARIABLE}"`] : []),
     "-H 'Content-Type: application/json'",
     `-d ${shellWord(`{\n${fields.join(",\n")}\n}`)}`,
   ].join(" \\\n  ");
 }
 
-// These fields hold only strings, numbers, lists and objects, which JSON writes as Python does.
 export function python(apiUrl, request, hasKey) {
   const key = hasKey ? `os.environ["${KEY_VARIABLE}"]` : '"unused"';
-  const [[kind, constraint]] = Object.entries(request.structured_outputs);
   return `${hasKey ? "import os\n\n" : ""}from openai import OpenAI
 
-constraint = ${kind === "choice" ? json(constraint) : pythonText(constraint)}
-
 client = OpenAI(base_url=${json(apiUrl)}, api_key=${key})
+${request.questions ? pythonDecision(request) : pythonChat(request)}`;
+}
+
+// JSON writes strings, numbers, lists and objects as Python does.
+function pythonDecision(request) {
+  const fields = Object.entries(request).map(([name, value]) => `    ${name}=${json(value)},\n`);
+  return `decision = client.decisions.create(\n${fields.join("")})
+print(decision.answers[0].choice)`;
+}
+
+function pythonChat({ railbed, ...request }) {
+  const [[kind, constraint]] = Object.entries(request.structured_outputs);
+  const options = railbed ? `, "railbed": ${json(railbed).replaceAll("true", "True")}` : "";
+  return `constraint = ${kind === "choice" ? json(constraint) : pythonText(constraint)}
 answer = client.chat.completions.create(
     model=${json(request.model)},
     messages=${json(request.messages)},
     max_tokens=${json(request.max_tokens)},
     temperature=${json(request.temperature)},
-    extra_body={"structured_outputs": {${json(kind)}: constraint}},
+    extra_body={"structured_outputs": {${json(kind)}: constraint}${options}},
 )
 print(answer.choices[0].message.content)`;
 }
