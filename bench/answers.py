@@ -4,9 +4,10 @@ import asyncio
 import json
 import time
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from random import Random
-from statistics import mean
+from statistics import mean, median
 from typing import Any
 
 import httpx
@@ -89,6 +90,23 @@ def verbatim(url: str, data: Path, rows: int = 200) -> None:
             for value in json.loads(_text(choice)).values()
         )
         print(f"x-verbatim {is_on}: F1 {_accuracy(chosen, choices)}, {invented} invented strings")
+
+
+@cli.command()
+def verbatim_cost(url: str, data: Path, rounds: int = 9) -> None:
+    """The time that a verbatim field adds over a 20 kB document whose prompt is cached."""
+    texts = (row["text"] for rows in labelled.read_rows(data).values() for row in rows)
+    document = " ".join(islice(texts, 600))[:20_000]
+    for budget in (1, 24):
+        seconds: dict[bool, list[float]] = {False: [], True: []}
+        for is_on in [False, True] * (rounds + 1):
+            schema = closed(quote={"type": "string", "x-verbatim": is_on})
+            body = chat(f"{document}\nQuote a sentence.", schema, budget)
+            (reply,) = post_all(url, [body | {"railbed": {"show_schema": False}}])
+            tokens = reply.raise_for_status().json()["usage"]["completion_tokens"]
+            seconds[is_on].append(reply.elapsed.total_seconds())
+        free, held = (median(seconds[is_on][1:]) * 1e3 for is_on in (False, True))
+        print(f"max_tokens {budget}: free {free:.0f} ms, verbatim {held:.0f} ms, {tokens} tokens")
 
 
 @cli.command()

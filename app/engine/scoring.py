@@ -16,6 +16,7 @@ from app.attempt import Tally
 from app.callers.caller import Caller
 from app.callers.slots import Slots
 from app.engine.handoff import SCORING_ARGUMENT, Scoring
+from app.engine.releases import installed_release
 from app.errors import EngineUnavailable
 
 # A trunk is padded to the end of its block, unless blocks are as large as with recurrent state.
@@ -78,7 +79,7 @@ class Scorer:
         """How likely `tokens` are after the prompt, and then one of `ends`."""
         whole = [*prompt["prompt_token_ids"], *tokens]
         asked = {
-            "prompt_logprobs": 0 if tokens else None,
+            **(installed_release().scoring_from(len(whole) - len(tokens) - 1) if tokens else {}),
             "logprob_token_ids": list(ends),
             # The scheduler keeps our own cache from reaching into the tokens, but not a connector.
             "skip_reading_prefix_cache": self._config.kv_transfer_config is not None,

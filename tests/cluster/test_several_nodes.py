@@ -28,6 +28,7 @@ from tests.live import Server, error_of, events, eventually, is_gone, new_schema
 
 START_S = 300
 SLOTS = 4
+NO_SYSTEM_ROLE = "{% for m in messages if m.role != 'system' %}Q: {{ m.content }}\n{% endfor %}A:"
 LONG = {"guided_regex": r"\d{2000}", "max_tokens": 2000, "stream": True}
 
 
@@ -70,7 +71,8 @@ def cluster(tmp_path_factory):
         "compiler": args["compiler"] | {"num_cpus": 0, "resources": {}},
     }
     other |= {
-        "engine": {"dtype": "float32", "enforce_eager": True},
+        "engine": {"dtype": "float32", "enforce_eager": True, "chat_template": NO_SYSTEM_ROLE},
+        "answers": {"show_schema": True},
         "env": {"VLLM_CPU_KVCACHE_SPACE": 1},
     }
     config["applications"].append(
@@ -133,6 +135,13 @@ def test_two_models_never_get_each_others_artifacts(cluster):
         "/v1/completions", json={"prompt": "a", "guided_json": schema, "max_tokens": 30}
     )
     assert list(json.loads(reply.json()["choices"][0]["text"])) == schema["required"]
+
+
+def test_a_servers_own_default_shows_the_schema_under_a_template_with_no_system_role(cluster):
+    other, schema = Server(f"{cluster.url}/other", None), new_schema()
+    reply = other.chat("Fill in.", guided_json=schema, return_token_ids=True).json()
+    prompt = other.http.post("/detokenize", json={"tokens": reply["prompt_token_ids"]}).json()
+    assert prompt["prompt"].endswith(f"{json.dumps(schema)}\n\nFill in.\nA:")
 
 
 def test_a_dead_engine_fails_its_requests_and_health_and_is_replaced(cluster):

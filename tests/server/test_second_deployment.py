@@ -208,6 +208,13 @@ def test_bench_reports_on_a_users_file(second, tmp_path):
     assert (tmp_path / "r.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_bench_prints_the_accuracy_of_labelled_rows(second, tmp_path):
+    rows = [{"task": "classify", "text": "t", "labels": ["a"], "answer": one} for one in "aaab"]
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    result = railbed(second, "bench", second.url, f"--workload={tmp_path}/rows.jsonl")
+    assert result.returncode == 0 and "0.75" in result.stdout, result.stdout + result.stderr
+
+
 def test_sigterm_drains_and_leaves_nothing(second):
     processes = second.process.descendants()
     body = second.chat_body(guided_regex=r"\d{60}", max_tokens=70, stream=True)

@@ -36,7 +36,8 @@ class Branching:
 
     def _computed_blocks(self, request: Request, *args: Any, **kwargs: Any) -> Any:
         scoring = _scoring_of(request)
-        if scoring is None or scoring.tokens is None or request.skip_reading_prefix_cache:
+        params = request.sampling_params
+        if scoring is None or scoring.tokens is None or params.skip_reading_prefix_cache:
             return self._look_up(request, *args, **kwargs)
         shared = request.num_prompt_tokens - scoring.tokens
         if (trunk := self._trunks.get(scoring.trunk)) and not self._is_being_written(trunk):

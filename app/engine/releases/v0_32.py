@@ -15,4 +15,5 @@ RELEASE = Release(
     has_old_runner=True,
     install_backend=_install_backend,
     tokenize_method="_tokenize_prompt",
+    scoring_from=lambda row: {"prompt_logprobs": 0},
 )

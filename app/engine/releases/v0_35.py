@@ -15,4 +15,5 @@ RELEASE = Release(
     has_old_runner=False,
     install_backend=_install_backend,
     tokenize_method="_tokenize_text_prompt",
+    scoring_from=lambda row: {"prompt_logprobs": 0, "prompt_logprob_start": row},
 )
