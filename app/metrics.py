@@ -1,5 +1,7 @@
 """A replica's Prometheus metrics. Ray exports them with the prefix `ray_`."""
 
+from urllib.parse import quote
+
 from ray.util.metrics import Counter, Gauge, Histogram
 
 from app.attempt import Tally
@@ -37,6 +39,7 @@ class ReplicaMetrics:
         self.cache_bytes = cache_bytes_gauge()
 
     def count_request(self, caller: str, outcome: str, tally: Tally, *, is_error: bool) -> None:
+        caller = quote(caller, safe=" /:@+")  # Ray takes only ASCII in a label
         self.finished.inc(tags={"outcome": outcome, "caller": caller})
         if is_error:
             self.errors.inc(tags={"code": outcome, "caller": caller})

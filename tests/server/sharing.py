@@ -74,7 +74,7 @@ class Sharing:
         assert owner.http.post("/v1/responses", json=asked | follow_up).status_code == 200
 
     def test_requests_tokens_and_errors_are_counted_by_caller(self, shared):
-        counted, label = new_caller(shared, "compté"), 'caller="compté"'
+        counted, label = new_caller(shared, "compté"), 'caller="compt%C3%A9"'
         usage = counted.chat(guided_choice=["a b"]).json()["usage"]
         question = {"type": "predicate", "instructions": "Is it?"}
         decided = counted.http.post("/v1/decisions", json={"input": "A.", "questions": [question]})

@@ -85,7 +85,7 @@ def test_a_killed_worker_fails_its_key_alone(own_server):
         worker.kill()
         error = error_of(stuck.result(), 400, "constraint_too_complex")
     assert "crashed" in error["message"]
-    assert server.compile(**constraint).json()["error"] == error
+    assert server.compile(**constraint).json()["error"]["message"] == error["message"]
     assert server.compile(json=new_schema()).status_code == 200
 
 

@@ -11,7 +11,7 @@ from tests.live import events, new_schema, record
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_line_says_where_the_time_and_the_tokens_went(own_server, stream):
     usage = {"stream_options": {"include_usage": True}} if stream else {}
-    response = own_server.chat(guided_json=new_schema(), n=2, stream=stream, **usage)
+    response = own_server.chat(guided_json=new_schema(), n=2, temperature=1, stream=stream, **usage)
     usage = (events(response)[-1] if stream else response.json())["usage"]
     line = own_server.log_line(response)
     expected = {
@@ -47,7 +47,8 @@ def test_the_outcome_is_named(own_server, fields, status, outcome):
 
 def test_an_error_in_a_stream_has_the_id_and_is_the_outcome(own_server):
     only_a = {"type": "string", "pattern": "^a$"}
-    twice = record(a={"type": "array", "items": only_a, "minItems": 2, "uniqueItems": True})
+    two = {"type": "array", "minItems": 2, "maxItems": 2}
+    twice = record(a=two | {"items": only_a, "uniqueItems": True})
     response = own_server.chat(guided_json=twice, stream=True, railbed={"repairs": 0})
     error, line = events(response)[-1]["error"], own_server.log_line(response)
     assert error["request_id"] == line["request_id"]

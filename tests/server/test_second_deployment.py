@@ -66,8 +66,9 @@ def second(server, tmp_path_factory):
 def test_the_wheel_serves_without_the_checkout(second):
     assert json.loads(second.answer(structured_outputs={"json": PRELOADED}))
     assert second.http.get("/").status_code == 200
+    eventually(lambda: "curl " in second.process.log.read_text())
     log = second.process.log.read_text()
-    assert "Ready after" in log and "curl " in log and "\nForced text gets jumps.\n" in log
+    assert "Ready after" in log and "\nForced text gets jumps.\n" in log
 
 
 def test_a_schema_compiled_by_an_earlier_server_comes_from_disk(second):

@@ -106,7 +106,7 @@ def test_a_verbatim_span_names_its_message_and_no_other_is_quoted(server):
         {"role": "assistant", "content": "Rome"},
         {"role": "user", "content": [{"type": "text", "text": "🚂 Øst"}]},
     ]
-    schema = record(city={**PIECE, "pattern": "^[^a-zØ ].*t$"})
+    schema = record(city={**PIECE, "pattern": "^([A-Z]|🚂).*t$"})
     (choice,) = server.chat(messages=messages, guided_json=schema).json()["choices"]
     assert choice["message"]["content"] == '{"city": "🚂 Øst"}'
     assert choice["railbed"]["fields"] == {"/city": {"span": {"message": 3, "start": 0, "end": 5}}}
