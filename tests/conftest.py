@@ -23,7 +23,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.engine)
         elif SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
-    items.sort(key=lambda item: item.get_closest_marker("engine") is not None)
+    items.sort(key=_turn)
+
+
+def _turn(item):
+    """Tests with no engine come first, and one that stops its folder's server comes last there."""
+    folder = item.path.parent.name if item.get_closest_marker("engine") else ""
+    return folder, item.get_closest_marker("stops_the_server") is not None
 
 
 @pytest.fixture(scope="session")

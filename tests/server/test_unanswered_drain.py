@@ -1,8 +1,9 @@
-"""This ends the shared server, so its name sorts last."""
+import pytest
 
 from tests.live import eventually, is_gone
 
 
+@pytest.mark.stops_the_server
 def test_a_drain_that_serve_never_finishes_ends_with_the_cause(own_server):
     launcher, processes = own_server.process.process, own_server.process.descendants()
     (controller,) = own_server.processes("ServeController")
