@@ -266,8 +266,8 @@ def test_changed_settings_fail_no_request(cluster):
         """Each request needs the compiler too. One that had to wait for a start would time out."""
         body = server.chat_body(guided_choice=[uuid4().hex[:4]])
         statuses.append(server.http.post("/v1/chat/completions", json=body, timeout=25).status_code)
-        assert cluster.replicas()
-        return not {*processes(), *processes("STOPPING")} & set(before)
+        now = {*processes(), *processes("STOPPING")}  # Serve lists none while it builds
+        return now and not now & set(before)
 
     before = processes()
     cluster.args["limits"]["samples"] = 1
