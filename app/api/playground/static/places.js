@@ -20,7 +20,8 @@ export function valueRanges(text) {
       const range = { start, end };
       ranges.set(pointer, range);
       const isArray = token === "[";
-      if (isArray || token === "{") open.push({ pointer, range, isArray, step: isArray ? 0 : null });
+      const step = isArray ? 0 : null;
+      if (isArray || token === "{") open.push({ pointer, range, isArray, step });
     }
   }
   return ranges;
@@ -28,7 +29,8 @@ export function valueRanges(text) {
 
 // A message has a pointer, a line and a column, or for a regex a column alone.
 export function rangeNamedIn(message, text) {
-  const names = (pointer) => [": ", " "].some((end) => ` ${message} `.includes(` ${pointer}${end}`));
+  const padded = ` ${message} `;
+  const names = (pointer) => [": ", " "].some((end) => padded.includes(` ${pointer}${end}`));
   const ranges = [...valueRanges(text)].filter(([pointer]) => pointer && names(pointer));
   if (ranges.length) return ranges.sort(([a], [b]) => b.length - a.length)[0][1];
   const [, line = 1, column] = /(?:line (\d+), )?column (\d+)/.exec(message) ?? [];
