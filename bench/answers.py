@@ -172,7 +172,9 @@ def repairs(url: str, requests: int = 32, least: int = 0) -> None:
 
 
 @cli.command()
-def close(url: str, suite: Path, schemas: int = 300, budget: int = 128) -> None:
+def close(
+    url: str, suite: Path, schemas: int = 300, budget: int = 128, on_limit: str = "close"
+) -> None:
     """The share of valid answers within a budget, for schemas that have a short instance."""
     entries = [
         entry
@@ -181,7 +183,7 @@ def close(url: str, suite: Path, schemas: int = 300, budget: int = 128) -> None:
         if any(t["valid"] and len(json.dumps(t["data"])) <= _SHORT_INSTANCE for t in entry["tests"])
     ]
     entries = Random(0).sample(entries, schemas)
-    options = {"railbed": {"on_limit": "close", "show_schema": False}}
+    options = {"railbed": {"on_limit": on_limit, "show_schema": False}}
     bodies = [chat("Make up an example.", entry["schema"], budget) | options for entry in entries]
     valid = closed_early = 0
     for entry, body, reply in zip(entries, bodies, post_all(url, bodies), strict=True):
