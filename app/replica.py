@@ -99,6 +99,7 @@ class Replica:
 
     def _with_our_routes(self, app: FastAPI) -> FastAPI:
         limits, metrics = self._settings.limits, self._metrics
+        vllms_routes, app.router.routes = app.router.routes, []
         completions = partial(complete, app.state.openai_serving_completion)
         app.include_router(
             grammars_router(self._grammars, limits, metrics, self._admission, self._call_grammar)
@@ -108,6 +109,8 @@ class Replica:
         decider = Decider(prompts, self._engine.scorer)
         app.include_router(decisions_router(decider, limits, self._engine.require_running))
         app.include_router(playground_router())
+        # The first match wins, and vLLM 0.35 has a /v1/decisions of its own.
+        app.router.routes += vllms_routes
         final_check = FinalCheck(self._checker, metrics)
         # Innermost, so that our own errors pass through vLLM's CORS and request id middleware.
         app.user_middleware += [
