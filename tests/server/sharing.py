@@ -80,7 +80,7 @@ class Sharing:
         decided = counted.http.post("/v1/decisions", json={"input": "A.", "questions": [question]})
         counted.chat(guided_regex="(")
         counted.chat(temperature=-1)
-        eventually(lambda: shared.metric("railbed_requests", label) == 4)
+        eventually(lambda: shared.metric("railbed_requests", label) == 5)  # and /v1/models
         eventually(lambda: shared.metric("railbed_errors", label) == 2)
         usage["prompt_tokens"] += decided.json()["usage"]["input_tokens"]
         for kind in ("prompt", "completion"):
