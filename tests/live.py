@@ -15,6 +15,7 @@ import openai
 import psutil
 
 from bench.servers import free_port, start_railbed
+from tests.models import pinned
 
 API_KEY = "test-key-7c1f"
 
@@ -77,7 +78,7 @@ class Server:
 def running(config, folder, command=None, env=None):
     port = free_port()
     env = {"RAILBED_API_KEYS": f"other-key, {API_KEY}", **(env or {})}
-    process = start_railbed(config, folder, port, env, command)
+    process = start_railbed(pinned(config), folder, port, env, command)
     try:
         process.wait_until_ready()
         yield Server(process.url, f"http://127.0.0.1:{port}", API_KEY, process)

@@ -9,6 +9,7 @@ import yaml
 
 from bench.servers import default_config, free_port, start_railbed
 from tests.live import eventually, is_gone, titled
+from tests.models import pinned
 
 RAILBED = Path(sys.executable).with_name("railbed")
 
@@ -36,7 +37,7 @@ def test_a_port_in_use_ends_the_command_with_the_cause():
 @pytest.fixture
 def starting(tmp_path):
     """A server whose Ray is up, with both of its agents."""
-    server = start_railbed(default_config(), tmp_path, free_port())
+    server = start_railbed(pinned(default_config()), tmp_path, free_port())
     try:
         eventually(lambda: "loading the model" in server.log.read_text(), 200)
         yield server

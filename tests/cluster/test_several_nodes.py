@@ -25,6 +25,7 @@ from bench.sessions import converse
 from tests.cluster.lora import write_adapter
 from tests.deploy.kubernetes import cpu_overlay
 from tests.live import Server, error_of, events, eventually, is_gone, new_schema, titled
+from tests.models import pinned
 
 START_S = 300
 SLOTS = 4
@@ -38,7 +39,7 @@ class Deployment:
         self.args = config["applications"][0]["args"]
 
     def apply(self):
-        _get_global_client().deploy_apps(ServeDeploySchema.model_validate(self.config))
+        _get_global_client().deploy_apps(ServeDeploySchema.model_validate(pinned(self.config)))
 
     def replicas(self, name="replica", application="railbed", state="RUNNING"):
         applications = _get_global_client().get_serve_details()["applications"]
