@@ -17,6 +17,7 @@ import typer
 from rich.progress import Progress
 
 from bench.load import Target, send
+from bench.processes import engine_cores, titled
 from bench.records import Schema, closed
 from bench.servers import ServerProcess, default_config, free_port, start_railbed
 from bench.validity import is_valid
@@ -24,7 +25,6 @@ from bench.workloads import chat
 
 _CACHE = "2MiB"
 _AT_ONCE = 6
-_PARTS = {"replica": "railbed:replica", "engine": "EngineCore", "compiler": "railbed:compiler"}
 
 
 def main(schemas: int = 5000, generate_every: int = 50, seed: int = 0) -> None:
@@ -60,7 +60,7 @@ class _Soak:
                 if number % (count // 10) == 0:
                     progress.print(f"{number:6} schemas, MiB: {self._memory()}")
                 if number == count // 4:
-                    self._kill(self._find(_PARTS["compiler"]), "compiler")
+                    self._kill(self._find("compiler"), "compiler")
                 elif number % (count // 25) == count // 50:
                     self._kill_a_worker()
 
@@ -111,16 +111,12 @@ class _Soak:
         ]
         return closed(**{f"id{number}": random.choice(kinds), "value": random.choice(kinds)})
 
-    def _find(self, title: str) -> psutil.Process | None:
-        for process in self._server.descendants():
-            with suppress(psutil.Error):
-                if title in " ".join(process.cmdline()):
-                    return process
-        return None
+    def _find(self, deployment: str) -> psutil.Process | None:
+        return next(iter(titled(self._server.descendants(), f"railbed:{deployment}")), None)
 
     def _kill_a_worker(self) -> None:
         with suppress(psutil.Error):
-            compiler = self._find(_PARTS["compiler"])
+            compiler = self._find("compiler")
             workers = [w for t in (compiler.children() if compiler else ()) for w in t.children()]
             self._kill(self._random.choice(workers) if workers else None, "worker")
 
@@ -132,8 +128,11 @@ class _Soak:
     def _memory(self) -> dict[str, float]:
         sizes = {}
         with suppress(psutil.Error, OSError):
-            for name, title in _PARTS.items():
-                if process := self._find(title):
+            replica = self._find("replica")
+            engine = next(iter(engine_cores(replica)), None) if replica else None
+            parts = {"replica": replica, "engine": engine, "compiler": self._find("compiler")}
+            for name, process in parts.items():
+                if process:
                     sizes[name] = process.memory_info().rss - process.memory_info().shared
             sizes["disk"] = sum(path.stat().st_size for path in self._cache.iterdir())
         return {name: round(size / 2**20, 1) for name, size in sizes.items()}

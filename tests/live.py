@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
@@ -14,6 +14,7 @@ import httpx
 import openai
 import psutil
 
+from bench.processes import titled
 from bench.servers import free_port, start_railbed
 from tests.models import pinned
 
@@ -73,6 +74,13 @@ class Server:
     def processes(self, title):
         return titled(self.process.descendants(), title)
 
+    def vllm_processes(self, name):
+        """All must be alive. They are found in the log, since vLLM's titles can be missing."""
+        pids = re.findall(rf"\({name} pid=(\d+)\)", self.process.log.read_text())
+        processes = [psutil.Process(int(pid)) for pid in set(pids)]
+        assert not any(map(is_gone, processes))
+        return processes
+
 
 @contextmanager
 def running(config, folder, command=None, env=None):
@@ -84,15 +92,6 @@ def running(config, folder, command=None, env=None):
         yield Server(process.url, f"http://127.0.0.1:{port}", API_KEY, process)
     finally:
         process.stop()
-
-
-def titled(processes, title):
-    found = []
-    for process in processes:
-        with suppress(psutil.Error):
-            if title in " ".join(process.cmdline()):
-                found.append(process)
-    return found
 
 
 def is_gone(process):

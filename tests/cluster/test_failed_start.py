@@ -7,8 +7,9 @@ import psutil
 import pytest
 import yaml
 
+from bench.processes import titled
 from bench.servers import default_config, free_port, start_railbed
-from tests.live import eventually, is_gone, titled
+from tests.live import eventually, is_gone
 from tests.models import pinned
 
 RAILBED = Path(sys.executable).with_name("railbed")

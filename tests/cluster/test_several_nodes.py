@@ -20,11 +20,12 @@ from ray.cluster_utils import Cluster
 from ray.serve.context import _get_global_client
 from ray.serve.schema import ServeDeploySchema
 
+from bench.processes import engine_cores
 from bench.servers import free_port
 from bench.sessions import converse
 from tests.cluster.lora import write_adapter
 from tests.deploy.kubernetes import cpu_overlay
-from tests.live import Server, error_of, events, eventually, is_gone, new_schema, titled
+from tests.live import Server, error_of, events, eventually, is_gone, new_schema
 from tests.models import pinned
 
 START_S = 300
@@ -108,7 +109,7 @@ def cluster(tmp_path_factory):
 
 
 def engine_of(replica):
-    (core,) = titled(psutil.Process(replica["pid"]).children(), "EngineCore")
+    (core,) = engine_cores(psutil.Process(replica["pid"]))
     return core
 
 

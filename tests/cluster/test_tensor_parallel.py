@@ -58,7 +58,7 @@ def complete(server, prompt, **fields):
 
 
 def test_two_ranks_serve_both_engines_and_plain_requests_with_ngram_drafts(server):
-    assert len(server.processes("VLLM::Worker")) == 2
+    assert len(server.vllm_processes("Worker")) == 2
     assert server.compile(regex=WORDS).json()["engine"] == "llguidance"
     prompt = '{"name": "Ann", "ok": 1} red green, blue. ' * 4
     constraints = [{"guided_json": SCHEMA, "n": 3, "temperature": 1}, {"guided_regex": WORDS}, {}]

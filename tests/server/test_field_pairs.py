@@ -1,14 +1,11 @@
 """No sampling field, and no pair of them, stops the engine or breaks an answer."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
-import psutil
 import pytest
 
 from tests import sampling_fields as fields
-from tests.live import is_gone
 from tests.server.conftest import STEP_TOKENS
 
 PROMPTS = {"short": "Fill in.", "chunked": "word " * STEP_TOKENS + "Fill in."}
@@ -17,8 +14,7 @@ PROMPTS = {"short": "Fill in.", "chunked": "word " * STEP_TOKENS + "Fill in."}
 @pytest.fixture(autouse=True)
 def same_engine(own_server):
     yield
-    (pid,) = set(re.findall(r"\(EngineCore pid=(\d+)\)", own_server.process.log.read_text()))
-    assert not is_gone(psutil.Process(int(pid)))
+    assert len(own_server.vllm_processes("EngineCore")) == 1
     assert own_server.http.get("/health").status_code == 200
 
 

@@ -10,6 +10,7 @@ import pytest
 import pytest_asyncio
 
 from bench.hard_constraints import stuck_in_compiler
+from bench.processes import titled
 from grammar_cache.constraint import Constraint, read_constraint
 from grammar_cache.errors import (
     CompilerUnavailable,
@@ -26,7 +27,7 @@ from grammar_cache.service.settings import CompilerSettings
 from grammar_cache.workers.messages import Compile, Compiled, Setup
 from grammar_cache.workers.pool import WorkerPool
 from grammar_cache.workers.process import Template
-from tests.live import eventually, is_gone, new_schema, titled
+from tests.live import eventually, is_gone, new_schema
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

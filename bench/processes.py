@@ -1,0 +1,22 @@
+"""Telling a server's processes apart, for benchmarks and tests."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+
+def titled(processes: Iterable[psutil.Process], title: str) -> list[psutil.Process]:
+    found = []
+    for process in processes:
+        with suppress(psutil.Error):
+            if title in " ".join(process.cmdline()):
+                found.append(process)
+    return found
+
+
+def engine_cores(replica: psutil.Process) -> list[psutil.Process]:
+    """Now and then one keeps the command that `multiprocessing` gave it: vLLM can set no title
+    once it has set the environment's first variable again, and Ray orders those at random."""
+    children = replica.children()
+    return titled(children, "EngineCore") + titled(children, "spawn_main")
