@@ -13,6 +13,10 @@ class RailbedError(Exception):
     code: ClassVar[str] = "internal_error"
     retry_after_s: ClassVar[int | None] = None
 
+    def details(self) -> dict[str, object]:
+        """Return the fields that a client gets beside the message."""
+        return {}
+
 
 class InternalError(RailbedError):
     """A bug of ours, on its way to the log. It is never held against a constraint."""
@@ -56,6 +60,9 @@ class OutputInvalid(RailbedError):
         super().__init__(message)
         self.text = text
         self.pointer = pointer
+
+    def details(self) -> dict[str, object]:
+        return {"text": self.text, "pointer": self.pointer}
 
 
 class Overloaded(RailbedError):

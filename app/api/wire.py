@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope
 
 from app.errors import InvalidRequest
-from grammar_cache.errors import OutputInvalid, RailbedError, RequestTooLarge
+from grammar_cache.errors import RailbedError, RequestTooLarge
 
 Json = dict[str, Any]
 
@@ -68,16 +68,14 @@ def to_bytes(document: Any) -> bytes:
 
 def error_object(error: RailbedError, request_id: str) -> Json:
     fallback = "invalid_request_error" if error.status < 500 else "api_error"
-    described: Json = {
+    return {
         "message": str(error),
         "type": _ERROR_TYPES.get(error.status, fallback),
         "param": None,
         "code": error.code,
         "request_id": request_id,
+        **error.details(),
     }
-    if isinstance(error, OutputInvalid):
-        described |= {"text": error.text, "pointer": error.pointer}
-    return described
 
 
 def error_response(error: RailbedError, body: Json) -> Response:
