@@ -1,6 +1,6 @@
 """The text of a request's messages, on any route."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from app.api.dialects.base import entries
@@ -12,27 +12,60 @@ _TOOL_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _DEEPEST_PART = 4
 
 
-def quotable_messages(body: Json, limits: Limits) -> dict[int, str]:
-    """What users and tools have said, by the message's place in the request."""
+def quotable_messages(
+    body: Json, limits: Limits, sources: Sequence[int] | None = None
+) -> dict[int, str]:
+    """Return the text of each message in `sources`, by its index in the request.
+
+    Without `sources`, the messages of users and tools may be quoted.
+    """
+    messages = _messages(body)
+    if sources is None:
+        sources = [index for index, message in enumerate(messages) if _is_input(message)]
+    else:
+        _check_sources(sources, messages)
+    texts = {index: _message_text(messages[index]) for index in sorted(set(sources))}
+    if sum(map(len, texts.values())) > limits.verbatim_characters:
+        raise InvalidRequest(
+            "The messages that `x-verbatim` may quote have a limit of "
+            f"{limits.verbatim_characters} characters. Name fewer in `railbed.sources`."
+        )
+    return {index: text.encode(errors="replace").decode() for index, text in texts.items()}
+
+
+def _messages(body: Json) -> list[Any]:
     if "prompt" in body and not ({"messages", "input"} & body.keys()):
         if not isinstance(body["prompt"], str):
             raise InvalidRequest("`x-verbatim` needs `prompt` to be one string.")
-        texts = {0: body["prompt"]}
-    elif isinstance(body.get("input"), str):
-        texts = {0: body["input"]}
-    else:
-        texts = {
-            number: _text_of(message.get("output", message.get("content")))
-            for number, message in enumerate(entries(body.get("messages", body.get("input"))))
-            if isinstance(message, dict)
-            if message.get("role") in ("user", "tool") or message.get("type") in _TOOL_OUTPUTS
-        }
-    if sum(map(len, texts.values())) > limits.verbatim_characters:
-        raise InvalidRequest(
-            "With `x-verbatim`, user and tool messages have a limit of "
-            f"{limits.verbatim_characters} characters."
-        )
-    return {number: text.encode(errors="replace").decode() for number, text in texts.items()}
+        return [{"role": "user", "content": body["prompt"]}]
+    if isinstance(body.get("input"), str):
+        return [{"role": "user", "content": body["input"]}]
+    return entries(body.get("messages", body.get("input")))
+
+
+def _is_input(message: Any) -> bool:
+    return isinstance(message, dict) and (
+        message.get("role") in ("user", "tool") or message.get("type") in _TOOL_OUTPUTS
+    )
+
+
+def _check_sources(sources: Sequence[int], messages: list[Any]) -> None:
+    if not sources:
+        raise InvalidRequest("`railbed.sources` is empty, so `x-verbatim` has nothing to quote.")
+    for index in dict.fromkeys(sources):
+        if not 0 <= index < len(messages):
+            raise InvalidRequest(
+                f"`railbed.sources` names message {index}, but the request has {len(messages)}, "
+                "and the first is number 0."
+            )
+        if not _message_text(messages[index]):
+            raise InvalidRequest(f"`railbed.sources` names message {index}, which has no text.")
+
+
+def _message_text(message: Any) -> str:
+    if not isinstance(message, dict):
+        return ""
+    return _text_of(message.get("output", message.get("content")))
 
 
 def all_text(body: Json) -> str:
