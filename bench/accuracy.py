@@ -12,9 +12,9 @@ from typing import Any
 
 from rich.progress import Progress
 
-from bench.load import Target, run
-from bench.records import EXTRACTION, Record
-from bench.workloads import chat
+from railbed.bench.load import Target, run
+from railbed.bench.records import EXTRACTION, Record
+from railbed.bench.workloads import chat
 
 _AT_ONCE = 16
 

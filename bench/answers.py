@@ -13,11 +13,11 @@ from typing import Any
 import httpx
 import typer
 
-from bench import labelled
-from bench.load import Target
-from bench.records import CITIES, JOBS, closed
-from bench.validity import is_valid
-from bench.workloads import Body, chat, read_lines
+from railbed.bench import labelled
+from railbed.bench.load import Target
+from railbed.bench.records import CITIES, JOBS, closed
+from railbed.bench.validity import is_valid
+from railbed.bench.workloads import Body, chat, read_lines
 
 _AT_ONCE = 32
 _SHORT_INSTANCE = 200

@@ -17,7 +17,7 @@ from statistics import median
 
 import typer
 
-from bench.workloads import Body, chat, requests_for
+from railbed.bench.workloads import Body, chat, requests_for
 from railbed.options import DEFAULT_URL
 
 RAILBED = [sys.executable, "-c", "from railbed.cli import main; main()"]

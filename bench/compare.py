@@ -15,13 +15,13 @@ from typing import Annotated, Any, NamedTuple
 import typer
 from rich.console import Console
 
-from bench import labelled, load, report, workloads
 from bench.probes import measure as measure_probes
-from bench.report import Result
 from bench.servers import ServerProcess, free_port, start_railbed
 from deploy.config_file import load_config
 from deploy.placement import replica_environment
 from deploy.settings import Settings
+from railbed.bench import labelled, load, report, workloads
+from railbed.bench.report import Result
 
 OURS = "Railbed"
 _NGRAM = {"method": "ngram", "prompt_lookup_min": 2, "prompt_lookup_max": 4}
@@ -50,7 +50,7 @@ class Case(NamedTuple):
 def main(
     config: Path | None = None,
     model: Annotated[str | None, typer.Option(help="In the place of the config's.")] = None,
-    data: Annotated[Path | None, typer.Option(help="Labelled rows; see bench/labelled.py.")] = None,
+    data: Annotated[Path | None, typer.Option(help="A JSONL file of labelled rows.")] = None,
     rounds: int = 3,
     workload: list[str] | None = None,
     concurrency: list[int] | None = None,

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import typer
 
-from bench import labelled
 from bench.answers import post_all
+from railbed.bench import labelled
 
 _BINS = 10
 _LEVELS = ("unrelated", "related", "the same")

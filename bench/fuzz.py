@@ -13,9 +13,9 @@ from app.api.dialects import DIALECTS
 from app.api.reading import read_request
 from app.api.wire import to_bytes
 from app.settings import Limits
-from bench.workloads import BUILT_IN
 from grammar_cache.errors import RailbedError
 from grammar_cache.key import grammar_key
+from railbed.bench.workloads import BUILT_IN
 
 _SCHEMA = {"type": "object", "properties": {"a": {"enum": [1, "b"]}}}
 _TOOL = {"type": "function", "function": {"name": "f", "parameters": _SCHEMA}}

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import httpx
 import typer
 
-from bench import labelled
-from bench.load import Target
-from bench.workloads import Body
+from railbed.bench import labelled
+from railbed.bench.load import Target
+from railbed.bench.workloads import Body
 
 _RESAMPLES = 2000
 

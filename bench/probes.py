@@ -19,8 +19,8 @@ from bench.hard_constraints import (
     stuck_in_compiler,
     three_hundred_strings,
 )
-from bench.load import Target, send, summarize
-from bench.workloads import Body, chat, requests_for
+from railbed.bench.load import Target, send, summarize
+from railbed.bench.workloads import Body, chat, requests_for
 
 _TURNS = 3
 _LONG_PROMPT_WORDS = 300

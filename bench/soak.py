@@ -16,12 +16,12 @@ import psutil
 import typer
 from rich.progress import Progress
 
-from bench.load import Target, send
 from bench.processes import engine_cores, titled
-from bench.records import Schema, closed
 from bench.servers import ServerProcess, default_config, free_port, start_railbed
-from bench.validity import is_valid
-from bench.workloads import chat
+from railbed.bench.load import Target, send
+from railbed.bench.records import Schema, closed
+from railbed.bench.validity import is_valid
+from railbed.bench.workloads import chat
 
 _CACHE = "2MiB"
 _AT_ONCE = 6

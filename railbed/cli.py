@@ -3,7 +3,7 @@
 import typer
 
 from railbed.batch.command import batch
-from railbed.bench import bench
+from railbed.bench.command import bench
 from railbed.check import check
 from railbed.key import key
 from railbed.serve import serve

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from bench import labelled
-from bench.workloads import WorkloadError
+from railbed.bench import labelled
+from railbed.bench.workloads import WorkloadError
 
 SLOTS = {"task": "extract", "text": "t", "schema": {}, "answer": {"city": "Rome", "day": "today"}}
 INTENT = {"task": "classify", "text": "t", "labels": ["a", "b"], "answer": "a"}

@@ -23,6 +23,7 @@ def test_an_install_outside_the_checkout_is_whole(tmp_path, source):
     command = install(requirement, tmp_path / "venv")
     (packages,) = tmp_path.glob("venv/lib/python*/site-packages")
     assert [name for name in DATA_FILES if not (packages / name).exists()] == []
+    assert not (packages / "bench").exists()
     code = "from deploy import config_file as c; c.load_config(None); print(c.__file__)"
     loaded = subprocess.check_output(
         [command.with_name("python"), "-c", code], cwd=tmp_path, text=True

@@ -17,7 +17,7 @@ import pytest
 
 from bench.hard_constraints import stuck_in_compiler
 from bench.servers import default_config
-from bench.workloads import requests_for
+from railbed.bench.workloads import requests_for
 from tests import sampling_fields
 from tests.installing import build_wheel, install
 from tests.jumps import SMALL_ENGINE, Jumps

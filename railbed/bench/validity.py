@@ -6,7 +6,7 @@ from typing import Any
 
 import jsonschema_rs
 
-from bench.workloads import Body
+from railbed.bench.workloads import Body
 
 
 def is_valid(request: Body, content: str, calls: list[tuple[str, str]]) -> bool | None:

@@ -41,7 +41,7 @@ def bench(
     from rich.console import Console
     from rich.progress import Progress
 
-    from bench import labelled, load, report, workloads
+    from railbed.bench import labelled, load, report, workloads
 
     if plot and not find_spec("matplotlib"):
         fail("--plot needs matplotlib: install Railbed's `plot` extra.")

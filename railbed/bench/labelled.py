@@ -12,8 +12,8 @@ from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
-from bench.records import closed
-from bench.workloads import BUILT_IN, Body, WorkloadError, chat, read_lines, requests_for
+from railbed.bench.records import closed
+from railbed.bench.workloads import BUILT_IN, Body, WorkloadError, chat, read_lines, requests_for
 
 Row = dict[str, Any]
 WORKLOADS = {"extraction": "extract", "classification": "classify", "tools": "call"}

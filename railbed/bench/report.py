@@ -10,8 +10,8 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from bench.labelled import Marks, accuracy
-from bench.load import Summary
+from railbed.bench.labelled import Marks, accuracy
+from railbed.bench.load import Summary
 
 
 @dataclass(frozen=True)

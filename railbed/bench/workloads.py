@@ -9,7 +9,7 @@ from random import Random
 from typing import Any
 from uuid import uuid4
 
-from bench.records import CITIES, CLASSIFICATION, EXTRACTION, JOBS, STRING, Schema, closed
+from railbed.bench.records import CITIES, CLASSIFICATION, EXTRACTION, JOBS, STRING, Schema, closed
 
 Body = dict[str, Any]
 

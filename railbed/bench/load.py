@@ -11,8 +11,8 @@ from typing import Any
 import httpx
 import numpy as np
 
-from bench.validity import is_valid
-from bench.workloads import Body
+from railbed.bench.validity import is_valid
+from railbed.bench.workloads import Body
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""`railbed bench`: workloads, the load generator and its report."""
