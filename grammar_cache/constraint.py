@@ -3,6 +3,7 @@
 This runs on the event loop, so it takes linear time and parses no grammar.
 """
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -19,7 +20,9 @@ MAX_DEPTH = 128
 Kind = Literal["json", "regex", "choice", "grammar", "structural_tag"]
 
 _FIELDS = ("json", "json_object", "regex", "choice", "grammar", "structural_tag")
-_VERBATIM = re.compile(r'x-verbatim\\?"\s*:\s*true')
+_VERBATIM = re.compile(r'x-verbatim(?:\\?"\s*:\s*true|: True)')
+# Anthropic's SDK moves the keywords it does not know to a last paragraph, `{key: value, ...}`.
+_MOVED_VERBATIM = re.compile(r"(?:\{|, )x-verbatim: True[,}]")
 _FLAGS = ("disable_any_whitespace", "disable_additional_properties")
 
 
@@ -32,7 +35,7 @@ class Constraint(msgspec.Struct, frozen=True):
 
 
 def may_be_verbatim(text: str) -> bool:
-    """Whether the text of a schema, a grammar or a tag has the keyword."""
+    """Tell whether the text of a schema, a grammar or a tag has the keyword."""
     return _VERBATIM.search(text) is not None
 
 
@@ -92,7 +95,7 @@ def _read_field(field: str, value: Any, max_depth: int) -> tuple[Kind, str]:
             schema = json_text.parse(value, field) if isinstance(value, str) else value
             if not isinstance(schema, dict | bool):
                 raise InvalidConstraint("`json` must be a JSON Schema: an object or a boolean")
-            return "json", json_text.write(schema, field, max_depth)
+            return "json", _write_schemas(schema, field, max_depth)
         case "regex", str():
             return "regex", value
         case "choice", list() | tuple():
@@ -104,13 +107,30 @@ def _read_field(field: str, value: Any, max_depth: int) -> tuple[Kind, str]:
             return "grammar", grammar
         case "structural_tag", str() | dict():
             tag = json_text.parse(value, field) if isinstance(value, str) else value
-            return "structural_tag", json_text.write(_read_tag(tag), field, max_depth)
+            return "structural_tag", _write_schemas(_read_tag(tag), field, max_depth)
     expected = {
         "json_object": "true",
         "choice": "a list of strings",
         "structural_tag": "an object or a string",
     }
     raise InvalidConstraint(f"`{field}` must be {expected.get(field, 'a string')}")
+
+
+def _write_schemas(document: Any, field: str, max_depth: int) -> str:
+    text = json_text.write(document, field, max_depth)
+    if not _MOVED_VERBATIM.search(text):
+        return text
+    return json_text.write(json.loads(text, object_hook=_with_moved_verbatim), field, max_depth)
+
+
+def _with_moved_verbatim(schema: dict[str, Any]) -> dict[str, Any]:
+    description = schema.get("description")
+    if not (isinstance(description, str) and description.endswith("}")):
+        return schema
+    _, opening, moved = f"\n\n{description}".rpartition("\n\n{")
+    if opening and _MOVED_VERBATIM.search("{" + moved):
+        return schema | {"x-verbatim": schema.get("x-verbatim", True)}
+    return schema
 
 
 def _read_choices(choices: list[Any]) -> list[str]:
@@ -123,7 +143,7 @@ def _read_choices(choices: list[Any]) -> list[str]:
 
 
 def _read_tag(tag: Any) -> dict[str, Any]:
-    """The tag in its current form, whichever form it came in."""
+    """Return the tag in xgrammar's current form, whichever form it came in."""
     if not isinstance(tag, dict) or (tag.get("format") is None) == (tag.get("structures") is None):
         raise InvalidConstraint(
             "`structural_tag` must be an object with either `format`, "

@@ -1,27 +1,56 @@
-"""`x-verbatim`: a string has to be a piece of one of the request's messages."""
+"""`x-verbatim`: a string must be a piece of one of the request's messages."""
 
-from collections.abc import Callable, Iterator, Sequence
+import json
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
+
+# A lone plain space is left out, so that ordinary text has few matches.
+WHITE_SPACE = re.compile(r"\s{2,}|[^\S ]")
 
 _messages: ContextVar[Sequence[str] | None] = ContextVar("messages", default=None)
 
 
+def collapse(text: str) -> str:
+    """Replace each run of white space with one space."""
+    return WHITE_SPACE.sub(" ", text)
+
+
 @contextmanager
 def quoting(messages: Sequence[str] | None) -> Iterator[None]:
-    """Validators are kept between requests, so none holds them. With None, any string passes."""
-    token = _messages.set(messages)
+    """Give the messages to validators, which outlive a request. With None, any string passes."""
+    token = _messages.set(None if messages is None else ["", *map(collapse, messages)])
     try:
         yield
     finally:
         _messages.reset(token)
 
 
-def verbatim_test(is_on: object) -> Callable[[str], str | None]:
+class VerbatimKeyword:
+    """The keyword in the form that `jsonschema-rs` takes."""
+
+    def __init__(self, _schema: Any, is_on: object, _path: Any) -> None:
+        self._is_on = is_on is True
+
+    def validate(self, instance: Any) -> None:
+        if not self._is_on or (messages := _messages.get()) is None:
+            return
+        pending = [instance]
+        for value in pending:
+            if isinstance(value, list):
+                pending += value
+            elif isinstance(value, str) and not any(collapse(value) in each for each in messages):
+                raise ValueError(f"{json.dumps(value, ensure_ascii=False)} is not in the input")
+
+
+def verbatim_test(is_on: object) -> Any:
     def fault(text: str) -> str | None:
-        messages = _messages.get()
-        if is_on is not True or messages is None or any(text in each for each in ("", *messages)):
-            return None
-        return "is not in the input"
+        try:
+            VerbatimKeyword(None, is_on, None).validate(text)
+        except ValueError:
+            return "is not in the input"
+        return None
 
     return fault

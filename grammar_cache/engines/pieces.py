@@ -1,11 +1,17 @@
-"""Which tokens keep a string a piece of some texts, as one notation spells them."""
+"""Which tokens keep a string a piece of some texts, as one notation spells them.
+
+Any run of white space matches any other. So the texts have one space for each run, and a token is
+looked up both as it is and with one space for each of its runs.
+"""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from grammar_cache.engines.matcher import Row, empty_row, row_of
@@ -15,22 +21,43 @@ from grammar_cache.engines.token_index import MAX_BYTES, Numbers, TokenIndex
 _BETWEEN_TEXTS = b"\xff"
 # A mask follows this many of the places where a piece could be. Only its first letters have more.
 _MAX_FOLLOWED = 4096
+# A model that is refused its next word could write white space for ever. So a run stops growing at
+# this many characters, or at the length of the texts' longest run.
+_LONG_RUN = 16
+_SPACE = ord(" ")
+_WHITE_SPACE = [character for character in map(chr, range(0x3001)) if character.isspace()]
+_RUN = re.compile(r"\s{2,}|[^\S ]")
+_NOWHERE = np.zeros(0, np.intp)
 
 
 class Progress(NamedTuple):
     places: Numbers
-    """Where the text so far ends, each time that it is found."""
+    """Where each match of the string so far ends. A match that ends in a space is also kept just
+    before that space, so that more white space can match it again."""
     closings: frozenset[bytes] = frozenset()
     """What is left of each closing that may have begun."""
+    begun: bytes = b""
+    """The last bytes, if they may be the start of a white space character."""
+    spaces: Numbers = _NOWHERE
+    """The spaces that this character would match."""
+    run: int = 0
+    """How many white space characters the string ends with."""
+
+    @property
+    def has_strayed(self) -> bool:
+        return not (len(self.places) or self.closings or self.begun)
 
 
 class Pieces:
     def __init__(self, texts: Sequence[str], index: TokenIndex, raw_end: str | None) -> None:
-        """`raw_end` closes a string that is written raw. Otherwise it is JSON's."""
+        """`raw_end` closes a string that is written raw. Without it, the string is JSON."""
         self._index = index
-        spelled = [
-            text if raw_end else json.dumps(text, ensure_ascii=False)[1:-1] for text in texts
-        ]
+        self._readings = _readings(index, raw_end)
+        runs = (len(run) for text in texts for run in _RUN.findall(text))
+        self._longest_run = max(_LONG_RUN, max(runs, default=0))
+        spelled = [_RUN.sub(" ", text) for text in texts]
+        if not raw_end:
+            spelled = [json.dumps(text, ensure_ascii=False)[1:-1] for text in spelled]
         data = (
             _BETWEEN_TEXTS.join(text.encode(errors="replace") for text in spelled)
             + _BETWEEN_TEXTS * 2
@@ -38,60 +65,127 @@ class Pieces:
         self._data = np.frombuffer(data, np.uint8)
         self._is_boundary = _boundaries(data, has_escapes=not raw_end)
         self._is_boundary[-1] = False
-        ends = (raw_end, raw_end.lstrip("\n")) if raw_end else ('"',)
-        self._closings = frozenset(end.encode() for end in ends)
         self.start = Progress(np.flatnonzero(self._is_boundary))
-        self._first_row = self._row(self.start.places)
+        self._first_row = self._readings.row(self._reached(self.start.places))
 
     def after(self, progress: Progress, text: bytes) -> Progress | None:
-        """None once the string is closed. Its places and closings are empty if the text strays."""
-        places, closings = progress
+        """Return the progress after `text`, or None if it closes the string."""
+        places, closings, begun, spaces, run = progress
         for byte in text:
             if self._is_boundary[places].any():
-                closings |= self._closings
+                closings |= self._readings.closings
             closings = frozenset(rest[1:] for rest in closings if rest[0] == byte)
             if b"" in closings:
                 return None
-            places = places[self._data[places] == byte] + 1 if byte != 0xFF else places[:0]
-        return Progress(places, closings)
+            following = self._data[places]
+            spaces = spaces if begun else places[following == _SPACE]
+            places = places[following == byte] + 1 if byte != 0xFF else _NOWHERE
+            begun += bytes([byte])
+            if len(spaces) and begun in self._readings.white_space:
+                places, begun, run = np.concatenate([spaces, spaces + 1]), b"", run + 1
+            elif not (len(spaces) and begun in self._readings.unfinished):
+                begun, run = b"", 0
+        if run >= self._longest_run:
+            places = places[self._data[places] != _SPACE]
+        return Progress(places, closings, begun, spaces if begun else _NOWHERE, run)
 
     def allowed(self, progress: Progress) -> Row:
         if progress is self.start:
             return self._first_row
-        row = self._row(progress.places[:: len(progress.places) // _MAX_FOLLOWED + 1])
-        for rest in progress.closings:
-            tokens = [*self._index.starting(rest), *self._index.starting_with(rest)]
-            row |= row_of(tokens, self._index.vocabulary)
-        return row
+        reached = self._reached(_thinned(progress.places))
+        tokens = [token for rest in progress.closings for token in self._continuing(rest)]
+        if progress.begun:
+            spaces = _thinned(progress.spaces)
+            for spelling in self._readings.white_space:
+                if (rest := spelling.removeprefix(progress.begun)) != spelling:
+                    tokens += self._index.starting(rest)
+                    if node := self._readings.trie.node_of(rest):
+                        reached |= self._reached(np.concatenate([spaces, spaces + 1]), node)
+        return self._readings.row(reached) | row_of(tokens, self._index.vocabulary)
 
-    def _row(self, places: Numbers) -> Row:
-        index = self._index
-        reached, may_close = np.zeros(index.size, bool), np.zeros(index.size, bool)
-        nodes = np.zeros(len(places), np.intp)
+    def _continuing(self, text: bytes) -> list[int]:
+        return [*self._index.starting(text), *self._index.starting_with(text)]
+
+    def _reached(self, places: Numbers, node: int = 0) -> NDArray[np.bool_]:
+        """Tell for each reading whether its text after `node` can follow one of the places."""
+        trie = self._readings.trie
+        reached, may_close = np.zeros(trie.size, bool), np.zeros(trie.size, bool)
+        nodes = np.full(len(places), node, np.intp)
         for _ in range(MAX_BYTES):
             may_close[nodes[self._is_boundary[places]]] = True
-            nodes = index.step(nodes, self._data[places])
+            nodes = trie.step(nodes, self._data[places])
             goes_on = (nodes > 0) & (self._data[places] != 0xFF)
             nodes, places = nodes[goes_on], places[goes_on] + 1
             if not len(nodes):
                 break
             reached[nodes] = True
-        allowed = reached[index.nodes]
-        before, closers = _closers(index, self._closings)
+        allowed: NDArray[np.bool_] = reached[trie.nodes]
+        before, closers = self._readings.closers
         allowed[closers[may_close[before]]] = True
-        row, packed = empty_row(index.vocabulary), np.packbits(allowed, bitorder="little")
+        return allowed
+
+
+class _Readings:
+    """The texts that tokens can stand for: first each token's own, then the collapsed ones."""
+
+    def __init__(self, index: TokenIndex, raw_end: str | None) -> None:
+        self._vocabulary = index.vocabulary
+        ends = (raw_end, raw_end.lstrip("\n")) if raw_end else ('"',)
+        self.closings = frozenset(end.encode() for end in ends)
+        self.white_space = {
+            (each if raw_end else json.dumps(each, ensure_ascii=is_ascii)[1:-1]).encode()
+            for each in _WHITE_SPACE
+            for is_ascii in (False, True)
+        }
+        self.unfinished = {each[:at] for each in self.white_space for at in range(1, len(each))}
+        collapsed = list(self._collapsed(has_escapes=not raw_end))
+        self._owners = np.array([token for token, _ in collapsed], np.intp)
+        texts = (*self._vocabulary.tokens, *(text for _, text in collapsed))
+        self.trie = TokenIndex(replace(self._vocabulary, tokens=texts))
+        self.closers = _closers(self.trie, self.closings)
+
+    def row(self, readings: NDArray[np.bool_]) -> Row:
+        """Return the mask of the tokens that have one of these readings."""
+        count = len(self._vocabulary.tokens)
+        tokens = readings[:count].copy()
+        tokens[self._owners[readings[count:]]] = True
+        row, packed = empty_row(self._vocabulary), np.packbits(tokens, bitorder="little")
         row.view(np.uint8)[: len(packed)] = packed
         return row
 
+    def _collapsed(self, *, has_escapes: bool) -> Iterator[tuple[int, bytes]]:
+        whole, begun = (
+            b"|".join(map(re.escape, each)) for each in (self.white_space, self.unfinished)
+        )
+        # The group passes over an escaped backslash, whose second half begins no escape.
+        skipped = rb"(\\\\)" if has_escapes else b"((?!))"
+        # A token that ends inside a character has two readings: it may or may not be white space.
+        runs = [
+            re.compile(rb"%b|(?:%b)+" % (skipped, character))
+            for character in (whole, rb"%b|(?:%b)\Z" % (whole, begun))
+        ]
+        is_plain = re.compile(rb" ?[!-\[\]-~]*").fullmatch
+        for token, text in enumerate(self._vocabulary.tokens):
+            if not is_plain(text):
+                found = {run.sub(lambda match: match[1] or b" ", text) for run in runs}
+                yield from ((token, reading) for reading in found - {text})
+
+
+_readings = lru_cache(maxsize=8)(_Readings)
+
 
 def prepare_pieces(index: TokenIndex) -> None:
-    """Pays now for what the first JSON string would."""
-    Pieces([], index, None)
+    """Build the tables for JSON strings now, so that the first request does not wait for them."""
+    _readings(index, None)
+
+
+def _thinned(places: Numbers) -> Numbers:
+    return places[:: len(places) // _MAX_FOLLOWED + 1]
 
 
 def _boundaries(data: bytes, *, has_escapes: bool) -> NDArray[np.bool_]:
-    """Whether each byte begins a character."""
-    if has_escapes:  # each is replaced with as many bytes that are shaped like one character
+    """Tell for each byte whether it begins a character."""
+    if has_escapes:  # Each escape gives way to as many bytes that look like one character.
         data = data.replace(b"\\\\", b"\xc0\x80")
         data = data.replace(b"\\u00", b"\xc0\x80\x80\xfe")
     shape = np.frombuffer(data, np.uint8)
@@ -103,9 +197,8 @@ def _boundaries(data: bytes, *, has_escapes: bool) -> NDArray[np.bool_]:
     return ~inside
 
 
-@lru_cache(maxsize=8)
 def _closers(index: TokenIndex, closings: frozenset[bytes]) -> tuple[Numbers, Numbers]:
-    """The tokens in which a closing begins, and the node of the text before it in each."""
+    """Find the tokens in which a closing begins. Return the node before each, then the tokens."""
     firsts = {closing[:1] for closing in closings}
     node_of = lru_cache(maxsize=None)(index.node_of)
     found = [

@@ -1,7 +1,7 @@
-"""Holding `x-verbatim` strings to the request's own text, which no cached grammar may have.
+"""Enforcing `x-verbatim` beside the grammar, since a cached grammar must not hold a request's text.
 
-In the grammar, such a string begins with a mark that no answer has. This matcher feeds it to the
-grammar's own, and from there to the string's end allows only what keeps it a piece of the text.
+In the grammar, a verbatim string begins with a mark that no answer has. This matcher feeds the mark
+to the grammar's matcher, and until the string ends allows only tokens that keep it a quotation.
 """
 
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ from grammar_cache.engines.pieces import Pieces, Progress
 from grammar_cache.engines.token_index import TokenIndex
 from grammar_cache.rules.notation import JSON_MARK, RAW_MARK
 
-# Free text takes the marks too, and is known by taking this as well.
+# Free text accepts the marks too. Only free text also accepts this byte.
 _NO_MARK = b"\x02"
 
 
 class Sources:
-    """A request's texts, indexed. Its sequences can share this."""
+    """The index of a request's texts, which all its sequences share."""
 
     def __init__(self, texts: Sequence[str], index: TokenIndex, raw_end: str | None) -> None:
         self.index = index
@@ -33,7 +33,7 @@ class Sources:
 
 class _Step(NamedTuple):
     tokens: int
-    """How many the grammar's matcher took for it."""
+    """How many tokens the grammar's matcher accepted in this step, counting a mark."""
     pieces: Pieces | None = None
     progress: Progress | None = None
 
@@ -105,7 +105,7 @@ class VerbatimMatcher:
         if not 0 <= token < len(self._texts):
             return False
         following = pieces.after(progress, self._texts[token])
-        if following and not (len(following.places) or following.closings):
+        if following and following.has_strayed:
             self._inner.fill_mask(self._row)
             if (self._row & pieces.allowed(progress)).any():
                 return False
@@ -115,7 +115,7 @@ class VerbatimMatcher:
         return accepted
 
     def _fill_inside(self, row: Row, pieces: Pieces, progress: Progress) -> None:
-        """Where a `pattern` leaves no piece, the string goes on freely and fails its check."""
+        """If a `pattern` rules out every quotation, let the string go on and fail its check."""
         self._inner.fill_mask(row)
         if (both := row & pieces.allowed(progress)).any():
             row[:] = both

@@ -1,21 +1,28 @@
 """Strings that can only be pieces of the request's text."""
 
 import json
+import re
 from random import Random
 
+import numpy as np
 import pytest
+from anthropic import transform_schema
+from pydantic import BaseModel, Field, RootModel
 
-from grammar_cache.check.verbatim import quoting
+from grammar_cache.check.verbatim import collapse, quoting
+from grammar_cache.constraint import may_be_verbatim, read_constraint
+from grammar_cache.engines.pieces import Pieces
 from grammar_cache.engines.verbatim import Sources, VerbatimMatcher
 from grammar_cache.errors import InvalidConstraint
 from grammar_cache.samples import judge_samples
 from grammar_cache.steering.places import Places
 from grammar_cache.steering.spans import Span, find_spans
+from grammar_cache.warnings import find_warnings
 from tests.grammar_cache.support import LIFTED, Compiled, dumps, record
 
 TEXT = {"type": "string"}
 PIECE = {**TEXT, "x-verbatim": True}
-MESSAGES = ['Zoë said "go\\on"\n\tat 5 € 🚂\x01.', "Rail to Ely"]
+MESSAGES = ['Zoë said "go\\on"\n\tat 5 € 🚂\x01.', "Rail to Ely", "1\xa0274,00 C:\\new,\r\nnext"]
 SCHEMA = record(a=PIECE, free=TEXT, b={"anyOf": [{"$ref": "#/properties/a"}, {"type": "null"}]})
 
 
@@ -62,7 +69,9 @@ def test_whatever_the_masks_allow_is_a_piece(engines, flags):
     answers = list(filter(None, (compiled.walk(rng) for _ in range(30))))
     pieces = [json.loads(answer)[name] or "" for answer in answers for name in "ab"]
     assert any(pieces) and not compiled.checked_after
-    assert all(any(piece in message for message in MESSAGES) for piece in pieces)
+    assert all(
+        any(collapse(piece) in collapse(message) for message in MESSAGES) for piece in pieces
+    )
 
 
 def test_the_usual_tokens_are_allowed_and_no_mark_is_forced(compiled):
@@ -104,3 +113,136 @@ def test_its_value_is_true_or_false(engines):
     assert Compiled.of({"json": {**TEXT, "x-verbatim": False}}, engines).accepts('"any"')
     with pytest.raises(InvalidConstraint, match="x-verbatim must be true or false"):
         Compiled.of({"json": {**TEXT, "x-verbatim": "yes"}}, engines)
+
+
+@pytest.mark.parametrize("space", [" ", "\xa0", "\u202f", "\u3000", "\n", "\r\n", " \t ", "\x0b"])
+def test_any_run_of_white_space_matches_any_other(compiled, space):
+    pieces = {"a": f"1{space}274,00{space}", "free": "", "b": f"{space}to{space}Ely"}
+    for text in (dumps(pieces), json.dumps(pieces)):
+        assert compiled.allows(text)
+        with quoting(MESSAGES):
+            assert compiled.is_valid(text)
+    for other in ("1274", f"Ra{space}il", f"Ely{space}", f"C:{space}ew"):
+        text = dumps(pieces | {"a": other})
+        assert not compiled.allows(text)
+        with quoting(MESSAGES):
+            assert not compiled.is_valid(text)
+
+
+def test_white_space_cannot_go_on_for_ever(compiled, engines):
+    assert not compiled.allows(dumps({"a": "Rail" + " " * 17, "free": "", "b": None}))
+    column = Pieces(["a" + " " * 40 + "b"], engines.index, None)
+    progress = column.start
+    for byte in b"a" + b" " * 40 + b"b":
+        progress = column.after(progress, bytes([byte]))
+    assert not progress.has_strayed
+
+
+@pytest.mark.parametrize("raw_end", [None, "\n</parameter>"])
+@pytest.mark.parametrize("piece", ["1 274,00 C:\\new,\nnext", "1\u2009274", 'said\n\n"go\\on"  at'])
+def test_the_mask_has_the_tokens_that_keep_a_piece(engines, raw_end, piece):
+    pieces, texts = Pieces(MESSAGES, engines.index, raw_end), engines.vocabulary.tokens
+    spelled, progress = piece + raw_end if raw_end else dumps(piece)[1:], pieces.start
+    for token in engines.encode(spelled):
+        bits = np.unpackbits(pieces.allowed(progress).view(np.uint8), bitorder="little")
+        assert bits[token], texts[token]
+        for other in np.flatnonzero(bits):
+            following = pieces.after(progress, texts[other])
+            assert following is None or not following.has_strayed, texts[other]
+        progress = pieces.after(progress, texts[token])
+    assert progress is None
+
+
+def quoted():
+    return Field(description="As printed.", json_schema_extra={"x-verbatim": True})
+
+
+class Names(RootModel[list[str]]):
+    pass
+
+
+class Lists(BaseModel):
+    plain: list[str] = quoted()
+    optional: list[str] | None = quoted()
+    nested: list[list[str | None]] = quoted()
+    pair: tuple[str, str] = quoted()
+    shared: Names = quoted()
+    free: Names
+
+
+@pytest.mark.parametrize("engine", ["xgrammar", "llguidance"])
+def test_on_a_list_it_applies_to_the_strings(engines, engine):
+    schema, both = Lists.model_json_schema(), ["Rail", "Ely"]
+    compiled = Quoting.on(engine, schema, engines)
+    assert not compiled.checked_after and not find_warnings(compiled.constraint)
+    good = dict.fromkeys(Lists.model_fields, both) | {"nested": [["to", None]], "free": ["Oslo"]}
+    with quoting(MESSAGES):
+        for answer in (good, good | {"optional": None}):
+            assert compiled.allows(dumps(answer)) and compiled.is_valid(dumps(answer))
+        for name in good.keys() - {"free"}:
+            text = dumps(good | {name: [["Oslo"]] if name == "nested" else ["Rail", "Oslo"]})
+            assert not compiled.allows(text) and not compiled.is_valid(text), name
+    spans = find_spans(dumps(good), Places(schema), dict(enumerate(MESSAGES)))
+    assert len(spans) == 9 and spans["/shared/1"] == Span(1, 8, 11)
+
+
+@pytest.mark.parametrize(
+    ("schema", "kind"),
+    [
+        ({"type": "integer"}, "integer"),
+        ({"anyOf": [{"type": "number"}, TEXT]}, "number"),
+        ({"type": "array", "items": {"$ref": "#"}}, "object"),
+        ({"properties": {"name": TEXT}}, "object"),
+    ],
+)
+def test_on_another_type_it_is_refused(engines, schema, kind):
+    with pytest.raises(InvalidConstraint, match=f"allows the type {kind}") as refusal:
+        Compiled.of({"json": record(a=schema | {"x-verbatim": True})}, engines)
+    assert refusal.value.details() == {"pointer": "/properties/a/x-verbatim"}
+
+
+def test_it_survives_anthropics_transform(engines):
+    class Trip(BaseModel):
+        to: str = Field(max_length=9, json_schema_extra={"x-verbatim": True, "x-unit": "town"})
+        by: list[str] | None = quoted()
+        note: str = Field(description="Unlike {x-verbatim: True}")
+
+    schema = transform_schema(Trip)
+    assert "x-verbatim" not in schema["properties"]["to"] and may_be_verbatim(json.dumps(schema))
+    compiled, good = Quoting.of({"json": schema}, engines), {"to": "Ely", "by": [], "note": "Oslo"}
+    assert compiled.allows(dumps(good))
+    assert not compiled.allows(dumps(good | {"to": "Oslo"}))
+    assert not compiled.allows(dumps(good | {"by": ["Bus"]}))
+    tag = {"format": {"type": "json_schema", "json_schema": schema}}
+    assert read_constraint({"structural_tag": tag}).text.count('"x-verbatim":true') == 2
+
+
+def with_spans_marked(message, answer):
+    schema = record(**{key: {"x-verbatim": True} for key in answer})
+    spans = find_spans(dumps(answer), Places(schema), {0: message})
+    for pointer, span in sorted(spans.items(), key=lambda item: -item[1].start):
+        inside = message[span.start : span.end]
+        message = f"{message[: span.start]}[{pointer}={inside}]{message[span.end :]}"
+    return message
+
+
+@pytest.mark.parametrize(
+    ("marked", "answer"),
+    [
+        ("To:\r\n  [/to=Ely\r\n   East\xa0End]\n\n.", {"to": "Ely East End"}),
+        ("a  b [/to=Ely East]", {"to": "Ely\n East"}),
+        ("Subtotal: 9.50\nTax: 0\nTotal: [/total=9.50]\nCash: 9.50", {"total": "9.50"}),
+        ("SUB TOTAL 9.50\nTOTAL (INCL. VAT) [/total=9.50]", {"total": "9.50"}),
+        ("Sub-total\n$9.50\nTotal\n$[/total=9.50]", {"total": "9.50"}),
+        ("Subtotal 9.50, to pay [/total=9.50]", {"total": "9.50"}),
+        ("Total [/total=9]\nSub total [/sub_total=9]", {"sub_total": "9", "total": "9"}),
+        ("Due date 1 May\nShip date [/shipDate=1 May]", {"shipDate": "1 May"}),
+        ("Netto [/net=9] Summe [/gross=9]", {"net": "9", "gross": "9"}),
+        ("Tea 2\n[/item=Cake] [/price=2]", {"item": "Cake", "price": "2"}),
+        ("9.50, 1,9 and [/n=9].", {"n": "9"}),
+        ("[/x/0=ha], [/x/1=ha]", {"x": ["ha", "ha"]}),
+    ],
+)
+def test_a_span_is_the_occurrence_that_the_value_means(marked, answer):
+    message = re.sub(r"\[/[\w/]+=|\]", "", marked)
+    assert with_spans_marked(message, answer) == marked
