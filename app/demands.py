@@ -7,7 +7,6 @@ from typing import Any
 from app.callers.caller import Caller
 from app.settings import Answers, Limits
 from grammar_cache.constraint import Constraint
-from grammar_cache.errors import InvalidConstraint
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,6 @@ class Tool:
     @property
     def schema(self) -> Mapping[str, Any] | None:
         return self.parameters if self.is_held else None
-
-
-class ToolRefused(InvalidConstraint):
-    def __init__(self, name: str, reason: str, pointer: str = "") -> None:
-        super().__init__(f"The tool {name!r:.80}: {reason}")
-        self.name, self.reason, self.pointer = name, reason, pointer
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ import msgspec
 from app.api.offered_tools import read_tools
 from app.api.tool_spellings import with_dialect
 from app.api.wire import Json
-from app.demands import Demands, Tool, ToolRefused
+from app.demands import Demands, Tool
 from app.errors import InvalidRequest
-from app.families.blame import TurnGrammar
+from app.families.blame import ToolRefused, TurnGrammar
 from app.settings import Limits
 from app.sloppy_tools import loosened
 from grammar_cache.artifact import Artifact, SchemaWarning

@@ -1,6 +1,6 @@
-"""Tools that are not `strict`, and whose schemas do not compile. Each is held to what can be read.
+"""Enforcing what can be read of a tool that is not `strict`, and whose schema does not compile.
 
-It runs only after a refusal, so sound tools pay nothing for it.
+This runs only after a refusal, so sound tools pay nothing for it.
 """
 
 import copy
@@ -9,8 +9,10 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from app.demands import Demands, Tool, ToolRefused
-from grammar_cache.errors import InvalidConstraint
+from app.demands import Demands, Tool
+from app.families.blame import ToolRefused
+from grammar_cache.errors import ConstraintError, InvalidConstraint
+from grammar_cache.json_text import to_path
 from grammar_cache.schema import keywords
 from grammar_cache.schema.drafts import upgrade
 from grammar_cache.schema.references import References
@@ -35,10 +37,11 @@ _TYPE_NAMES = {name: name for name in TYPES} | {
 }
 # Parsing a regex is the compiler's work.
 _LEFT_TO_COMPILER = ("pattern", "patternProperties")
+_NAMES_SUBSCHEMAS = ("properties", "$defs", "definitions", *keywords.HOLDS_LIST)
 
 
 def loosened(demands: Demands, refusal: ToolRefused, attempts: int) -> Demands:
-    """What to try next. Raises the refusal of a strict tool."""
+    """Return the demands to try next. Raise the refusal if the tool is strict."""
     blamed = demands.tools[refusal.name]
     if blamed.is_strict or not blamed.is_held:
         raise refusal
@@ -48,7 +51,7 @@ def loosened(demands: Demands, refusal: ToolRefused, attempts: int) -> Demands:
     else:
         changed = {tool.name: tool for tool in _all_mended(loose)} if attempts == 1 else {}
         if blamed.name not in changed:
-            changed[blamed.name] = _without(blamed, refusal)
+            changed[blamed.name] = _without(blamed, refusal.fault)
     return replace(demands, tools={**demands.tools, **changed})
 
 
@@ -65,7 +68,7 @@ def _all_mended(tools: list[Tool]) -> Iterator[Tool]:
 
 
 def _mend(schema: dict[str, Any], references: References) -> Iterator[str]:
-    """In place, and says what was wrong. What lies inside it is walked after it."""
+    """Mend one schema object in place, and yield what was wrong with it."""
     if isinstance(properties := schema.get("properties"), dict):
         yield from _mend_properties(schema, properties)
     elif properties == []:
@@ -87,7 +90,7 @@ def _mend(schema: dict[str, Any], references: References) -> Iterator[str]:
                 references.resolve(schema[keyword], schema, "/$ref")
         except InvalidConstraint as error:
             del schema[keyword]
-            yield f"{str(error).removeprefix('/')}; it was left out"
+            yield f"{error.reason}; `{keyword}` was left out"
 
 
 def _mend_properties(schema: dict[str, Any], properties: dict[str, Any]) -> Iterator[str]:
@@ -104,22 +107,22 @@ def _mend_properties(schema: dict[str, Any], properties: dict[str, Any]) -> Iter
         schema["required"] = [*(listed if isinstance(listed, list) else []), *required]
 
 
-def _without(tool: Tool, refusal: ToolRefused) -> Tool:
-    """Less the keyword that is at fault, or with any value in the place of such a subschema."""
+def _without(tool: Tool, fault: ConstraintError) -> Tool:
+    """Drop the keyword that is at fault, or allow any value in the place of such a subschema."""
     schema = copy.deepcopy(dict(tool.parameters))
-    steps = [step.replace("~1", "/").replace("~0", "~") for step in refusal.pointer.split("/")[1:]]
     holder: Any = schema
     try:
-        for step in steps[:-1]:
+        *steps, last = to_path(fault.place.pointer or "")
+        for step in steps:
             holder = holder[int(step) if isinstance(holder, list) else step]
-        if isinstance(holder[steps[-1]], dict | bool) and steps[-2:-1] == ["properties"]:
-            holder[steps[-1]] = {}
+        key = int(last) if isinstance(holder, list) else last
+        if isinstance(holder[key], dict | bool) and steps and steps[-1] in _NAMES_SUBSCHEMAS:
+            holder[key] = {}
         else:
-            del holder[steps[-1]]
+            del holder[key]
     except (LookupError, TypeError, ValueError):
-        return _freed(tool, refusal.reason)
-    warning = f"{refusal.reason}; it was left out"
-    return replace(tool, parameters=schema, warnings=(*tool.warnings, warning))
+        return _freed(tool, str(fault))
+    return replace(tool, parameters=schema, warnings=(*tool.warnings, f"{fault}; it was left out"))
 
 
 def _freed(tool: Tool, reason: str) -> Tool:

@@ -138,7 +138,7 @@ def _read_choices(choices: list[Any]) -> list[str]:
         raise InvalidConstraint("`choice` is empty, so no answer can satisfy it")
     for index, choice in enumerate(choices):
         if not isinstance(choice, str):
-            raise InvalidConstraint(f"`choice` must be a list of strings; /{index} is not one")
+            raise InvalidConstraint("`choice` must be a list of strings", f"/{index}")
     return list(dict.fromkeys(choices))
 
 
@@ -152,7 +152,7 @@ def _read_tag(tag: Any) -> dict[str, Any]:
     if tag.get("format") is not None:
         return {"type": "structural_tag", "format": tag["format"]}
     if not isinstance(tag["structures"], list):
-        raise InvalidConstraint("`structural_tag`: /structures must be a list")
+        raise InvalidConstraint("`structures` must be a list", "/structures")
     tags = [_read_structure(entry, index) for index, entry in enumerate(tag["structures"])]
     triggered = {"type": "triggered_tags", "triggers": tag.get("triggers"), "tags": tags}
     return {"type": "structural_tag", "format": triggered}
@@ -166,5 +166,5 @@ def _read_structure(structure: Any, index: int) -> dict[str, Any]:
             content = {"type": "json_schema", "json_schema": True if schema is None else schema}
             return {"type": "tag", "begin": begin, "content": content, "end": end}
     raise InvalidConstraint(
-        f"`structural_tag`: /structures/{index} needs a `schema` and the strings `begin` and `end`"
+        "a structure needs a `schema` and the strings `begin` and `end`", f"/structures/{index}"
     )

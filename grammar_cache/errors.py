@@ -1,7 +1,7 @@
 """The errors a client can see, and the record that carries one between processes."""
 
 import traceback
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import msgspec
 
@@ -27,21 +27,53 @@ class InternalError(RailbedError):
 
     @classmethod
     def of(cls, error: BaseException) -> "InternalError":
-        """Its kind and its frames. Its message may quote a client's text, which is not logged."""
+        """Keep the error's type and frames. Drop its message, which may quote a client's text."""
         return cls(type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
 
 
-class InvalidConstraint(RailbedError):
-    """Malformed, unsatisfiable, or in conflict with another field."""
+class Place(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Where a fault lies. Beside a pointer, the line and column count in the string it leads to."""
+
+    pointer: str | None = None
+    line: int | None = None
+    column: int | None = None
+
+    @classmethod
+    def in_text(cls, text: str, offset: int | None, pointer: str | None = None) -> Self:
+        if offset is None:
+            return cls(pointer)
+        return cls(pointer, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
+
+    def describe(self, reason: str) -> str:
+        parts = [self.pointer, f"line {self.line}, column {self.column}" if self.line else None]
+        where = ", ".join(filter(None, parts))
+        return f"{where}: {reason}" if where else reason
+
+
+class ConstraintError(RailbedError):
+    """A refused constraint. The reason leaves out the place, so that the place can be changed."""
 
     status = 400
+
+    def __init__(self, reason: str, place: Place | str | None = None) -> None:
+        """A `place` that is a string is a JSON pointer."""
+        self.reason = reason
+        self.place = place if isinstance(place, Place) else Place(place)
+        super().__init__(self.place.describe(reason))
+
+    def details(self) -> dict[str, object]:
+        return dict(msgspec.to_builtins(self.place))
+
+
+class InvalidConstraint(ConstraintError):
+    """The constraint is malformed or unsatisfiable, or conflicts with another field."""
+
     code = "invalid_constraint"
 
 
-class ConstraintTooComplex(RailbedError):
-    """Past the compile deadline, the memory cap, the mask budget, or a limit of size or depth."""
+class ConstraintTooComplex(ConstraintError):
+    """The constraint passes a limit on time, memory, size or depth."""
 
-    status = 400
     code = "constraint_too_complex"
 
 
@@ -83,13 +115,19 @@ class Failure(msgspec.Struct, frozen=True, tag=True):
     code: str
     message: str
     trace: str = ""
+    place: Place | None = None
 
     @classmethod
     def of(cls, error: RailbedError) -> "Failure":
+        if isinstance(error, ConstraintError):
+            return cls(error.code, error.reason, place=error.place)
         return cls(error.code, str(error), error.trace if isinstance(error, InternalError) else "")
 
     def error(self) -> RailbedError:
         if self.code == InternalError.code:
             return InternalError(self.message, self.trace)
+        for refusal in ConstraintError.__subclasses__():
+            if self.code == refusal.code:
+                return refusal(self.message, self.place)
         kinds = {kind.code: kind for kind in RailbedError.__subclasses__()}
         return kinds.get(self.code, RailbedError)(self.message)

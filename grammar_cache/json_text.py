@@ -5,15 +5,19 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
+from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint, Place
 
 
 def to_pointer(path: Iterable[str | int]) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 
 
+def to_path(pointer: str) -> list[str]:
+    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+
+
 def place(pointer: str) -> str:
-    """A JSON pointer as a message shows it, where an empty one would be invisible."""
+    """Return the pointer as a message shows it. An empty one would be invisible."""
     return pointer or "the root"
 
 
@@ -21,10 +25,8 @@ def parse(text: str, field: str) -> Any:
     try:
         return json.loads(text.removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
-        fault = error.msg.removesuffix(" at")
-        raise InvalidConstraint(
-            f"`{field}` is not JSON: {fault} at line {error.lineno}, column {error.colno}"
-        ) from None
+        reason = f"`{field}` is not JSON: {error.msg.removesuffix(' at')}"
+        raise InvalidConstraint(reason, Place(None, error.lineno, error.colno)) from None
     except RecursionError:
         raise ConstraintTooComplex(f"`{field}` is nested too deeply") from None
     except ValueError:
@@ -32,14 +34,14 @@ def parse(text: str, field: str) -> Any:
 
 
 def write(document: Any, field: str, max_depth: int) -> str:
-    """The document as compact JSON, with its keys in their order."""
+    """Return the document as compact JSON, with its keys in their order."""
     _check_depth(document, field, max_depth)
     try:
         text = json.dumps(document, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
         text.encode()
     except (TypeError, ValueError) as error:
-        reason = _first_fault(document, ()) or str(error)
-        raise InvalidConstraint(f"`{field}` is not JSON: {reason}") from None
+        reason, pointer = _first_fault(document, ()) or (str(error), None)
+        raise InvalidConstraint(f"`{field}` is not JSON: {reason}", pointer) from None
     return text
 
 
@@ -57,13 +59,13 @@ def _check_depth(document: Any, field: str, max_depth: int) -> None:
     raise ConstraintTooComplex(f"`{field}` is nested more than {max_depth} levels deep")
 
 
-def _first_fault(value: Any, path: tuple[str | int, ...]) -> str | None:
+def _first_fault(value: Any, path: tuple[str | int, ...]) -> tuple[str, str] | None:
     if isinstance(value, float) and not math.isfinite(value):
-        return f"the number at {place(to_pointer(path))} is not finite"
+        return "the number is not finite", to_pointer(path)
     if isinstance(value, str) and _has_surrogate(value):
-        return f"the string at {place(to_pointer(path))} holds a lone surrogate"
+        return "the string holds a lone surrogate", to_pointer(path)
     if isinstance(value, dict) and any(_has_surrogate(str(key)) for key in value):
-        return f"a key at {place(to_pointer(path))} holds a lone surrogate"
+        return "a key holds a lone surrogate", to_pointer(path)
     if isinstance(value, dict | list):
         for step, child in value.items() if isinstance(value, dict) else enumerate(value):
             if fault := _first_fault(child, (*path, step)):

@@ -95,4 +95,4 @@ class Reporter:
 
 
 def _refusal(error: RailbedError) -> Report:
-    return {"error": {"code": error.code, "message": str(error)}}
+    return {"error": {"code": error.code, "message": str(error), **error.details()}}

@@ -19,8 +19,9 @@ from app.api.relay import Relay
 from app.api.visit import caller_of, visit_of
 from app.api.wire import Json, route_path, to_bytes
 from app.attempt import attempting
-from app.demands import Demands, ToolRefused
+from app.demands import Demands
 from app.errors import own_faults
+from app.families.blame import ToolRefused
 from app.settings import ReplicaSettings
 from app.sloppy_tools import loosened
 from grammar_cache.errors import RailbedError

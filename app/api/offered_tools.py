@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from app.api.dialects import Declaration, Dialect, custom_tools
 from app.api.wire import Json
-from app.demands import Tool, ToolRefused
+from app.demands import Tool
+from app.families.blame import ToolRefused
 from app.settings import Limits
 from grammar_cache import json_text
 from grammar_cache.errors import InvalidConstraint
@@ -90,7 +91,7 @@ def _tool(declared: Declaration, limits: Limits, *, may_opt_out: bool) -> Tool:
         try:
             text = None if declared.input is None else limits.read_constraint(declared.input)
         except InvalidConstraint as error:
-            raise ToolRefused(declared.name, str(error)) from None
+            raise ToolRefused(declared.name, error) from None
         return Tool(
             declared.name,
             custom_tools.PARAMETERS,

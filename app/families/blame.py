@@ -1,32 +1,39 @@
-"""The compiler's errors point into a tag that the caller has never seen. This says whose part."""
+"""Restating the compiler's errors, which point into a tag that the caller has never seen."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from app.demands import Demands, ToolRefused
+from msgspec.structs import replace
+
+from app.demands import Demands
 from grammar_cache.constraint import Constraint
-from grammar_cache.errors import InvalidConstraint
-from grammar_cache.json_text import place
+from grammar_cache.errors import ConstraintError, InvalidConstraint
 from grammar_cache.tags import formats
 
-_POINTER = re.compile(
-    r"(?P<form>/format(?:/elements/\d+|/tags/\d+|/content)*)"
-    r"/(?P<field>json_schema|grammar|pattern)(?P<inside>[^\s:,;]*)"
-)
+
+class ToolRefused(InvalidConstraint):
+    """A fault in one tool. Its place is in that tool's own schema or grammar."""
+
+    def __init__(self, name: str, fault: ConstraintError) -> None:
+        super().__init__(f"The tool {name!r:.80}: {fault}")
+        self.name, self.fault = name, fault
+
+    def details(self) -> dict[str, object]:
+        return {"tool": self.name, **self.fault.details()}
 
 
 @dataclass(frozen=True)
 class TurnGrammar:
     constraint: Constraint | None
     owners: Mapping[str, str | None] = field(default_factory=dict)
-    """The pointer of each format that the caller gave, and its tool, or None for the answer's."""
+    """Maps the pointer of each format that the caller gave to its tool, or None for the answer."""
+    is_answer_a_tag: bool = False
 
     @classmethod
     def derived(cls, constraint: Constraint | None, demands: Demands) -> "TurnGrammar":
-        """By vLLM, in whose tag a tool is known only by its schema."""
+        """Wrap a constraint that vLLM made. In its tag, a tool is known only by its schema."""
         if constraint is None or constraint.kind != "structural_tag" or not demands.tools:
             return cls(constraint)
         names = {json.dumps(tool.schema): name for name, tool in demands.tools.items()}
@@ -41,17 +48,22 @@ class TurnGrammar:
     def in_callers_terms(self) -> Iterator[None]:
         try:
             yield
-        except InvalidConstraint as error:
-            found = _POINTER.search(str(error))
-            if found is None or found["form"] not in self.owners:
+        except ConstraintError as error:
+            pointer = error.place.pointer or ""
+            form = next((at for at in self.owners if f"{pointer}/".startswith(f"{at}/")), None)
+            if form is None:
                 raise
-            message = _POINTER.sub(_own_place, str(error))
-            if (tool := self.owners[found["form"]]) is None:
-                raise InvalidConstraint(message) from None
-            raise ToolRefused(tool, message, found["inside"]) from None
+            place = replace(
+                error.place, pointer=self._own_pointer(pointer.removeprefix(form), form)
+            )
+            fault = type(error)(error.reason, place)
+            if (tool := self.owners[form]) is None:
+                raise fault from None
+            if isinstance(fault, InvalidConstraint):
+                raise ToolRefused(tool, fault) from None
+            raise type(error)(f"The tool {tool!r:.80}: {fault}") from None
 
-
-def _own_place(found: re.Match[str]) -> str:
-    if found["field"] == "json_schema":
-        return place(found["inside"])
-    return f"the {'regex' if found['field'] == 'pattern' else 'grammar'}{found['inside']}"
+    def _own_pointer(self, inside: str, form: str) -> str | None:
+        if self.is_answer_a_tag and self.owners[form] is None:
+            return f"/format{inside}"
+        return inside.removeprefix("/json_schema") if inside.startswith("/json_schema") else None

@@ -46,7 +46,8 @@ def turn_grammar(demands: Demands, turn: Turn) -> TurnGrammar:
         "owners": owners,
     }
     text = json.dumps(tag, ensure_ascii=False, separators=(",", ":"))
-    return TurnGrammar(msgspec.structs.replace(constraint, text=text), owners)
+    is_tag = demands.format is not None and demands.format.kind == "structural_tag"
+    return TurnGrammar(msgspec.structs.replace(constraint, text=text), owners, is_tag)
 
 
 class _TagWriter:

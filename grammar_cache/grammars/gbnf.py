@@ -62,23 +62,19 @@ class _Reader:
                 try:
                     self._take(kind, piece[kind], piece.start())
                 except Unreadable as error:
-                    raise self._fault(str(error), piece.start()) from None
+                    raise Unreadable(str(error), piece.start()) from None
         self._end_rule()
         productions = self._draft.productions
         for name, at in self._first_use.items():
             if self._draft.named(name).rule not in productions:
-                raise self._fault(f"the rule `{name:.80}` is not defined", at)
+                raise Unreadable(f"the rule `{name:.80}` is not defined", at)
         if self._root.rule not in productions:
             raise Unreadable("it has no rule named `root`")
         return productions
 
-    def _fault(self, reason: str, at: int) -> Unreadable:
-        line, column = self._text.count("\n", 0, at) + 1, at - self._text.rfind("\n", 0, at)
-        return Unreadable(f"{reason}, at line {line}, column {column}")
-
     def _end_rule(self) -> None:
         if self._opened_at:
-            raise self._fault("`(` is never closed", self._opened_at[-1])
+            raise Unreadable("`(` is never closed", self._opened_at[-1])
         if self._open:
             self._draft.define(self._rule, self._close())
 

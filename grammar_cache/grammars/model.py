@@ -14,11 +14,18 @@ MAX_PRODUCTIONS = 100_000
 """Each rule counts, and each group and repeat inside one."""
 MAX_COUNT = 1_000_000
 ROOT = 0
-NO_TEXT = "matches no text: every way through it recurses without end, or needs an empty class"
+NO_TEXT = (
+    "the grammar matches no text: every way through it recurses without end, "
+    "or needs an empty class"
+)
 
 
 class Unreadable(Exception):
     """The text is not GBNF, or not Lark. An engine's own dialect may still have it."""
+
+    def __init__(self, reason: str, at: int | None = None) -> None:
+        super().__init__(reason)
+        self.at = at
 
 
 class Schema(msgspec.Struct, frozen=True):

@@ -26,7 +26,9 @@ BACKREFERENCE = Irregular("a backreference", rx.ANYTHING)
 
 
 class RegexError(ValueError):
-    pass
+    def __init__(self, reason: str, at: int) -> None:
+        super().__init__(reason)
+        self.at = at
 
 
 class Parser(ABC):
@@ -64,7 +66,7 @@ class Parser(ABC):
         """The character meant by a backslash that none of the shared escapes start with."""
 
     def _fail(self, reason: str, at: int) -> NoReturn:
-        raise RegexError(f"{reason} at column {at + 1}")
+        raise RegexError(reason, at)
 
     def _take(self, pattern: str) -> re.Match[str] | None:
         found = _compiled(pattern).match(self._source, self._at)

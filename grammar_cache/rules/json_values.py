@@ -10,8 +10,6 @@ from msgspec.structs import replace
 
 from grammar_cache.artifact import CheckedAfter
 from grammar_cache.constraint import Constraint
-from grammar_cache.errors import InvalidConstraint
-from grammar_cache.json_text import place
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.derivatives import is_empty
 from grammar_cache.regular.printing import to_regex
@@ -27,7 +25,6 @@ from grammar_cache.schema.normal_form import NormalForm
 from grammar_cache.schema.origins import origins
 from grammar_cache.schema.shapes import (
     ANY,
-    NEVER,
     Array,
     Case,
     Cases,
@@ -40,6 +37,7 @@ from grammar_cache.schema.shapes import (
     term_of,
 )
 from grammar_cache.schema.strings import language_of
+from grammar_cache.schema.unsatisfiable import why_unsatisfiable
 
 
 class JsonRules:
@@ -85,7 +83,9 @@ class JsonRules:
         shortest = simplify.shortest_lengths(rules)
         for node, root in self._roots.values():
             if root.rule not in shortest:
-                raise InvalidConstraint(self._why_unsatisfiable(node, shortest))
+                satisfiable = {term for n, (term, _) in self._terms.items() if n in shortest}
+                hopeless = {term for term, _ in self._terms.values()} - satisfiable
+                raise why_unsatisfiable(node, self.normal_form, hopeless)
         rules = simplify.prune(rules, roots, shortest)
         checked_after: set[CheckedAfter] = set()
         for number in rules.keys() & self._terms.keys():
@@ -182,32 +182,6 @@ class JsonRules:
             is_whole = enforced.step and enforced.step.denominator == 1
             enforced = replace(enforced, step=Fraction(1) if is_whole else None)
         yield (numbers.spellings(enforced),)
-
-    def _why_unsatisfiable(self, root: Node, shortest: dict[int, int]) -> str:
-        """Follows required properties and items down to the schema that is at fault."""
-        satisfiable = {term for number, (term, _) in self._terms.items() if number in shortest}
-        hopeless = {term for term, _ in self._terms.values()} - satisfiable
-        node, seen = root, {root}
-        while True:
-            needed: list[Term] = []
-            for case in self.normal_form.cases(term_of(node)):
-                if isinstance(case.shape, Object):
-                    needed += (
-                        v for name, v in case.shape.properties if name in case.shape.required
-                    )
-                elif isinstance(case.shape, Array) and case.shape.least:
-                    needed.append(case.shape.item(0))
-            inner = [
-                t[0] for t in needed if t in hopeless and t != NEVER and isinstance(t[0], Node)
-            ]
-            reason = f"no value can satisfy the schema at {place(node.pointer)}"
-            if not inner:
-                keywords = ", ".join(f"`{keyword}`" for keyword in node.keywords)
-                return reason if term_of(node) == NEVER else f"{reason}: nothing meets {keywords}"
-            if inner[0] in seen:
-                return f"{reason}: it requires itself, so a value would never end"
-            node = inner[0]
-            seen.add(node)
 
 
 def _told_apart(cases: Cases) -> Cases:

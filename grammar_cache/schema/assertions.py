@@ -82,7 +82,7 @@ def _count(node: Node, keyword: str) -> int | None:
         return None
     if count >= _NO_LIMIT:
         raise ConstraintTooComplex(
-            f"{node.pointer}/{keyword} asks for more than an answer can hold"
+            f"`{keyword}` asks for more than an answer can hold", f"{node.pointer}/{keyword}"
         )
     return int(count)
 
@@ -129,8 +129,9 @@ def _object(node: Node) -> Cases:
     own = node.keywords
     if len(own.get("properties", ())) * len(own.get("patternProperties", ())) > _MAX_NAME_TRIALS:
         raise ConstraintTooComplex(
-            f"{node.pointer}/patternProperties: the patterns times the `properties` beside them "
-            f"are more than the limit of {_MAX_NAME_TRIALS}"
+            "the patterns times the `properties` beside them "
+            f"are more than the limit of {_MAX_NAME_TRIALS}",
+            f"{node.pointer}/patternProperties",
         )
     patterns = [
         (found_anywhere(p), term_of(v)) for p, v in own.get("patternProperties", {}).items()

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from grammar_cache.artifact import CheckedAfter
 from grammar_cache.errors import InvalidConstraint
-from grammar_cache.json_text import place
 from grammar_cache.schema import assertions, disjoint
 from grammar_cache.schema.graph import Node
 from grammar_cache.schema.intersection import meet_cases
@@ -65,8 +64,9 @@ class Expansion:
         if node not in self._nodes:
             if node in self._open:
                 raise InvalidConstraint(
-                    f"the schema at {place(node.pointer)} refers to itself with no object or "
-                    "array in between, so checking it would never end"
+                    "the schema refers to itself with no object or array in between, "
+                    "so checking it would never end",
+                    node.pointer,
                 )
             self._open.add(node)
             cases = EVERYTHING

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
-from grammar_cache.json_text import place, to_pointer
+from grammar_cache.json_text import to_pointer
 from grammar_cache.schema import drafts, keywords, wellformed
 from grammar_cache.schema.references import References
 
@@ -74,7 +74,7 @@ class _Linker:
     def run(self) -> Node:
         if drafts.declared_draft(self._document) == 3:
             raise InvalidConstraint(
-                f"{self._pointer}/$schema: draft 3 is not supported; use draft 4 or later"
+                "draft 3 is not supported; use draft 4 or later", f"{self._pointer}/$schema"
             )
         root = self._node(self._document, self._pointer)
         for node, schema in self._pending:
@@ -89,7 +89,7 @@ class _Linker:
         if isinstance(schema, bool):
             return Node(pointer, {} if schema else {"enum": []})
         if not isinstance(schema, dict):
-            raise InvalidConstraint(f"{place(pointer)} must be a schema: an object or a boolean")
+            raise InvalidConstraint("this must be a schema: an object or a boolean", pointer)
         if id(schema) not in self._nodes:
             if len(self._nodes) == MAX_SUBSCHEMAS:
                 raise ConstraintTooComplex(

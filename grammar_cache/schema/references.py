@@ -36,7 +36,7 @@ class References:
         )
 
     def resolve(self, reference: str, holder: dict[str, Any], where: str) -> tuple[Any, str | None]:
-        """The target, and its pointer if it is an object."""
+        """Return the target, and its pointer if it is an object."""
         # Generators put an `id` on every subschema, and still count pointers from the root.
         for start in (self._places[id(schema)].base for schema in (holder, self._document)):
             try:
@@ -46,14 +46,15 @@ class References:
             known = self._places.get(id(target))
             return target, known.pointer if known else None
         if reference.startswith("#"):
-            raise InvalidConstraint(f"{where}: {reference!r:.200} points at nothing in the schema")
+            raise InvalidConstraint(f"{reference!r:.200} points at nothing in the schema", where)
         raise InvalidConstraint(
-            f"{where}: {reference!r:.200} is outside the schema, and remote references are "
-            "never fetched; copy it into `$defs`"
+            f"{reference!r:.200} is outside the schema, and remote references are "
+            "never fetched; copy it into `$defs`",
+            where,
         )
 
     def draft_of(self, schema: dict[str, Any]) -> int | None:
-        """The nearest that is declared around it. A bundled resource keeps its own."""
+        """Return the nearest draft declared around the schema. A bundled resource keeps its own."""
         return self._places[id(schema)].draft
 
     def is_dynamic(self, keyword: str, reference: str) -> bool:
@@ -89,7 +90,7 @@ class References:
 
     @cached_property
     def _places(self) -> dict[int, _Place]:
-        """Of every object, by identity."""
+        """Map the identity of every object in the document to its place."""
         schemas = {id(schema) for schema in keywords.walk(self._document)}
         places = {}
         pending = [(self._document, _Place("", _BASE, None))]

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Callable
 from typing import Any
 
-from grammar_cache.errors import InvalidConstraint
+from grammar_cache.errors import InvalidConstraint, Place
 from grammar_cache.json_text import to_pointer
 from grammar_cache.regular.patterns import found_anywhere
 from grammar_cache.regular.syntax import RegexError
@@ -72,7 +72,7 @@ def constraining(schema: dict[str, Any], pointer: str) -> dict[str, Any]:
     for keyword, value in kept.items():
         description, test = _EXPECTED[keyword]
         if not test(value):
-            raise InvalidConstraint(f"{pointer}/{keyword} must be {description}")
+            raise InvalidConstraint(f"`{keyword}` must be {description}", f"{pointer}/{keyword}")
     if kept.get("x-verbatim") is False:
         del kept["x-verbatim"]
     if isinstance(kept.get("type"), str):
@@ -90,11 +90,12 @@ def _check_type(name: str, pointer: str) -> None:
     if name not in TYPES:
         close = difflib.get_close_matches(name.lower()[:40], TYPES, n=1)
         advice = f"did you mean {close[0]!r}?" if close else f"the types are {', '.join(TYPES)}"
-        raise InvalidConstraint(f"{pointer}: {name!r:.60} is not a type; {advice}")
+        raise InvalidConstraint(f"{name!r:.60} is not a type; {advice}", pointer)
 
 
 def _check_regex(source: str, pointer: str) -> None:
     try:
         found_anywhere(source)
     except RegexError as error:
-        raise InvalidConstraint(f"{pointer} is not a valid regex: {error}") from None
+        place = Place.in_text(source, error.at, pointer)
+        raise InvalidConstraint(f"the regex is not valid: {error}", place) from None

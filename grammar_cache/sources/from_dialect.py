@@ -11,9 +11,10 @@ import xgrammar
 from grammar_cache.artifact import CheckedAfter
 from grammar_cache.constraint import Constraint
 from grammar_cache.engines import Engines
-from grammar_cache.errors import InvalidConstraint
+from grammar_cache.errors import InvalidConstraint, Place
 from grammar_cache.grammars import lark_extensions
 from grammar_cache.grammars.model import NO_TEXT, Schema, Unreadable
+from grammar_cache.grammars.reading import language_of
 from grammar_cache.grammars.tokens import read_tokens
 from grammar_cache.rules import simplify
 from grammar_cache.rules.ebnf import with_exact_escapes
@@ -34,13 +35,14 @@ _RULE, _SEQUENCE, _CHOICES, _REPEAT = 4, 5, 6, 8
 
 
 @contextmanager
-def instead(what: str, error: Unreadable) -> Iterator[None]:
-    """Around reading a grammar in a dialect, once `error` has shown it not to be standard."""
+def instead(error: Unreadable, text: str, pointer: str | None = None) -> Iterator[None]:
+    """Wrap an engine's reading of a grammar that `error` has shown not to be standard."""
     try:
         yield
     except (InvalidConstraint, Unreadable) as other:
         also = f" ({other})" if isinstance(other, InvalidConstraint) else ""
-        raise InvalidConstraint(f"{what} is not valid: {error}{also}") from None
+        reason = f"the grammar, read as {language_of(text)}, is not valid: {error}{also}"
+        raise InvalidConstraint(reason, Place.in_text(text, error.at, pointer)) from None
 
 
 def of_ebnf(text: str) -> xgrammar.Grammar:
@@ -115,4 +117,4 @@ def _check_can_end(grammar: xgrammar.Grammar) -> None:
 
     expressions = dict(enumerate(map(alternatives, offsets)))
     if bodies[parsed["root_rule_id"]] not in simplify.shortest_lengths(expressions):
-        raise InvalidConstraint(f"it {NO_TEXT}")
+        raise InvalidConstraint(NO_TEXT)

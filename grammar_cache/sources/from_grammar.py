@@ -8,7 +8,7 @@ import xgrammar
 
 from grammar_cache.constraint import Constraint
 from grammar_cache.engines import Engines
-from grammar_cache.errors import InvalidConstraint
+from grammar_cache.errors import InvalidConstraint, Place
 from grammar_cache.grammars.fusing import fused
 from grammar_cache.grammars.lexemes import safe_for_llguidance
 from grammar_cache.grammars.model import NO_TEXT, Productions, Unreadable, names_tokens
@@ -39,13 +39,13 @@ _MAX_COMPARED = 2000
 def of_grammar(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     text = constraint.text
     if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InvalidConstraint(f"`grammar` has a NUL character on line {line}")
+        place = Place.in_text(text, text.index("\0"))
+        raise InvalidConstraint("the grammar has a NUL character", place)
     sources: Iterable[Source]
     try:
         sources = _on_both_engines(read(text, "", engines.vocabulary), constraint, engines)
     except Unreadable as error:
-        with from_dialect.instead(f"`grammar`, read as {language_of(text)},", error):
+        with from_dialect.instead(error, text):
             if language_of(text) == "GBNF":
                 sources = [Source(from_dialect.of_ebnf(text))]
             else:
@@ -89,7 +89,7 @@ class _Finished:
         self._root = add_productions(productions, values).rule
         self.rules, self._checked_after = values.finish([self._root])
         if not self.rules[self._root]:
-            raise InvalidConstraint(f"`grammar` {NO_TEXT}")
+            raise InvalidConstraint(NO_TEXT)
 
     @cached_property
     def predicted(self) -> cost.Cost:

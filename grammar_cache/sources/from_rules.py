@@ -8,7 +8,7 @@ import xgrammar
 from grammar_cache.artifact import CheckedAfter
 from grammar_cache.constraint import Constraint
 from grammar_cache.engines import Engines
-from grammar_cache.errors import InvalidConstraint
+from grammar_cache.errors import InvalidConstraint, Place
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.derivatives import is_empty
 from grammar_cache.regular.patterns import whole_match
@@ -38,28 +38,27 @@ def of_schema(constraint: Constraint, engines: Engines) -> Iterator[Source]:
 
 
 def of_regex(constraint: Constraint) -> Iterator[Source]:
-    return _for_both_engines({0: [(regex_language(constraint.text, "`regex`"),)]}, 0)
+    return _for_both_engines({0: [(regex_language(constraint.text),)]}, 0)
 
 
 def of_choice(constraint: Constraint) -> Iterator[Source]:
     return _for_both_engines({0: [(rx.any_text_of(json.loads(constraint.text)),)]}, 0)
 
 
-def _likely_cause(source: str) -> str:
-    if source.startswith("/^"):
-        return ": the slash at column 1 is read as text, so leave out the slashes around it"
-    return ""
-
-
-def regex_language(source: str, what: str) -> rx.Regular:
+def regex_language(source: str, pointer: str | None = None) -> rx.Regular:
     try:
         language = whole_match(source)
     except RegexError as error:
-        raise InvalidConstraint(f"{what} is not valid: {error}") from None
+        place = Place.in_text(source, error.at, pointer)
+        raise InvalidConstraint(f"the regex is not valid: {error}", place) from None
     if language.left_out:
-        raise InvalidConstraint(f"{what} has {language.left_out}, which no grammar here can hold")
+        reason = f"the regex has {language.left_out}, which no grammar here can hold"
+        raise InvalidConstraint(reason, pointer)
     if is_empty(language.expression):
-        raise InvalidConstraint(f"{what} matches no text{_likely_cause(source)}")
+        if source.startswith("/^"):
+            reason = "the regex matches no text: leave out the slashes, which are read as text"
+            raise InvalidConstraint(reason, Place(pointer, 1, 1))
+        raise InvalidConstraint("the regex matches no text", pointer)
     return language.expression
 
 

@@ -166,7 +166,9 @@ def _hand_to_converter(
 def _regex_rule(source: str, pointer: str, builder: Builder, is_in_string: bool) -> int:
     language = from_rules.regex_language(source, pointer)
     if not is_plain(language):
-        raise InvalidConstraint(f"{pointer} has a lookahead, which a structural tag cannot hold")
+        raise InvalidConstraint(
+            "the regex has a lookahead, which a structural tag cannot hold", pointer
+        )
     return builder.choice((escaped(language) if is_in_string else language,)).rule
 
 

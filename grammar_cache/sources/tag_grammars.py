@@ -47,11 +47,10 @@ class TagGrammars:
     def for_xgrammar(self, form: Format, pointer: str, values: JsonRules) -> int | None:
         """Its rule, or None if the format is left for xgrammar to read."""
         text = form["grammar"].removeprefix("\ufeff").replace("\r\n", "\n")
-        what = f"{pointer}/grammar, read as {language_of(text)},"
         try:
             reading = read(text, f"{pointer}/grammar", self._vocabulary)
         except Unreadable as error:
-            with from_dialect.instead(what, error):
+            with from_dialect.instead(error, text, f"{pointer}/grammar"):
                 if language_of(text) != "GBNF" or pointer in self.in_strings:
                     raise
                 from_dialect.of_ebnf(text)
@@ -61,7 +60,7 @@ class TagGrammars:
             reading = Reading(_escaped(reading.productions, pointer))
         self._readings[pointer] = reading
         if ROOT not in shortest_lengths(reading.productions):
-            raise InvalidConstraint(f"{pointer}/grammar {NO_TEXT}")
+            raise InvalidConstraint(NO_TEXT, f"{pointer}/grammar")
         return add_productions(fused(reading.productions, max_copied=0), values).rule
 
     def for_llguidance(self, pointer: str, end: Regular, values: JsonRules) -> Ref:
@@ -85,7 +84,8 @@ def _escaped(productions: Productions, pointer: str) -> Productions:
     def spelled(part: Part) -> Part:
         if isinstance(part, Schema | Tokens):
             raise InvalidConstraint(
-                f"{pointer}/grammar has `%json` or a token, which a JSON string cannot hold"
+                "the grammar has `%json` or a token, which a JSON string cannot hold",
+                f"{pointer}/grammar",
             )
         return part if isinstance(part, Ref | Many) else escaped(part)
 

@@ -73,7 +73,7 @@ def number_tokens(form: Format, pointer: str, vocabulary: Vocabulary) -> None:
             return vocabulary.tokens.index(token.encode())
         if isinstance(token, int) and 0 <= token < len(vocabulary.tokens):
             return token
-        raise InvalidConstraint(f"{pointer}: {token!r:.80} is not one of this model's tokens")
+        raise InvalidConstraint(f"{token!r:.80} is not one of this model's tokens", pointer)
 
     if form["type"] == "token":
         form["token"] = number(form["token"])

@@ -20,23 +20,24 @@ _MODELS: dict[str, type[pydantic.BaseModel]] = {
 def check(root: Any) -> None:
     """Also writes in the `type` that tags and tokens may leave out."""
     if not isinstance(root, dict):
-        raise InvalidConstraint("`structural_tag`: /format must be an object")
+        raise InvalidConstraint("`format` must be an object", "/format")
     forms = list(formats.walk(root))
     for pointer, form in forms:
         kind = form.setdefault("type", "token" if "token" in form else "tag")
         if not isinstance(kind, str) or kind not in _MODELS:
-            raise InvalidConstraint(f"{pointer}/type must be one of {', '.join(sorted(_MODELS))}")
+            kinds = ", ".join(sorted(_MODELS))
+            raise InvalidConstraint(f"`type` must be one of {kinds}", f"{pointer}/type")
         for field in form.keys() - _MODELS[kind].model_fields.keys():
-            raise InvalidConstraint(f"{pointer}: a {kind} format has no field {field!r:.80}")
+            raise InvalidConstraint(f"a {kind} format has no field {field!r:.80}", pointer)
         for field, value in form.items():
             texts = value if isinstance(value, list) else [value]
             if any(isinstance(text, str) and "\0" in text for text in texts):
-                raise InvalidConstraint(f"{pointer}/{field} has a NUL character")
+                raise InvalidConstraint(f"`{field}` has a NUL character", f"{pointer}/{field}")
     try:
         structural_tag.StructuralTag.model_validate_json(json.dumps({"format": root}), strict=True)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
-        raise InvalidConstraint(f"{_pointer(first['loc'], root)}: {first['msg']}") from None
+        raise InvalidConstraint(first["msg"], _pointer(first["loc"], root)) from None
 
 
 def _pointer(location: tuple[int | str, ...], root: Any) -> str:

@@ -15,9 +15,9 @@ from vllm.parser.parser_manager import ParserManager
 from app.api.dialects import DIALECTS
 from app.api.reading import read_request
 from app.attempt import Ending, Recorder, current_recorder
-from app.demands import ToolRefused
 from app.engine.markup import Markup
 from app.engine.parsing import with_our_reader
+from app.families.blame import ToolRefused
 from app.families.table import FAMILIES, THINKING
 from app.settings import Limits
 from app.sloppy_tools import loosened

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from app.demands import ToolRefused
+from app.families.blame import ToolRefused
 from grammar_cache.errors import InvalidConstraint
 from tests.families.model import CHAT, Reply, asking, written
 from tests.grammar_cache.support import record

@@ -11,7 +11,7 @@ from app.api.guard import Guard
 from app.api.relay import warning_headers
 from app.callers.admission import Admission
 from app.callers.keys import Keys
-from app.demands import ToolRefused
+from app.families.blame import ToolRefused
 from app.families.table import FAMILIES
 from app.metrics import ReplicaMetrics
 from app.precompile import precompile

@@ -3,8 +3,8 @@
 import pytest
 
 from app.api.dialects.custom_tools import InputReader, as_arguments
-from app.demands import ToolRefused
 from app.errors import InvalidRequest
+from app.families.blame import ToolRefused
 from app.sloppy_tools import MAX_ATTEMPTS
 from tests.families.model import CHAT, MESSAGES, RESPONSES, asking, written
 from tests.grammar_cache.support import record
@@ -83,7 +83,7 @@ def test_a_custom_tools_input_is_held_to_its_grammar(stand_in, parser, body, rig
     ("body", "error", "message"),
     [
         (custom("lark", "start: (missing"), ToolRefused, "^The tool 'edit': the grammar"),
-        (custom("regex", "("), ToolRefused, "^The tool 'edit': the regex"),
+        (custom("regex", "("), ToolRefused, "^The tool 'edit': line 1, column 1: the regex"),
         (custom("lark", " "), ToolRefused, "^The tool 'edit': `grammar` is empty"),
         (custom("peg", "a"), InvalidRequest, "lark or regex"),
     ],

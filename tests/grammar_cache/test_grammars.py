@@ -162,7 +162,7 @@ def test_lark_can_produce_the_special_token_it_names_and_no_other(build, vocabul
 @pytest.mark.parametrize(
     ("grammar", "reason"),
     [
-        ('root ::= "a"\nnext ::= ("b"', "read as GBNF.*never closed, at line 2, column 10"),
+        ('root ::= "a"\nnext ::= ("b"', "line 2, column 10: .*read as GBNF.*never closed"),
         ("root ::= missing", "`missing` is not defined"),
         ('other ::= "a"', "no rule named `root`"),
         (r'root ::= "\q"', "not an escape"),
@@ -171,7 +171,7 @@ def test_lark_can_produce_the_special_token_it_names_and_no_other(build, vocabul
         ("root ::= <no-such-token>", "not one of this model's tokens"),
         ("root ::= <[999999]>", "within this model's"),
         ('root ::= "a" root', "recurses without end"),
-        ('root ::= "a"\n"\0"', "NUL character on line 2"),
+        ('root ::= "a"\n"\0"', "line 2, column 2: .* NUL"),
         ('start: "a"\nnext: ("b"', "read as Lark.* line 2"),
         ('start: %json {\n}\nnext: ("b"', "read as Lark.* line 3"),
         ("start: %json {", "not JSON"),

@@ -37,14 +37,14 @@ def test_the_same_schema_however_it_is_sent():
         ({"json": {}, "disable_any_whitespace": "no"}, "must be true or false"),
         ({"json": '{\n"a": }'}, "line 2, column 6"),
         ({"json": "[]"}, "an object or a boolean"),
-        ({"json": '{"minimum": NaN}'}, "number at /minimum is not finite"),
-        ({"json": {"enum": ["\ud800"]}}, "string at /enum/0 holds a lone surrogate"),
+        ({"json": '{"minimum": NaN}'}, "/minimum: .* is not finite"),
+        ({"json": {"enum": ["\ud800"]}}, "/enum/0: .* holds a lone surrogate"),
         ({"regex": "a\udfff"}, "lone surrogate at character 2"),
-        ({"choice": ["a", 1]}, "/1 is not one"),
+        ({"choice": ["a", 1]}, "/1: .* list of strings"),
         ({"choice": "a"}, "a list of strings"),
         ({"grammar": " \n"}, "is empty"),
         ({"structural_tag": {}}, "either `format`"),
-        ({"structural_tag": {"structures": [{}]}}, "/structures/0 needs"),
+        ({"structural_tag": {"structures": [{}]}}, "/structures/0: a structure needs"),
     ],
 )
 def test_a_malformed_request_is_refused(structured_outputs, reason):

@@ -90,16 +90,16 @@ def test_regexes(build, regex, good, bad):
 @pytest.mark.parametrize(
     ("regex", "reason"),
     [
-        ("ab(c", r"`\(` is never closed at column 3"),
-        ("[z-a]", "out of order at column 2"),
-        ("*a", "nothing to repeat at column 1"),
-        (r"a\q", "not an escape at column 2"),
+        ("ab(c", r"column 3: .*`\(` is never closed"),
+        ("[z-a]", "column 2: .*out of order"),
+        ("*a", "column 1: .*nothing to repeat"),
+        (r"a\q", "column 2: .*not an escape"),
         (r"(a)\1", "a backreference"),
         (r"(?:a|b\b)c(?<!\Abc)", "a lookbehind"),
         (r"(?:(?!END).){1,500}\d*", "past the limit of size"),
         (r"(?:.?\b.?)" * 40, "past the limit of size"),
-        (r"\477", "octal escape is past 377 at column 1"),
-        ("a{99999999999}", "counts past 1000000 at column 2"),
+        (r"\477", "column 1: .*octal escape is past 377"),
+        ("a{99999999999}", "column 2: .*counts past 1000000"),
         ("a$b", "matches no text"),
     ],
 )

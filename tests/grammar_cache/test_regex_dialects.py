@@ -185,5 +185,5 @@ def test_what_both_owners_refuse_is_refused(source):
         with pytest.raises(error):
             owner(source)
     for read in (found_anywhere, whole_match):
-        with pytest.raises(RegexError, match="at column"):
+        with pytest.raises(RegexError):
             read(source)

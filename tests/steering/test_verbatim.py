@@ -111,7 +111,7 @@ def test_a_span_counts_code_points_and_prefers_whole_words():
 
 def test_its_value_is_true_or_false(engines):
     assert Compiled.of({"json": {**TEXT, "x-verbatim": False}}, engines).accepts('"any"')
-    with pytest.raises(InvalidConstraint, match="x-verbatim must be true or false"):
+    with pytest.raises(InvalidConstraint, match="`x-verbatim` must be true or false"):
         Compiled.of({"json": {**TEXT, "x-verbatim": "yes"}}, engines)
 
 
