@@ -235,6 +235,60 @@ def test_a_refusal_is_recorded_once_and_fails_every_run(job, stub, reply):
     assert statuses == {"a": reply[0], "b": 200} and len(stub.posts) == 2
 
 
+def test_a_wrong_model_is_not_recorded_and_a_run_with_the_right_one_asks_again(job, stub):
+    job.write(line("a", prompt="a", model="gpt-4o"), line("b"))
+    stub.script["a"] = [error(404), error(400)]
+    result = job.run()
+    assert result.exit_code == 1 and "1 answered, 0 refused, 0 broken, 1 left." in result.stdout
+    assert "no model 'gpt-4o'. Set --model to one of: first, second" in result.stderr
+    result = job.run("--model", "frist")
+    assert result.exit_code == 1 and "railbed: " in result.stderr and "'frist'" in result.stderr
+    assert job.ids() == ["b"]
+    assert job.run("--model", "first").exit_code == 0 and job.ids() == ["a", "b"]
+
+
+@pytest.mark.parametrize("status", [402, 404, 405, 407, 421, 431])
+def test_a_refusal_that_is_not_about_the_line_is_left_for_the_next_run(job, stub, status):
+    job.write(line("a"), line("b"))
+    stub.script["a"] = [error(status)]
+    result = job.run()
+    assert result.exit_code == 1 and f"'a' has no answer yet: {status} No." in result.stderr
+    assert job.ids() == ["b"]
+    assert job.run().exit_code == 0 and job.ids() == ["a", "b"]
+
+
+def test_the_order_of_properties_is_part_of_a_request_and_no_other_order_is(job, stub):
+    def schema(*names):
+        return {"anyOf": [{"properties": {"order": {"properties": {name: {} for name in names}}}}]}
+
+    job.write(line("a", prompt="a", schema=schema("why", "total")))
+    job.run()
+    job.write(line("a", schema=schema("why", "total"), prompt="a"))
+    assert job.run().exit_code == 0
+    job.write(line("a", prompt="a", schema=schema("total", "why")))
+    result = job.run()
+    assert result.exit_code == 1 and "answers another request under 'a'" in result.stderr
+    assert len(stub.posts) == 1
+
+
+def test_closed_and_overruled_answers_are_counted_in_every_run(job, stub):
+    overruled = {"fields": {"/name": {"confidence": 1}, "/count": {"overruled": True}}}
+    bodies = {
+        "whole": {"choices": [{"railbed": {"repairs": 1, "fields": {"/a": {"confidence": 1}}}}]},
+        "closed": {"choices": [{"finish_reason": "stop"}, {"railbed": {"closed_early": True}}]},
+        "both": {"railbed": {"closed_early": True, **overruled}},
+        "call": {"choices": [{"railbed": {"calls": [{"fields": {}}, overruled]}}]},
+        "cut": {"text": ["", ""], "finish_reason": ["length"], "railbed": [{}, overruled]},
+    }
+    job.write(*map(line, bodies))
+    stub.script = {name: [(200, body)] for name, body in bodies.items()}
+    for result in (job.run(), job.run()):
+        assert result.exit_code == 0 and "5 answered" in result.stdout
+        assert "1 of the answers ran out" in result.stdout
+        assert "2 of the answers were closed early" in result.stdout
+        assert "3 of the answers have a value" in result.stdout
+
+
 def test_a_wrong_key_records_nothing(job, stub):
     job.write(line("a"))
     stub.key = "right"

@@ -1,1 +1,1 @@
-"""`railbed batch`: answering a file of requests, in runs that may be killed at any moment."""
+"""`railbed batch`: answer a file of requests. A run can be killed and resumed at any moment."""

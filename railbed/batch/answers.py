@@ -1,4 +1,4 @@
-"""The output: one answer a line. It is also the only record of what has been done."""
+"""The output file: one answer per line. It is also the only record of what has been done."""
 
 import fcntl
 import json
@@ -6,21 +6,25 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Flag, auto
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from railbed.batch.errors import BatchError, BrokenLine
 from railbed.batch.requests import Request, numbered_lines, parse_line
 
-# OpenAI's prefix, and a mark that the request's digest follows.
+# This is OpenAI's prefix plus `rb`, which says that the request's digest follows.
 _ID_PREFIX = "batch_req_rb"
 _LINE_START = f'{{"id": "{_ID_PREFIX}'.encode()
 
 
-class Outcome(Enum):
-    WHOLE = auto()
+class Outcome(Flag):
+    """What is wrong with an answer. Several flags can apply, as when it has several choices."""
+
+    WHOLE = 0
     RAN_OUT = auto()
+    CLOSED_EARLY = auto()
+    OVERRULED = auto()
     REFUSED = auto()
 
 
@@ -36,13 +40,13 @@ class Answer:
     def outcome(self) -> Outcome:
         if not 200 <= self.status_code < 300:
             return Outcome.REFUSED
-        return Outcome.RAN_OUT if _ran_out(self.body) else Outcome.WHOLE
+        return _outcome_of(self.body)
 
 
 class Recorded(NamedTuple):
     outcome: Outcome
     digest: str | None
-    """Of the request that was answered. A line that another program wrote has none."""
+    """The digest of the answered request, or None if another program wrote the line."""
 
 
 class AnswerFile:
@@ -50,7 +54,8 @@ class AnswerFile:
         self.path, self._file = path, file
 
     def recover(self) -> dict[str, Recorded]:
-        """What earlier runs recorded. The file is mended only once all of it is known as ours."""
+        """Return what earlier runs recorded, and drop a last line that was only partly written.
+        The file is changed only after every other line has been read as an answer."""
         recorded: dict[str, Recorded] = {}
         line = b"\n"
         for number, line in numbered_lines(self._file):
@@ -115,10 +120,31 @@ def _is_torn(line: bytes) -> bool:
     return not line.endswith(b"\n") and _LINE_START.startswith(line.lstrip()[: len(_LINE_START)])
 
 
-def _ran_out(body: Any) -> bool:
+def _outcome_of(body: Any) -> Outcome:
+    outcome = Outcome.RAN_OUT if _ran_out(body) else Outcome.WHOLE
     match body:
         case {"choices": list(choices)}:
-            return any(map(_ran_out, choices))
+            for choice in choices:
+                outcome |= _outcome_of(choice)
+        case {"railbed": list(notes_by_text)}:
+            for each in notes_by_text:
+                outcome |= _outcome_of({"railbed": each})
+        case {"railbed": dict(notes)}:
+            if notes.get("closed_early"):
+                outcome |= Outcome.CLOSED_EARLY
+            if _has_overruled_value(notes):
+                outcome |= Outcome.OVERRULED
+    return outcome
+
+
+def _has_overruled_value(notes: dict[str, Any]) -> bool:
+    parts = [notes, *(notes.get("calls") or ())]
+    fields = (field for part in parts for field in (part.get("fields") or {}).values())
+    return any(field.get("overruled") for field in fields)
+
+
+def _ran_out(body: Any) -> bool:
+    match body:
         case {"finish_reason": list(reasons)}:
             return "length" in reasons
         case {"finish_reason": "length"} | {"status": "incomplete"} | {"stop_reason": "max_tokens"}:

@@ -1,4 +1,4 @@
-"""Asking the server, and telling its final answers from those that another try may change."""
+"""Send requests, and decide which responses are final answers."""
 
 import json
 from collections.abc import Callable
@@ -12,10 +12,12 @@ from railbed.batch.errors import BatchError, Unanswered
 from railbed.batch.patience import Fault, Unavailable, patiently
 from railbed.batch.requests import Request
 
-# A line holds one whole answer, so the fields that ask for it in another way are dropped.
+# An output line is one complete response, so streaming and background fields are dropped.
 _DELIVERY_FIELDS = ("stream", "stream_options", "background")
 _ROUTES_THAT_NEED_A_MODEL = ("/v1/messages",)
-# A request of low priority may wait in the server's queue for long.
+# Any other 4xx is about the address, the model or a gateway, and must not be recorded as final.
+_STATUSES_OF_A_BAD_LINE = (400, 413, 422)
+# A low-priority request may wait a long time in the server's queue.
 _TIMEOUT = httpx.Timeout(3600, connect=10)
 # An address where nothing has answered yet is more often mistyped than restarting.
 _FIRST_CONTACT_S = 10
@@ -43,12 +45,12 @@ class Client:
     def __init__(self, server: Server, on_wait: Callable[[str], None]) -> None:
         self._server, self._on_wait = server, on_wait
         self._tls = httpx.create_ssl_context()
-        self._first_model = ""
+        self._models: list[str] = []
         self._has_made_contact = False
         self._answer_count = 0
 
     def connect(self) -> httpx.AsyncClient:
-        """One for each slot, since a shared pool spends time on every connection per request."""
+        """Return a client for one slot. A shared pool would scan every connection per request."""
         headers = {"X-Priority": "low", "Content-Type": "application/json"}
         if key := (self._server.api_key or "").strip():
             headers["Authorization"] = f"Bearer {key}"
@@ -58,20 +60,21 @@ class Client:
         )
 
     async def greet(self) -> None:
-        """Finds a wrong address or key before any line's answer could record it."""
+        """List the models, which finds a wrong address or key before any line is sent."""
         try:
             async with self.connect() as http:
                 answer = await self._persist(http, http.build_request("GET", "/v1/models"))
         except Unanswered as error:
             raise BatchError(f"Cannot list the models of {self._server.url}: {error}") from None
         match answer.body:
-            case {"data": [{"id": str(model)}, *_]}:
-                self._first_model = model
+            case {"data": [{"id": str()}, *_] as models}:
+                self._models = [model["id"] for model in models]
             case _:
                 raise BatchError(f"{self._server.url} lists no models: {describe(answer)}")
 
     async def ask(self, http: httpx.AsyncClient, request: Request) -> Answer:
-        post = http.build_request("POST", request.route, content=json.dumps(self._body(request)))
+        body = self._body(request)
+        post = http.build_request("POST", request.route, content=json.dumps(body))
         answers_before = self._answer_count
         try:
             answer = await self._persist(http, post)
@@ -83,6 +86,17 @@ class Client:
                 f"{self._server.patience_s} seconds: {error}"
             ) from None
         self._answer_count += 1
+        if answer.status_code < 400:
+            return answer
+        # Most routes refuse an unknown model with a 404, but `/generate` does with a 400.
+        if (model := body.get("model")) and model not in self._models:
+            error_type = BatchError if self._server.model else Unanswered
+            raise error_type(
+                f"{self._server.url} has no model {model!r:.80}. "
+                f"Set --model to one of: {', '.join(self._models):.300}"
+            )
+        if answer.status_code not in _STATUSES_OF_A_BAD_LINE:
+            raise Unanswered(describe(answer))
         return answer
 
     def _body(self, request: Request) -> dict[str, Any]:
@@ -90,7 +104,7 @@ class Client:
         if self._server.model:
             body["model"] = self._server.model
         elif request.route in _ROUTES_THAT_NEED_A_MODEL and not body.get("model"):
-            body["model"] = self._first_model
+            body["model"] = self._models[0]
         return body
 
     def _patience_s(self) -> float:

@@ -1,13 +1,13 @@
-"""What can go wrong, by what it costs."""
+"""The failures of a batch run."""
 
 
 class BatchError(Exception):
-    """Ends the run."""
+    """The run cannot go on."""
 
 
 class BrokenLine(Exception):
-    """Costs one line, until its author mends it."""
+    """An input line is invalid. It is skipped, and the other lines run."""
 
 
 class Unanswered(Exception):
-    """Leaves one line for the next run."""
+    """A line got no final answer. Nothing is recorded, so the next run sends it again."""

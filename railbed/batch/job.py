@@ -1,4 +1,4 @@
-"""A run from top to bottom: find what is left, ask for it, and record each answer."""
+"""One run: find the unanswered requests, send them, and record each answer."""
 
 import asyncio
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def run_job(
 
 
 def _survey(file: BinaryIO, answers: AnswerFile, report: Report) -> set[str]:
-    """The ids still to answer. Broken lines are named now, while their author is watching."""
+    """Return the ids still to answer, and report broken lines before anything is sent."""
     recorded, pending = answers.recover(), set()
     first_lines: dict[str, int] = {}
     for number, line in numbered_lines(file):
@@ -42,7 +42,7 @@ def _survey(file: BinaryIO, answers: AnswerFile, report: Report) -> set[str]:
             report.broken(number, f"line {first} has the `custom_id` {custom_id!r:.80} already.")
         elif (record := recorded.pop(custom_id, None)) is None:
             pending.add(custom_id)
-        elif record.digest not in (None, request.digest()):
+        elif record.digest and not request.has_digest(record.digest):
             report.broken(
                 number,
                 f"{answers.path} answers another request under {custom_id!r:.80}. "
@@ -54,7 +54,7 @@ def _survey(file: BinaryIO, answers: AnswerFile, report: Report) -> set[str]:
 
 
 def _take(file: BinaryIO, pending: set[str]) -> Iterator[Request]:
-    """Reads a body only when a slot is free for it."""
+    """Yield the pending requests lazily, so that only those in flight are in memory."""
     for number, line in numbered_lines(file):
         with suppress(BrokenLine):
             request = read_request(number, line)

@@ -1,4 +1,4 @@
-"""Which failures are tried again, after how long, and how often."""
+"""Retries: which failures get them, after how long, and how often."""
 
 import time
 from collections.abc import Callable
@@ -26,7 +26,7 @@ class Fault(Unanswered):
 
 
 def seconds_until(retry_after: str) -> float:
-    """The header holds a count of seconds or a date."""
+    """Read a `Retry-After` header, which is a number of seconds or a date."""
     if retry_after.isdecimal():
         return float(retry_after)
     with suppress(ValueError):
@@ -35,12 +35,12 @@ def seconds_until(retry_after: str) -> float:
 
 
 def patiently(patience_s: Callable[[], float], on_wait: Callable[[str], None]) -> AsyncRetrying:
-    """The tries of one request."""
+    """Return the retry policy for one request."""
     faults = 0
 
     def wait(state: RetryCallState) -> float:
         error = _error_of(state)
-        # The random part keeps requests that were turned away together from returning together.
+        # The jitter keeps requests that were refused together from retrying together.
         return _back_off(state) + (error.retry_after_s if isinstance(error, Unavailable) else 0)
 
     def stop(state: RetryCallState) -> bool:
@@ -51,7 +51,7 @@ def patiently(patience_s: Callable[[], float], on_wait: Callable[[str], None]) -
         return (state.seconds_since_start or 0) + state.upcoming_sleep > patience_s()
 
     return AsyncRetrying(
-        retry=retry_if_exception_type(Unanswered),
+        retry=retry_if_exception_type((Unavailable, Fault)),
         wait=wait,
         stop=stop,
         before_sleep=lambda state: on_wait(str(_error_of(state))),

@@ -13,6 +13,11 @@ from railbed.batch.requests import Request
 from railbed.terminal import printable
 
 _SECONDS_BETWEEN_REPEATS = 30
+_FLAWS = {
+    Outcome.RAN_OUT: "ran out of tokens",
+    Outcome.CLOSED_EARLY: "were closed early, so some values may be fillers (`closed_early`)",
+    Outcome.OVERRULED: "have a value that the model wanted to write differently (`overruled`)",
+}
 
 
 class Report:
@@ -91,13 +96,14 @@ class Report:
         self._console.out(printable(text), highlight=False)
 
     def _summary(self, seconds: float) -> str:
-        ran_out, refused = self._outcomes[Outcome.RAN_OUT], self._outcomes[Outcome.REFUSED]
+        refused = self._outcomes[Outcome.REFUSED]
         lines = [
             f"{self._outcomes.total() - refused:,} answered, {refused:,} refused, "
             f"{self._broken:,} broken, {self._left:,} left."
         ]
-        if ran_out:
-            lines.append(f"{ran_out:,} of the answers ran out of tokens.")
+        for flaw, words in _FLAWS.items():
+            if count := sum(n for outcome, n in self._outcomes.items() if flaw in outcome):
+                lines.append(f"{count:,} of the answers {words}.")
         if count := self._answered_now:
             lines.append(
                 f"This run added {count:,} in {seconds:,.1f} s, {count / seconds:,.2f} a second."

@@ -1,4 +1,4 @@
-"""Reading the input: one request a line, in OpenAI's batch format."""
+"""The input file: one request per line, in OpenAI's batch format."""
 
 import hashlib
 import json
@@ -28,9 +28,30 @@ class Request:
     body: dict[str, Any]
 
     def digest(self) -> str:
-        """The same however the line is spaced, escaped or ordered."""
-        text = json.dumps([self.custom_id, self.route, self.body], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:24]
+        """Hash the request, ignoring spacing, escapes and the order of keys. The order of a
+        schema's properties does count, because the model writes its answer in that order."""
+        content = _hash([self.custom_id, self.route, self.body])
+        return content[:24] + _hash(list(_property_orders(self.body)))[:8]
+
+    def has_digest(self, digest: str) -> bool:
+        """Outputs of earlier releases have only the first part of the digest."""
+        return self.digest().startswith(digest)
+
+
+def _hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def _property_orders(body: Any) -> Iterator[list[str]]:
+    pending = [body]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending += value
+        elif isinstance(value, dict):
+            pending += (value[key] for key in sorted(value))
+            if isinstance(properties := value.get("properties"), dict):
+                yield list(properties)
 
 
 @contextmanager
@@ -47,7 +68,7 @@ def open_requests(path: Path) -> Iterator[BinaryIO]:
 
 
 def numbered_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """Those that are not blank. They stay bytes, so that a bad byte costs only its own line."""
+    """Yield the non-blank lines as bytes, so that invalid UTF-8 breaks only its own line."""
     file.seek(0)
     for number, line in enumerate(file, 1):
         if line.decode("utf-8-sig", "replace").strip():

@@ -15,6 +15,7 @@ from deploy.settings import Settings
 from grammar_cache.constraint import read_constraint
 from grammar_cache.key import grammar_key
 from grammar_cache.service.disk import DiskCache
+from tests.test_batch_support import Job, line, serving
 
 SAMPLES = Path(__file__).with_name("a1e044c")
 (CACHE_FILE,) = SAMPLES.glob("*.grammar")
@@ -31,9 +32,7 @@ def test_a_released_config_loads_and_keeps_every_value(path):
     assert parse_options(with_executor(settings)).model == application["args"]["model"]
 
 
-def test_a_released_cache_file_is_a_miss_since_its_schema_compiles_differently(
-    tmp_path, vocabulary
-):
+def test_a_released_cache_file_is_a_miss_since_compiling_changed(tmp_path, vocabulary):
     shutil.copy(CACHE_FILE, tmp_path)
     found = DiskCache(tmp_path, 1 << 20).get(grammar_key(CONSTRAINT, vocabulary.digest))
     assert found is None
@@ -42,3 +41,16 @@ def test_a_released_cache_file_is_a_miss_since_its_schema_compiles_differently(
 def test_a_released_cache_file_under_another_key_is_a_miss(tmp_path):
     shutil.copy(CACHE_FILE, tmp_path / f"{'0' * 64}.grammar")
     assert DiskCache(tmp_path, 1 << 20).get("0" * 64) is None
+
+
+def test_a_released_batch_output_is_resumed_whole(tmp_path):
+    shutil.copytree(SAMPLES.with_name("c64603b"), tmp_path, dirs_exist_ok=True)
+    with serving() as stub:
+        job = Job(tmp_path, stub.url)
+        before = job.answers.read_bytes()
+        job.write(*job.requests.read_text().splitlines(), line("new"))
+        summary = job.run().stdout
+        assert "5 answered, 1 refused, 0 broken, 0 left.\n1 of the answers ran out" in summary
+        assert stub.prompts() == ["new"] and job.answers.read_bytes().startswith(before)
+        job.requests.write_text(job.requests.read_text().replace("Maria", "Mario"))
+        assert "answers another request under 'order-1'" in job.run().stderr

@@ -56,6 +56,20 @@ def test_answers_that_ran_out_of_tokens_are_counted(job):
     assert "5 of the answers ran out of tokens." in job.run().stdout
 
 
+def test_a_wrong_model_is_asked_again_under_the_right_one(job, server):
+    job.write(*(asking(route, "yes|no", 8, model="gpt-4o") for route in GENERATING))
+    result = job.run()
+    assert result.stderr.count("has no model 'gpt-4o'") == len(GENERATING) and job.count() == 0
+    assert job.run("--model", server.model).exit_code == 0 and job.ids() == sorted(GENERATING)
+
+
+def test_closed_answers_are_counted(job):
+    routes = [route for route in GENERATING if route != "/generate"]
+    closing = {"railbed": {"on_limit": "close"}}
+    job.write(*(asking(route, "[0-9]{1,90}x", 4, **closing) for route in routes))
+    assert "4 of the answers were closed early" in job.run().stdout
+
+
 def test_a_bad_constraint_costs_its_line(job):
     job.write(asking("/generate", "(", 8, "bad"), asking("/generate", "yes|no", 8, "good"))
     result = job.run()
