@@ -1,1 +1,1 @@
-"""Benchmarks and conformance runners."""
+"""Benchmarks and conformance runners. They run from the checkout and are not in the wheel."""

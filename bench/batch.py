@@ -21,7 +21,7 @@ from railbed.bench.workloads import Body, chat, requests_for
 from railbed.options import DEFAULT_URL
 
 RAILBED = [sys.executable, "-c", "from railbed.cli import main; main()"]
-# Linux's high-water mark, since a child's `ru_maxrss` starts from its parent's size.
+# Read Linux's high-water mark, since a child's `ru_maxrss` starts from its parent's size.
 _PRINT_PEAK = (
     "import atexit, re; atexit.register(lambda: print("
     r"re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1]));"
@@ -69,7 +69,7 @@ def _run(*command: object) -> str:
 
 @cli.command()
 def memory() -> None:
-    """Peak memory of a first run and of a rerun, against a server that echoes each body."""
+    """Measure the peak memory of a run and a rerun, against a server that echoes each body."""
     measured = [*RAILBED[:-1], _PRINT_PEAK + RAILBED[-1], "batch"]
     for lines, body_bytes in ((10_000, 2_000), (10_000, 20_000), (100_000, 2_000)):
         with _echo_server() as url, tempfile.TemporaryDirectory() as folder:
@@ -94,7 +94,7 @@ def busy(
     concurrency: int = 8,
     rounds: int = 5,
 ) -> None:
-    """Answers a second of `railbed batch` over those of `railbed bench`, on the same requests."""
+    """Compare the throughput of `railbed batch` and `railbed bench` on the same requests."""
     with tempfile.TemporaryDirectory() as folder:
         source, answers, results = (Path(folder, name) for name in ("in", "out", "results"))
         _write_requests(source, requests_for(workload, requests, seed=0))
@@ -109,7 +109,7 @@ def busy(
             summary = _run(*RAILBED, "batch", source, answers, "--url", url, *at_once)
             return float(summary.split()[-3].replace(",", ""))
 
-        bench_rate()  # fills the grammar and prefix caches for both
+        bench_rate()  # Fill the grammar and prefix caches for both.
         ratios = []
         for number in range(rounds):
             order = (batch_rate, bench_rate) if number % 2 else (bench_rate, batch_rate)

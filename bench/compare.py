@@ -32,10 +32,10 @@ PEERS: dict[str, dict[str, Any]] = {
     },
     "vLLM, n-gram": {"speculative_config": _NGRAM | {"num_speculative_tokens": 4}},
 }
-# Their answers are cut at a token limit, so tokens are what can be compared.
+# These workloads' answers are cut at a token limit, so compare tokens and not answers.
 _BY_TOKENS = ("free-text", "plain")
 _WARM_UP_REQUESTS = 16
-# In a round, one at a time. Longer answers get fewer, to keep a run short.
+# This is the number of requests per round at concurrency 1. Slower workloads get fewer.
 _ALONE = {"classification": 12, "extraction": 6, "free-text": 2, "plain": 2}
 
 
@@ -44,7 +44,7 @@ class Case(NamedTuple):
     concurrency: int
     requests: list[workloads.Body]
     rows: list[labelled.Row]
-    """With the right answers, where the requests come from a file of them."""
+    """These hold the right answers, if the requests come from a labelled file."""
 
 
 def main(
@@ -73,7 +73,7 @@ def main(
     start_s, figures = {}, {}
     with tempfile.TemporaryDirectory() as cache:
         args["compiler"] = {**args.get("compiler", {}), "cache_dir": cache}
-        # A peer is first, so that it is the one to pay for a cold disk cache.
+        # A stock server goes first, so that it is the one to pay for a cold disk cache.
         first, *others = PEERS
         for name in (first, OURS, *others):
             console.print(f"Measuring {name}.")
@@ -82,7 +82,7 @@ def main(
                 start_s[name] = server.wait_until_ready()
                 target = load.Target(server.url, args["model"])
                 for case in warm_up:
-                    # A peer need only fill its caches. Railbed also learns from whole answers.
+                    # Stock vLLM only needs warm caches. Railbed also learns from whole answers.
                     cut = {} if name == OURS and case.workload != "plain" else {"max_tokens": 2}
                     bodies = [body | cut for body in case.requests]
                     asyncio.run(load.run(target, bodies, case.concurrency))
@@ -105,7 +105,7 @@ def main(
 def _plan(
     data: Path | None, names: list[str], levels: list[int], rounds: int
 ) -> tuple[list[Case], list[Case]]:
-    """What warms a server up, and what is measured. Every server gets the same, each row once."""
+    """Return the warm-up cases and the measured ones. Every server gets each row once."""
     rows = labelled.read_rows(data) if data else {}
     seeds = iter(range(1, sys.maxsize))
 
@@ -146,7 +146,7 @@ def _measure(server: str, target: load.Target, case: Case) -> Result:
 
 
 def _ratios(results: list[Result]) -> Iterator[tuple[str, float]]:
-    """Each is the median over the rounds of Railbed's rate over a peer's on the same requests."""
+    """Yield the ratio of Railbed's rate to each stock server's, as the median over the rounds."""
     for (workload, level), by_server in report.rounds_by_case(results).items():
         rate = "tokens_per_s" if workload in _BY_TOKENS else "answers_per_s"
         rates = {name: [getattr(r.summary, rate) for r in rs] for name, rs in by_server.items()}

@@ -57,7 +57,7 @@ class Result(msgspec.Struct):
 
 
 def outcome_of(labels: list[bool], verdicts: list[SampleVerdict]) -> tuple[str, list[int]]:
-    """The worst thing that happened to any instance, and the instances it happened to."""
+    """Return the worst outcome of any instance, and the indexes of the instances that had it."""
     pairs = list(enumerate(zip(labels, verdicts, strict=True)))
     faults = {
         "unsound": [at for at, (valid, v) in pairs if not valid and v.accepted and v.valid],
@@ -104,7 +104,7 @@ def _judge(entry: dict[str, Any], model: str, defaults: bool, deadline_s: float)
 def run(
     entries: list[dict[str, Any]], model: str, defaults: bool, deadline_s: float
 ) -> Iterator[Result]:
-    """One schema at a time, in a forked worker that is replaced when it dies."""
+    """Judge one schema at a time, in a forked worker that is replaced when it dies."""
     _engines(model)
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(1, context)
@@ -123,7 +123,7 @@ def run(
 
 
 def listing(results: list[Result]) -> dict[str, list[str]]:
-    """The names under each outcome, in an order that keeps a diff to what has changed."""
+    """Return the schema names under each outcome, sorted so that a diff shows only changes."""
     names: dict[str, list[str]] = {}
     for result in sorted(results, key=lambda result: (result.heading, result.name)):
         names.setdefault(result.heading, []).append(result.name)
@@ -184,7 +184,7 @@ def main(
     if sample is not None:
         entries = random.Random(seed).sample(entries, min(sample, len(entries)))
     running = run(entries, model, defaults, deadline)
-    # No refresh thread, since the process forks.
+    # The process forks, so it must have no refresh thread.
     done = list(
         track(running, "Judging", len(entries), auto_refresh=False, console=Console(stderr=True))
     )

@@ -53,7 +53,7 @@ _MESSAGES = {
     "tools": [{"name": "f", "input_schema": {"type": "object"}}],
     "tool_choice": {"type": "tool", "name": "f"},
 }
-# For each route: vLLM's model of it, its shortest request, and one with a history and tools.
+# Each route has vLLM's request class, a minimal request, and one with a history and tools.
 _ROUTES: dict[str, tuple[Any, Body, Body]] = {
     "/v1/chat/completions": (ChatCompletionRequest, {"messages": [_USER]}, _CHAT),
     "/v1/completions": (CompletionRequest, {"prompt": "a"}, {"prompt": ["a", "b"]}),

@@ -1,4 +1,4 @@
-"""Constraints that are costly to compile or to mask. Each function makes a new key each time."""
+"""Constraints that are costly to compile or to mask. Every call returns an uncached one."""
 
 from typing import Any
 from uuid import uuid4
@@ -7,25 +7,25 @@ Constraint = dict[str, Any]
 
 
 def three_hundred_strings() -> Constraint:
-    """Holds up every constrained request on stock vLLM for minutes."""
+    """On stock vLLM this schema blocks every constrained request for minutes."""
     salt = uuid4().hex[:6]
     fields = {f"f{i}_{salt}": {"type": "string", "maxLength": 50 + i} for i in range(300)}
     return {"json": {"type": "object", "properties": fields}}
 
 
 def stuck_in_compiler() -> Constraint:
-    """Thousands of bounded runs of free text, which take xgrammar minutes."""
+    """Return thousands of bounded runs of free text, which take xgrammar minutes to compile."""
     return _in_a_row([f'[^"{chr(97 + i % 26)}]{{0,{50 + i % 70}}} "{i}"' for i in range(2000)])
 
 
 def slow_to_compile(count: int) -> Constraint:
-    """So many runs of free text, each of which takes xgrammar a pass over the vocabulary."""
+    """Return `count` runs of free text. Each costs xgrammar a pass over the vocabulary."""
     return _in_a_row([f'[^;{chr(97 + i % 26)}]* ";{i}"' for i in range(count)])
 
 
 def _in_a_row(runs: list[str]) -> Constraint:
     rules = [f"r{i} ::= {run}" for i, run in enumerate(runs)]
-    # The macro leaves the grammar to xgrammar. Our own reader would make short work of it.
+    # The macro leaves the grammar to xgrammar. Railbed's own parser would simplify it.
     root = f'root ::= Regex("{uuid4().hex}") ' + " ".join(f"r{i}" for i in range(len(runs)))
     return {"grammar": "\n".join([root, *rules])}
 

@@ -1,6 +1,6 @@
-"""What grammars cost other requests, and their own. `python -m bench.probes URL` runs these alone.
+"""What a grammar costs its own request and others: `python -m bench.probes URL`.
 
-Each figure is a ratio of two measurements taken in turns, on a Railbed that you have started.
+Each figure is a ratio of two measurements taken alternately, on a Railbed that you have started.
 """
 
 import asyncio
@@ -54,7 +54,7 @@ async def _own_costs(client: httpx.AsyncClient) -> dict[str, float]:
 
 
 async def _hidden(client: httpx.AsyncClient) -> float:
-    """A long prompt and a slow grammar: each alone, then both new at once."""
+    """Time a long prompt and a slow grammar, first separately and then in one request."""
 
     async def first_token_s(constraint: Body, words: int) -> float:
         request = chat(f"{uuid4()} {'word ' * words}", max_tokens=1)
@@ -146,7 +146,7 @@ async def _repeating(call: Callable[[], Awaitable[object]]) -> AsyncIterator[Non
         yield
     finally:
         is_wanted = False
-        await task  # so that the next quiet turn is quiet
+        await task  # The next baseline must run with no compile beside it.
 
 
 if __name__ == "__main__":

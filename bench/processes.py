@@ -16,7 +16,7 @@ def titled(processes: Iterable[psutil.Process], title: str) -> list[psutil.Proce
 
 
 def engine_cores(replica: psutil.Process) -> list[psutil.Process]:
-    """Now and then one keeps the command that `multiprocessing` gave it: vLLM can set no title
-    once it has set the environment's first variable again, and Ray orders those at random."""
+    """Find the engine cores, with or without a title. vLLM cannot set a title after it has
+    overwritten the first environment variable, and Ray orders the variables at random."""
     children = replica.children()
     return titled(children, "EngineCore") + titled(children, "spawn_main")

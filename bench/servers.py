@@ -27,7 +27,7 @@ def free_port() -> int:
 
 
 def default_config(**args: Any) -> dict[str, Any]:
-    """The default config with these `args`. A mapping among them is merged with the default's."""
+    """Return the default config with these `args`. A mapping is merged with the default's."""
     config = load_config(None)
     merged = config["applications"][0]["args"]
     for name, value in args.items():
@@ -56,7 +56,7 @@ class ServerProcess:
             )
 
     def wait_until_ready(self) -> float:
-        """Returns the seconds since the start."""
+        """Return the seconds since the start."""
         while self.process.poll() is None and time.monotonic() - self._began < _START_TIMEOUT_S:
             with suppress(httpx.HTTPError):
                 if httpx.get(f"{self.url}/health", timeout=10).is_success:

@@ -18,7 +18,7 @@ _TURN = "Here is one more paragraph of the report, which goes on at some length.
 
 
 def converse(client: httpx.Client, turns: int, has_session: bool) -> list[tuple[int, int]]:
-    """Each turn's cached tokens, and all its prompt's."""
+    """Return the number of cached tokens and of prompt tokens for each turn."""
     name = uuid4().hex
     messages, counts = [{"role": "system", "content": name}], []
     for _ in range(turns):

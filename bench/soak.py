@@ -139,7 +139,7 @@ class _Soak:
 
 
 def _named(error: str) -> str:
-    """The errors that a kill or a burst may cause."""
+    """Name the error, if it is one that a kill or a burst may cause."""
     if "crashed its worker" in error:
         return "lost with its worker"
     return next((c for c in ("compiler_unavailable", "overloaded") if c in error), "unexpected")

@@ -1,6 +1,6 @@
 """How many of a suite's schemas get a warning: `python -m bench.warning_rate SUITE`.
 
-A suite is as for `bench.conformance`. Nothing is compiled.
+A suite has the format that `bench.conformance` reads. Nothing is compiled.
 """
 
 import gzip

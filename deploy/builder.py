@@ -8,7 +8,7 @@ from deploy.deployments import CompilerDeployment, ReplicaDeployment
 from deploy.placement import compiler_options, replica_options
 from deploy.settings import Settings
 
-# Each has a line of its own, for a request or a compile, that says more.
+# Each deployment logs its own, more detailed line for every request or compile.
 _NO_ACCESS_LOG = {"enable_access_log": False}
 
 

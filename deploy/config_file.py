@@ -27,9 +27,9 @@ def load_config(
     port: int | None = None,
     engine: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """The other arguments take the place of what the file says."""
+    """Return the validated config. The other arguments override what the file says."""
     config = _read(path or next(default for default in _DEFAULTS if default.exists()))
-    # Serve's default is every interface.
+    # Serve would listen on every interface by default.
     http = config["http_options"] = {"host": "127.0.0.1", **(config.get("http_options") or {})}
     http["port"] = port or http.get("port", 8000)
     ours = railbed_applications(config)
@@ -113,7 +113,7 @@ def _validate(config: dict[str, Any]) -> None:
     except ValidationError as error:
         faults = (f"{where}{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         raise ConfigError("The config is wrong.\n  " + "\n  ".join(faults)) from None
-    # Ray ignores these.
+    # Ray ignores unknown keys, so a misspelt one would have no effect.
     parts: list[tuple[dict[str, Any], Any]] = [
         (config, ServeDeploySchema),
         (config["http_options"], HTTPOptionsSchema),

@@ -7,8 +7,8 @@ from deploy.settings import Autoscaling, Settings
 
 
 def replica_options(settings: Settings) -> dict[str, Any]:
-    # Serve's own refusals are plain text and would shut out /health, so its limits stand well
-    # behind the replica's.
+    # Serve's own 429s are plain text and would also hit /health, so its limits are set far above
+    # the replica's.
     headroom = 10 * settings.limits.admitted_requests + settings.limits.waiting_for_compiler
     return {
         **_resources(settings),
@@ -32,7 +32,7 @@ def compiler_options(settings: Settings) -> dict[str, Any]:
         "num_replicas": 1,
         "max_surge_percent": settings.surge_percent,
         "ray_actor_options": {"num_cpus": compiler.num_cpus, "resources": compiler.resources},
-        # It bounds its own queue. A limit here would make hits wait behind misses.
+        # The compiler bounds its own queue. A limit here would make cache hits wait behind misses.
         "max_ongoing_requests": 100_000,
         "graceful_shutdown_wait_loop_s": 0.5,
         "health_check_period_s": 2,
@@ -40,7 +40,7 @@ def compiler_options(settings: Settings) -> dict[str, Any]:
 
 
 def with_executor(settings: Settings) -> Settings:
-    """Inside a Ray placement group vLLM would pick the Ray executor by itself."""
+    """Name the executor, since inside a placement group vLLM would always pick Ray's."""
     executor = "ray" if settings.across_nodes else "mp" if settings.world_size > 1 else "uni"
     engine = {**settings.engine, "distributed_executor_backend": executor}
     return settings.model_copy(update={"engine": engine})
@@ -53,7 +53,7 @@ def replica_environment(settings: Settings) -> dict[str, str]:
     if settings.device == "cpu":
         defaults["VLLM_CPU_KVCACHE_SPACE"] = "2"  # GiB; vLLM would take most of the memory
         if settings.engine.get("enforce_eager"):
-            # Else the first request for logprobs waits half a minute for a C++ compiler.
+            # Otherwise the first request for logprobs waits half a minute for a C++ compiler.
             defaults["TORCHDYNAMO_DISABLE"] = "1"
         if settings.world_size > 1 or settings.replicas != 1:
             # vLLM's own binding wants a NUMA node for each rank, and the machine to itself.
@@ -67,7 +67,7 @@ def _resources(settings: Settings) -> dict[str, Any]:
     if not settings.across_nodes:
         gpus = settings.world_size if settings.device == "gpu" else 0
         return {"ray_actor_options": {**actor, "num_gpus": gpus}}
-    # vLLM's Ray executor wants one GPU per bundle. The replica shares the first with rank 0.
+    # vLLM's Ray executor wants one GPU per bundle. The replica shares rank 0's bundle.
     bundles = [{"GPU": 1.0} for _ in range(settings.world_size)]
     bundles[0] |= {"CPU": settings.num_cpus, **settings.resources}
     return {

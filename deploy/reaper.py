@@ -1,6 +1,6 @@
-"""Ending every process of a launcher, even one that got SIGKILL. Ray's agents would live on.
+"""Kill a launcher's processes when it exits, even by SIGKILL. Ray's agents would outlive it.
 
-This file also runs by itself, as the launcher's child.
+The launcher runs this file as a script, in a child process.
 """
 
 import os
@@ -12,12 +12,12 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-_LOOK_EVERY_S = 1
+_POLL_EVERY_S = 1
 
 
 @contextmanager
 def reaped() -> Iterator[psutil.Process]:
-    """Yields the reaper. It acts when its input closes, which our death does too."""
+    """Yield the reaper process. It acts when its stdin closes, as happens when we die."""
     command = [sys.executable, "-P", __file__, str(os.getpid())]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as reaper:
         yield psutil.Process(reaper.pid)
@@ -31,13 +31,13 @@ def kill_all(processes: Collection[psutil.Process]) -> None:
 
 
 def _reap(launcher: psutil.Process) -> None:
-    # Remembered as they come: a process that outlives its parent is nobody's descendant.
+    # Collect descendants as they appear, because an orphan can no longer be found through us.
     known: set[psutil.Process] = set()
     timeout_s = 0
     while not select.select([sys.stdin], [], [], timeout_s)[0]:
         with suppress(psutil.Error):
             known = {each for each in known if each.is_running()} | {*launcher.children(True)}
-        timeout_s = _LOOK_EVERY_S
+        timeout_s = _POLL_EVERY_S
     for process in list(known):
         with suppress(psutil.Error):
             known.update(process.children(recursive=True))

@@ -1,4 +1,4 @@
-"""Choosing a replica: a session's own while that has a free slot, and otherwise by load.
+"""Route a session to the same replica while that has a free slot, and otherwise by load.
 
 Serve sends this module to its proxies by value, so it imports nothing of ours.
 """
@@ -19,7 +19,7 @@ class SessionRouter(RequestRouter):
         candidate_replicas: list[RunningReplica],
         pending_request: PendingRequest | None = None,
     ) -> list[list[RunningReplica]]:
-        """Serve takes the least loaded of the first group that has one it can reach."""
+        """Return groups by preference. Serve picks the least loaded of the first it can reach."""
         by_load = random.sample(candidate_replicas, min(len(candidate_replicas), 2))
         if pending_request is None:
             return [by_load]
@@ -31,11 +31,11 @@ class SessionRouter(RequestRouter):
         return [by_load]
 
     def _has_free_slot(self, replica: RunningReplica) -> bool:
-        """A count that is not known has lapsed because nothing was sent there for a while."""
+        """Serve forgets the queue length of a replica that got no recent request, so assume 0."""
         requests = self.replica_queue_len_cache.get(replica.replica_id) or 0
         return bool(requests < replica.routing_stats.get(SLOTS_STAT, float("inf")))
 
 
 def _affinity(session: str, replica: RunningReplica) -> bytes:
-    """Every proxy ranks alike, and a replica that comes or goes moves only its own sessions."""
+    """Use rendezvous hashing: all proxies agree, and a change of replicas moves few sessions."""
     return hashlib.sha256(f"{replica.replica_id.unique_id} {session}".encode()).digest()

@@ -1,4 +1,4 @@
-"""Following a launched server: is it up, is it dead for good, and has it drained?"""
+"""Watch a launched server, to tell when it is up, has failed for good, or has drained."""
 
 import re
 import threading
@@ -11,9 +11,9 @@ import psutil
 from ray import serve
 from ray.serve.schema import ApplicationStatusOverview
 
-_LOOK_EVERY_S = 1
+_POLL_EVERY_S = 1
 _DAEMONS = ("gcs_server", "raylet")
-# One start can fail because the replica before it still holds its GPUs.
+# One restart can fail only because the old replica has not yet released its GPUs.
 _LEAST_FAILED_RESTARTS = 3
 
 
@@ -22,7 +22,7 @@ class LaunchError(Exception):
 
 
 class Supervisor:
-    """Calls Serve only from threads, since a call to a dead or hung controller never returns."""
+    """It calls Serve from threads, since a call to a dead or hung controller never returns."""
 
     def __init__(self, names: Iterable[str], start_attempts: int, log_dir: Path) -> None:
         self.applications: dict[str, ApplicationStatusOverview] = {}
@@ -39,18 +39,18 @@ class Supervisor:
 
     def close(self) -> None:
         self._done.set()
-        self._follower.join(_LOOK_EVERY_S)
+        self._follower.join(_POLL_EVERY_S)
 
     def check(self) -> None:
-        """Raises if the server will never run, or never again."""
+        """Raise if the server has failed and will not recover."""
         self._require_ray()
         applications = self.applications
         for name in self._names if self.has_run else applications:
-            self._require_hope(name, applications.get(name))
+            self._require_viable(name, applications.get(name))
         self.has_run |= {app.status for app in applications.values()} == {"RUNNING"}
 
     def drain(self, deadline_s: float) -> None:
-        """Deleting an application waits for its requests. The proxy must outlive them."""
+        """Delete the applications, which waits for their requests while the proxy stays up."""
         threading.Thread(target=self._delete, daemon=True).start()
         deadline = time.monotonic() + deadline_s
         while self.applications:
@@ -60,12 +60,12 @@ class Supervisor:
             time.sleep(0.2)
 
     def logged(self, pattern: str) -> list[str]:
-        """What Ray's workers have printed, each match once."""
+        """Return the distinct matches of the pattern in the logs of Ray's workers."""
         logs = (path.read_text(errors="replace") for path in self._log_dir.glob("worker-*"))
         return list(dict.fromkeys(line for log in logs for line in re.findall(pattern, log)))
 
     def _follow(self) -> None:
-        while not self._done.wait(_LOOK_EVERY_S):
+        while not self._done.wait(_POLL_EVERY_S):
             with suppress(Exception):  # the controller is restarting
                 self.applications = serve.status().applications
 
@@ -80,14 +80,14 @@ class Supervisor:
                     continue
             raise LaunchError(f"Ray's {name} has died. Its log is in {self._log_dir}")
 
-    def _require_hope(self, name: str, application: ApplicationStatusOverview | None) -> None:
+    def _require_viable(self, name: str, application: ApplicationStatusOverview | None) -> None:
         if application is None:
             raise LaunchError(f"{name} is gone: it was deleted, or Serve was shut down.")
         deployments = application.deployments.values()
         if application.status == "DEPLOY_FAILED" and not self.has_run:
             messages = [application.message, *(each.message for each in deployments)]
             raise LaunchError(f"{name} failed to start: {self._cause(messages)}")
-        # Serve would try for ever to replace a replica that has once run.
+        # Serve would try forever to replace a replica that has once run.
         for deployment in deployments:
             failed = re.search(r"failed to start (\d+) times in a row", deployment.message)
             if failed and int(failed[1]) >= self._failed_restarts:
@@ -95,7 +95,7 @@ class Supervisor:
                 raise LaunchError(f"{name} failed to restart {failed[1]} times: {cause}")
 
     def _cause(self, messages: list[str]) -> str:
-        """The last exception of Serve's traceback. vLLM's workers put theirs only in the log."""
+        """Return the last exception in Serve's traceback, or the one that a vLLM worker logged."""
         text = re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(messages))
         exceptions = list(re.finditer(r"^(\w+\.)*[A-Z]\w+(: |$)", text, re.MULTILINE))
         cause = text[exceptions[-1].start() :].strip() if exceptions else text.strip()

@@ -6,7 +6,7 @@ import typer
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
-# Not OPENAI_API_KEY, which would be sent to whatever server is named.
+# OPENAI_API_KEY is not read, because it would be sent to whatever server the user names.
 ApiKey = Annotated[str | None, typer.Option(envvar="RAILBED_API_KEY", help="The server's key.")]
 
 

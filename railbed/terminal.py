@@ -8,7 +8,7 @@ from grammar_cache.json_text import place
 
 
 def printable(text: str) -> str:
-    """A name or an id can hold a line break or an escape sequence, which is shown as text."""
+    """Escape line breaks and terminal control sequences, which a name or an id may contain."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

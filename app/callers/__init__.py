@@ -1,1 +1,1 @@
-"""Who sends a request, and each sender's share of a replica."""
+"""Callers: their API keys, and each one's share of a replica."""

@@ -1,4 +1,4 @@
-"""How many requests a replica takes in, and whose it refuses."""
+"""Admission control: how many requests a replica accepts, and which callers get a 429."""
 
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
@@ -11,16 +11,16 @@ from app.settings import Limits
 from grammar_cache.errors import Overloaded
 
 
-class _Room:
-    """When it is full, only those who have less than an equal share still get in."""
+class _Quota:
+    """A full quota still admits a caller who has less than an equal share of it."""
 
     def __init__(self, limit: int, contents: str) -> None:
         self._limit = limit
         self._contents = contents
         self._counts: Counter[Caller] = Counter()
 
-    def require_place(self, caller: Caller) -> None:
-        """Work of low priority takes no place from other work."""
+    def require_room(self, caller: Caller) -> None:
+        """Raise if the caller is refused. Low-priority requests never count against other ones."""
         by_name = Counter({caller.name: 0})
         for each, count in self._counts.items():
             if count > 0 and (caller.is_low_priority or not each.is_low_priority):
@@ -42,19 +42,19 @@ class _Room:
 
 
 class Admission:
-    """Requests that wait for the compiler have a room of their own, so that new grammars cannot
+    """Requests that wait for the compiler have a separate quota, so that new grammars cannot
     crowd out cached ones."""
 
     def __init__(self, limits: Limits, compile_workers: int) -> None:
         self.in_flight = 0
-        self._requests = _Room(limits.admitted_requests, "requests in flight")
-        self._compiling = _Room(limits.waiting_for_compiler, "requests waiting for the compiler")
+        self._requests = _Quota(limits.admitted_requests, "requests in flight")
+        self._compiling = _Quota(limits.waiting_for_compiler, "requests waiting for the compiler")
         self._compiles = Slots(limits.waiting_for_compiler)
         self._compiles_each = max(compile_workers - 1, 1)
 
     @contextmanager
     def admit(self, caller: Caller) -> Iterator[None]:
-        self._requests.require_place(caller)
+        self._requests.require_room(caller)
         self.in_flight += 1
         try:
             with self._requests.counting(caller):
@@ -64,8 +64,8 @@ class Admission:
 
     @asynccontextmanager
     async def compiler_turn(self, caller: Caller) -> AsyncIterator[None]:
-        """One of several callers leaves a worker to the others, and its other jobs wait here."""
-        self._compiling.require_place(caller)
+        """Let one caller use all compiler workers but one, so that others never wait behind it."""
+        self._compiling.require_room(caller)
         limited = replace(caller, max_concurrent=self._compiles_each)
         with self._compiling.counting(caller), self._requests.counting(caller, -1):
             async with self._compiles.hold(limited) if caller.is_isolated else nullcontext():

@@ -1,4 +1,4 @@
-"""The sender of a request, and what keeps its prompts and responses its own."""
+"""The sender of a request, and how its cached prompts and stored responses stay private."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -9,18 +9,18 @@ from typing import Any
 class Caller:
     name: str = "default"
     max_concurrent: int | None = field(default=None, compare=False)
-    """Of sequences that run in one replica."""
+    """The most sequences that it may run at once in one replica."""
     is_isolated: bool = False
-    """True for all who call a server that has a keys file."""
+    """Every caller is isolated when the server has a keys file."""
     is_low_priority: bool = False
 
     def salted(self, cache_salt: Any) -> Any:
-        """No salt that another caller sends gives the same. A malformed one is left to vLLM."""
+        """Return a salt that no other caller can produce. vLLM refuses a malformed one itself."""
         is_wellformed = cache_salt is None or (isinstance(cache_salt, str) and cache_salt)
         return self._digest(cache_salt) if self.is_isolated and is_wellformed else cache_salt
 
     def marked(self, response_id: str) -> str:
-        """The id carries its owner, so that no table of owners grows beside vLLM's store."""
+        """Append the owner to the id, so that no table of owners is needed beside vLLM's store."""
         return f"{response_id}_{self._digest('responses')[:16]}"
 
     def owns(self, response_id: str) -> bool:

@@ -1,4 +1,4 @@
-"""Places to run in, handed to the waiting caller that holds the fewest."""
+"""A fair semaphore: a free slot goes to the waiting caller that holds the fewest."""
 
 import asyncio
 from collections import Counter, deque
@@ -9,7 +9,7 @@ from itertools import count
 
 from app.callers.caller import Caller
 
-# Work of low priority slows the steps of the rest, so beside any other it gets a quarter.
+# Low-priority sequences slow down every step, so they get only this share while others run.
 _LOW_PRIORITY_SHARE = 1 / 4
 
 
@@ -26,14 +26,14 @@ class Slots:
         self.size = size
         self._by_name: Counter[str] = Counter()
         self._taken = self._taken_low = 0
-        self._lines: dict[Caller, deque[_Claim]] = {}
+        self._queues: dict[Caller, deque[_Claim]] = {}
         self._arrivals = count()
 
     @asynccontextmanager
     async def hold(self, caller: Caller, width: int = 1) -> AsyncIterator[None]:
-        """A claim that is wider than a limit runs once it has all that the limit allows."""
+        """Take `width` slots. A claim that is wider than a limit runs alone under that limit."""
         claim = _Claim(caller, min(width, self.size), next(self._arrivals))
-        self._lines.setdefault(caller, deque()).append(claim)
+        self._queues.setdefault(caller, deque()).append(claim)
         try:
             self._hand_out()
             await claim.granted.wait()
@@ -42,16 +42,16 @@ class Slots:
             if claim.granted.is_set():
                 self._count(caller, -claim.width)
             else:
-                self._leave_line(claim)
+                self._dequeue(claim)
             self._hand_out()
 
     def _hand_out(self) -> None:
-        """Nobody passes the claim whose turn it is, or a wide one might never run."""
-        while ready := [line[0] for line in self._lines.values() if self._is_allowed(line[0])]:
+        """Grant claims strictly by rank. If narrow ones could pass, a wide one might starve."""
+        while ready := [queue[0] for queue in self._queues.values() if self._is_allowed(queue[0])]:
             claim = min(ready, key=self._rank)
             if self._taken + claim.width > self.size:
                 return
-            self._leave_line(claim)
+            self._dequeue(claim)
             self._count(claim.caller, claim.width)
             claim.granted.set()
 
@@ -59,8 +59,8 @@ class Slots:
         return claim.caller.is_low_priority, self._by_name[claim.caller.name], claim.arrival
 
     def _is_allowed(self, claim: _Claim) -> bool:
-        caller, held = claim.caller, self._by_name[claim.caller.name]
-        if held and caller.max_concurrent and held + claim.width > caller.max_concurrent:
+        caller, running = claim.caller, self._by_name[claim.caller.name]
+        if running and caller.max_concurrent and running + claim.width > caller.max_concurrent:
             return False
         must_yield = caller.is_low_priority and self._taken > self._taken_low
         return not (must_yield and self._taken_low >= self.size * _LOW_PRIORITY_SHARE)
@@ -70,8 +70,8 @@ class Slots:
         self._taken += change
         self._taken_low += change * caller.is_low_priority
 
-    def _leave_line(self, claim: _Claim) -> None:
-        line = self._lines[claim.caller]
-        line.remove(claim)
-        if not line:
-            del self._lines[claim.caller]
+    def _dequeue(self, claim: _Claim) -> None:
+        queue = self._queues[claim.caller]
+        queue.remove(claim)
+        if not queue:
+            del self._queues[claim.caller]

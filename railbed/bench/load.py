@@ -30,7 +30,7 @@ class Sample:
 
     @property
     def answer(self) -> str:
-        """Its first call's arguments, or else its content."""
+        """Return the arguments of the first tool call, or else the content."""
         return self.calls[0][1] if self.calls else self.content
 
 
@@ -45,7 +45,7 @@ class Summary:
     between_tokens_ms_p50: float | None
     between_tokens_ms_p99: float | None
     valid_share: float | None
-    """Of the constrained requests. One that failed or ran out of tokens is not valid."""
+    """The share of constrained requests with a valid answer. A failed or cut one is invalid."""
     first_error: str | None
 
 

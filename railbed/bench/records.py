@@ -26,7 +26,7 @@ class Record:
 
 
 def closed(**properties: Schema) -> Schema:
-    """An object as OpenAI's strict mode has it."""
+    """Return an object schema with every property required and no others allowed."""
     required = list(properties)
     return {
         "type": "object",

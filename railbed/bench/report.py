@@ -21,7 +21,7 @@ class Result:
     concurrency: int
     summary: Summary
     marks: tuple[Marks, ...] = ()
-    """One for each request, where the right answers are known."""
+    """Each request has its marks here, if the right answers are known."""
 
 
 _COLUMNS = {
@@ -37,7 +37,7 @@ _COLUMNS = {
 
 
 def rounds_by_case(results: Sequence[Result]) -> dict[tuple[str, int], dict[str, list[Result]]]:
-    """By workload and concurrency, and then by server."""
+    """Group the results by workload and concurrency, and then by server."""
     cases: dict[tuple[str, int], dict[str, list[Result]]] = {}
     for result in results:
         by_server = cases.setdefault((result.workload, result.concurrency), {})

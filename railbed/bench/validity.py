@@ -10,7 +10,7 @@ from railbed.bench.workloads import Body
 
 
 def is_valid(request: Body, content: str, calls: list[tuple[str, str]]) -> bool | None:
-    """None where the request has no constraint that can be judged here."""
+    """Return None if the request has no constraint that the client can check."""
     if calls or request.get("tool_choice") not in (None, "auto", "none"):
         functions = [tool["function"] for tool in request.get("tools", ())]
         schemas = {function["name"]: function.get("parameters") or {} for function in functions}
@@ -27,7 +27,7 @@ def is_valid(request: Body, content: str, calls: list[tuple[str, str]]) -> bool 
             try:
                 return re.fullmatch(pattern, content) is not None
             except re.error:
-                return None  # not Python's dialect
+                return None  # Python cannot compile this pattern.
     return None
 
 

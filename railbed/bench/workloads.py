@@ -63,7 +63,7 @@ def _plain(random: Random, number: int) -> Body:
 
 def _new_schemas(random: Random, number: int) -> Body:
     record = EXTRACTION[number % len(EXTRACTION)](random)
-    # A bound that no value reaches, and that no cache has seen, whatever the seed.
+    # No value reaches this bound, and no cache has seen it, whatever the seed.
     counted = {"type": "integer", "minimum": 0, "maximum": 100 + uuid4().int % 10**6}
     fields = record.schema["properties"]
     schema = closed(**{k: counted if v.get("type") == "integer" else v for k, v in fields.items()})
@@ -104,7 +104,7 @@ def read_jsonl(path: Path) -> list[Body]:
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, Any]]:
-    """The JSON of each line that has some, with its place. The file may be gzipped."""
+    """Yield the place and the JSON value of each non-blank line. The file may be gzipped."""
     try:
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         lines = data.decode("utf-8-sig").split("\n")
