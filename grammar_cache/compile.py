@@ -1,5 +1,6 @@
 """From a constraint to an artifact. This runs in a worker process that can be killed."""
 
+import json
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,10 +15,12 @@ from grammar_cache.engines import Engines, shrink
 from grammar_cache.engines.interface import Grammar
 from grammar_cache.engines.llguidance_engine import LlguidanceError
 from grammar_cache.engines.walks import Timing
-from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
+from grammar_cache.errors import ConstraintError, ConstraintTooComplex, InvalidConstraint
+from grammar_cache.grammars.lark_extensions import place_in_text
 from grammar_cache.key import grammar_key
 from grammar_cache.sources import from_grammar, from_rules, from_tag
 from grammar_cache.sources.source import Source, refusing
+from grammar_cache.tags import formats
 from grammar_cache.warnings import find_warnings
 
 # Milliseconds a step, sustained. Below this the other engine is not tried. The bar is lower for
@@ -54,6 +57,11 @@ def compile_constraint(constraint: Constraint, engines: Engines) -> Artifact:
         build_validator(constraint, engines.vocabulary)
     except RecursionError:
         raise ConstraintTooComplex("the constraint nests or chains too deeply to compile") from None
+    except ConstraintError as error:
+        for pointer, text in _grammars_in(constraint):
+            if place := place_in_text(error.place.pointer or "", text, pointer):
+                raise type(error)(error.reason, place) from None
+        raise
     form, payload = _serialize(trial)
     warnings = find_warnings(constraint)
     return Artifact(
@@ -69,8 +77,17 @@ def compile_constraint(constraint: Constraint, engines: Engines) -> Artifact:
     )
 
 
+def _grammars_in(constraint: Constraint) -> Iterator[tuple[str, str]]:
+    if constraint.kind == "grammar":
+        yield "", constraint.text
+    elif constraint.kind == "structural_tag":
+        for pointer, form in formats.walk(json.loads(constraint.text)["format"]):
+            if isinstance(form.get("grammar"), str):
+                yield f"{pointer}/grammar", form["grammar"]
+
+
 def warm_up(engines: Engines) -> None:
-    """Pays for what nearly every schema needs. Call it before forking workers."""
+    """Fill the caches that nearly every schema needs. Call this before forking workers."""
     kinds = [{"type": kind} for kind in ("string", "number", "integer")]
     schema = {"type": "array", "prefixItems": kinds, "items": False}
     compile_constraint(read_constraint({"json": schema}), engines)
@@ -91,15 +108,15 @@ def sources(constraint: Constraint, engines: Engines) -> Iterator[Source]:
 
 
 def _choose(constraint: Constraint, engines: Engines) -> _Trial:
-    """The first engine that masks fast, or else the faster of those within the limits."""
+    """Choose the first engine that masks fast, or else the faster of those within the limits."""
     usable: list[_Trial] = []
-    refusals: list[InvalidConstraint | ConstraintTooComplex] = []
+    refusals: list[ConstraintError] = []
     for source in sources(constraint, engines):
         try:
             compiled, grammar = _build(source, engines)
             timing = engines.walker.time(grammar, _WALK_STEPS[constraint.kind])
             _check(timing)
-        except (InvalidConstraint, ConstraintTooComplex) as refusal:
+        except ConstraintError as refusal:
             refusals.append(refusal)
             continue
         usable.append(_Trial(source, compiled, timing))

@@ -126,7 +126,7 @@ class Failure(msgspec.Struct, frozen=True, tag=True):
     def error(self) -> RailbedError:
         if self.code == InternalError.code:
             return InternalError(self.message, self.trace)
-        for refusal in ConstraintError.__subclasses__():
+        for refusal in (InvalidConstraint, ConstraintTooComplex):
             if self.code == refusal.code:
                 return refusal(self.message, self.place)
         kinds = {kind.code: kind for kind in RailbedError.__subclasses__()}

@@ -2,10 +2,13 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint, Place
+
+_TOKEN = re.compile(r"[^\s,:]")
 
 
 def to_pointer(path: Iterable[str | int]) -> str:
@@ -14,6 +17,25 @@ def to_pointer(path: Iterable[str | int]) -> str:
 
 def to_path(pointer: str) -> list[str]:
     return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+
+
+def offset_of(path: Iterable[str], text: str, start: int = 0) -> int:
+    """Return where the value at `path` begins, in the valid JSON that begins at `start`."""
+    decode = json.JSONDecoder().raw_decode
+
+    def next_token(at: int) -> int:
+        return found.start() if (found := _TOKEN.search(text, at)) else at
+
+    for step in path:
+        is_object, at, members = text[start] == "{", next_token(start + 1), dict[str, int]()
+        while text[start] in "{[" and text[at] not in "}]":
+            name, at = decode(text, at) if is_object else (str(len(members)), at)
+            members[name] = next_token(at)
+            at = next_token(decode(text, members[name])[1])
+        if step not in members:
+            break
+        start = members[step]
+    return start
 
 
 def place(pointer: str) -> str:

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from app.demands import Demands
 from grammar_cache.constraint import Constraint
-from grammar_cache.errors import ConstraintError, InvalidConstraint
+from grammar_cache.errors import ConstraintError, ConstraintTooComplex, InvalidConstraint
 from grammar_cache.tags import formats
 
 
-class ToolRefused(InvalidConstraint):
+class _InTool(ConstraintError):
     """A fault in one tool. Its place is in that tool's own schema or grammar."""
 
     def __init__(self, name: str, fault: ConstraintError) -> None:
@@ -22,6 +22,14 @@ class ToolRefused(InvalidConstraint):
 
     def details(self) -> dict[str, object]:
         return {"tool": self.name, **self.fault.details()}
+
+
+class ToolRefused(_InTool, InvalidConstraint):
+    """The request may go on without the faulty keyword, unless the tool is strict."""
+
+
+class _ToolTooComplex(_InTool, ConstraintTooComplex):
+    pass
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,7 @@ class TurnGrammar:
                 raise fault from None
             if isinstance(fault, InvalidConstraint):
                 raise ToolRefused(tool, fault) from None
-            raise type(error)(f"The tool {tool!r:.80}: {fault}") from None
+            raise _ToolTooComplex(tool, fault) from None
 
     def _own_pointer(self, inside: str, form: str) -> str | None:
         if self.is_answer_a_tag and self.owners[form] is None:

@@ -10,7 +10,7 @@ from jsonschema_rs import ValidationError
 
 from grammar_cache.check import string_formats
 from grammar_cache.check.by_regex import Pattern
-from grammar_cache.check.verbatim import verbatim_test
+from grammar_cache.check.verbatim import VerbatimKeyword
 
 pattern_of = lru_cache(maxsize=1024)(Pattern)
 
@@ -28,8 +28,8 @@ class StringKeywords:
 
     def keywords(self) -> dict[str, Any]:
         tests: dict[str, Any] = {"pattern": self._pattern_test, "format": self._format_test}
-        tests["x-verbatim"] = verbatim_test
-        return {name: _keyword(test, self._failures) for name, test in tests.items()}
+        own = {name: _keyword(test, self._failures) for name, test in tests.items()}
+        return own | {"x-verbatim": VerbatimKeyword}
 
     def first_error(self, validate: _Validate) -> ValidationError | None:
         """A keyword is not told what else applies to its value, so further passes find that out."""

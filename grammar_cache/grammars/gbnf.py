@@ -5,7 +5,15 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from grammar_cache.grammars.model import ROOT, Draft, Part, Parts, Productions, Unreadable
+from grammar_cache.grammars.model import (
+    ROOT,
+    Draft,
+    Part,
+    Parts,
+    Productions,
+    Unparsable,
+    Unreadable,
+)
 from grammar_cache.grammars.tokens import read_tokens
 from grammar_cache.regular import classes
 from grammar_cache.regular import expressions as rx
@@ -62,7 +70,7 @@ class _Reader:
                 try:
                     self._take(kind, piece[kind], piece.start())
                 except Unreadable as error:
-                    raise Unreadable(str(error), piece.start()) from None
+                    raise type(error)(str(error), piece.start()) from None
         self._end_rule()
         productions = self._draft.productions
         for name, at in self._first_use.items():
@@ -83,7 +91,7 @@ class _Reader:
 
     def _take(self, kind: str, written: str, at: int) -> None:
         if not self._open:
-            raise Unreadable("expected a rule's name and `::=`")
+            raise Unparsable("expected a rule's name and `::=`")
         parts = self._open[-1][-1]
         match kind, written:
             case "text", _:
@@ -114,7 +122,7 @@ class _Reader:
             case _ if written in _UNCLOSED:
                 raise Unreadable(f"{_UNCLOSED[written]} is never closed")
             case _:
-                raise Unreadable(f"{written!r} is out of place")
+                raise Unparsable(f"{written!r} is out of place")
 
 
 def _bounds(written: str) -> tuple[int, int | None]:

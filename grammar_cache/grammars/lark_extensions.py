@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
 from grammar_cache import json_text
 from grammar_cache.constraint import MAX_DEPTH
-from grammar_cache.errors import InvalidConstraint
-from grammar_cache.grammars.model import MAX_COUNT, Schema
+from grammar_cache.errors import InvalidConstraint, Place
+from grammar_cache.grammars.model import MAX_COUNT, Schema, Unreadable
 
 _PIECE = re.compile(
     r"""
@@ -20,42 +22,83 @@ _PIECE = re.compile(
 )
 
 
-def rewritten(
-    text: str,
-    pointer: str,
-    for_schema: Callable[[Schema], str],
-    for_tokens: Callable[[str], str],
-    *,
-    for_package: bool = False,
-) -> str:
-    """With each `%json` and each token replaced, and for the lark package each `{m,n}` too."""
-    pieces: list[str] = []
-    at = schemas = 0
-    while found := _PIECE.search(text, at):
-        pieces.append(text[at : found.start()])
-        at = found.end()
-        match found.lastgroup:
-            case "schema":
-                schema, at = _schema_at(text, at)
-                pieces.append(for_schema(Schema(schema, f"{pointer}/%json/{schemas}")))
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    new: str
+
+
+class Rewritten:
+    """A grammar with each `%json` and token replaced, and for the lark package each `{m,n}` too."""
+
+    def __init__(
+        self,
+        text: str,
+        pointer: str,
+        for_schema: Callable[[Schema], str],
+        for_tokens: Callable[[str], str],
+        *,
+        for_package: bool = False,
+    ) -> None:
+        self._edits: list[_Edit] = []
+        schemas = 0
+        for found, end in _additions(text, pointer):
+            if found.lastgroup == "schema":
+                schema = json_text.write(json.loads(text[found.end() : end]), "%json", MAX_DEPTH)
+                new = for_schema(Schema(schema, f"{pointer}/%json/{schemas}"))
                 schemas += 1
-                # Continued lines keep the numbers of those after them.
-                pieces.append("\\\n" * text.count("\n", found.start(), at) * for_package)
-            case "tokens":
-                pieces.append(for_tokens(found[0]))
-            case "counts" if for_package:
+            elif found.lastgroup == "tokens":
+                try:
+                    new = for_tokens(found[0])
+                except Unreadable as error:
+                    raise Unreadable(str(error), found.start()) from None
+            elif for_package:
                 low, comma, high = found.groups()[-3:]
-                pieces.append(f"~{low or 0}..{(high or MAX_COUNT + 1) if comma else low}")
-            case _:
-                pieces.append(found[0])
-    return "".join(pieces) + text[at:]
+                new = f"~{low or 0}..{(high or MAX_COUNT + 1) if comma else low}"
+            else:
+                continue
+            self._edits.append(_Edit(found.start(), end, new))
+        pieces, at = [], 0
+        for start, end, new in self._edits:
+            pieces += (text[at:start], new)
+            at = end
+        self.text = "".join(pieces) + text[at:]
+
+    def original_offset(self, offset: int) -> int:
+        for start, end, new in self._edits:
+            if offset < start + len(new):
+                return min(offset, start)
+            offset += end - start - len(new)
+        return offset
 
 
-def _schema_at(text: str, start: int) -> tuple[str, int]:
+def place_in_text(fault: str, text: str, pointer: str) -> Place | None:
+    """Turn `fault`, a pointer into an inline schema of the grammar, into a line and column."""
+    if not fault.startswith(f"{pointer}/%json/"):
+        return None
+    number, *path = json_text.to_path(fault.removeprefix(f"{pointer}/%json"))
+    starts = (found.end() for found, _ in _additions(text, pointer) if found.lastgroup == "schema")
+    offset = json_text.offset_of(path, text, next(islice(starts, int(number), None)))
+    return Place.in_text(text, offset, pointer or None)
+
+
+def _additions(text: str, pointer: str) -> Iterator[tuple[re.Match[str], int]]:
+    """Yield each addition with its end, which for `%json` is the end of its schema."""
+    at = 0
+    while found := _PIECE.search(text, at):
+        at = _end_of_schema(text, found.end(), pointer) if found["schema"] else found.end()
+        if found.lastgroup:
+            yield found, at
+
+
+def _end_of_schema(text: str, start: int, pointer: str) -> int:
     try:
         schema, end = json.JSONDecoder().raw_decode(text, start)
     except ValueError as error:
-        raise InvalidConstraint(f"what follows `%json` is not JSON: {error}") from None
+        reason = f"what follows `%json` is not JSON: {getattr(error, 'msg', error)}"
+        place = Place.in_text(text, getattr(error, "pos", start), pointer or None)
+        raise InvalidConstraint(reason.removesuffix(" at"), place) from None
     if not isinstance(schema, dict | bool):
-        raise InvalidConstraint("what follows `%json` must be a schema: an object or a boolean")
-    return json_text.write(schema, "%json", MAX_DEPTH), end
+        reason = "what follows `%json` must be a schema: an object or a boolean"
+        raise InvalidConstraint(reason, Place.in_text(text, start, pointer or None))
+    return end

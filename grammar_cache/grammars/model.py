@@ -28,6 +28,10 @@ class Unreadable(Exception):
         self.at = at
 
 
+class Unparsable(Unreadable):
+    """The reader stopped at syntax that it does not know, which may be a dialect's."""
+
+
 class Schema(msgspec.Struct, frozen=True):
     """A JSON value under an inline schema."""
 

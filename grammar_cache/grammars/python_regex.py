@@ -58,7 +58,8 @@ def parse(pattern: str) -> Steps:
         with warnings.catch_warnings(action="ignore"):
             tree = _parser.parse(pattern)
     except (re.error, OverflowError) as error:
-        raise Unreadable(f"/{pattern:.80}/ is not a regex of Python's: {error}") from None
+        reason = f"/{pattern:.80}/ is not a regex of Python's: {getattr(error, 'msg', error)}"
+        raise Unreadable(reason, getattr(error, "pos", None)) from None
     return _steps(tree, tree.state.flags)
 
 

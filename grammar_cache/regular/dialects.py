@@ -50,6 +50,7 @@ class JavaScriptParser(Parser):
 class PythonParser(Parser):
     """The `re` module's syntax, but with ASCII classes unless the flag `u` is set."""
 
+    CHECKS_NAMES = True
     COUNT = r"\{(?!\})(\d*)(,?)(\d*)\}"
     LINE_ENDS = rx.one_of("\n")
     DOLLAR = tree.group(

@@ -23,6 +23,8 @@ _POSIX = rf"\[:(\^?)({'|'.join(classes.POSIX)}):\]"
 
 NAME = r"[^\x00-#%-/:-@\[\]^`{-\x7f]+"
 BACKREFERENCE = Irregular("a backreference", rx.ANYTHING)
+_ATOMIC = Irregular("an atomic group", rx.EMPTY)
+_POSSESSIVE = "a possessive repeat of a group"
 
 
 class RegexError(ValueError):
@@ -38,12 +40,16 @@ class Parser(ABC):
     """A counted repeat, with groups for the least, the comma and the most."""
     LINE_ENDS: ClassVar[Chars]
     DOLLAR: ClassVar[Syntax]
+    CHECKS_NAMES: ClassVar[bool] = False
 
     def __init__(self, source: str) -> None:
         self._source = source
         self._at = 0
         self._flags: frozenset[str] = frozenset()
         self._has_halves = False
+        self._names: set[str] = set()
+        self.irregular_at: dict[str, int] = {}
+        """Maps the name of each construct that no automaton can match to its first position."""
 
     def whole(self) -> Syntax:
         parsed = self._alternatives(0)
@@ -107,13 +113,17 @@ class Parser(ABC):
             high = low
         if high is not None and high < low:
             self._fail("the bounds of a repeat are out of order", start)
-        return _possessive(atom, low, high) if mode == "+" else tree.repeated(atom, low, high)
+        if mode == "+":
+            self.irregular_at.setdefault(_POSSESSIVE, start)
+            return _possessive(atom, low, high)
+        return tree.repeated(atom, low, high)
 
     def _atom(self, depth: int) -> Syntax:
         start = self._at
         if found := self._take(r"[$^]|\\[AzZbB]"):
             return self._assertion(found[0][-1])
         if self._take(rf"\(\?P={NAME}\)") or self._takes_backreference():
+            self.irregular_at.setdefault(BACKREFERENCE.name, start)
             return BACKREFERENCE
         if self._take(rf"[*+?]|{self.COUNT}"):
             self._fail("there is nothing to repeat", start)
@@ -149,8 +159,12 @@ class Parser(ABC):
             self._flags = (self._flags - {*replaced} | {*flags[1]}) - {*(flags[2] or "")}
             if flags[3] == ")":
                 return rx.EMPTY
-        elif opening := self._take(rf"\?(?:(<?[=!]|>)|P?<{NAME}>)"):
+        elif opening := self._take(rf"\?(?:(<?[=!]|>)|P?<({NAME})>)"):
             kind = opening[1] or ""
+            if name := opening[2]:
+                if self.CHECKS_NAMES and (name in self._names or not name.isidentifier()):
+                    self._fail("a group's name must be a new identifier", opening.start(2))
+                self._names.add(name)
         elif self._take(r"\?"):
             self._fail("this kind of group or flag is not supported", start)
         body = self._alternatives(depth)
@@ -158,7 +172,8 @@ class Parser(ABC):
             self._fail("`(` is never closed", start)
         self._flags = outer_flags
         if kind == ">":
-            return tree.group([body, Irregular("an atomic group", rx.EMPTY)])
+            self.irregular_at.setdefault(_ATOMIC.name, start)
+            return tree.group([body, _ATOMIC])
         return tree.look(body, behind="<" in kind, negative="!" in kind) if kind else body
 
     def _class(self, start: int) -> Chars:
@@ -245,7 +260,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 def _possessive(atom: Syntax, low: int, high: int | None) -> Syntax:
     """A run of single characters that gives nothing back ends only where it has to."""
     if isinstance(atom, tree.Special) or rx.lengths(atom) != (1, 1):
-        inexact = Irregular("a possessive repeat of a group", rx.EMPTY)
+        inexact = Irregular(_POSSESSIVE, rx.EMPTY)
         return tree.group([tree.repeated(atom, low, high), inexact])
     stopped = [rx.repeat(atom, low, high), tree.look(atom, behind=False, negative=True)]
     return tree.group(stopped, [rx.NOTHING if high is None else rx.repeat(atom, high, high)])

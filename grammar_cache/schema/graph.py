@@ -9,6 +9,7 @@ from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
 from grammar_cache.json_text import to_pointer
 from grammar_cache.schema import drafts, keywords, wellformed
 from grammar_cache.schema.references import References
+from grammar_cache.schema.verbatim import pass_verbatim_to_items
 
 MAX_SUBSCHEMAS = 50_000
 _IN_PLACE = ("$ref", "allOf", "anyOf", "oneOf", "if", "then", "else", "dependentSchemas")
@@ -68,6 +69,7 @@ class _Linker:
         self._references = References(document)
         self._nodes: dict[int, Node] = {}
         self._listing_nothing: set[Node] = set()
+        self._verbatim: list[Node] = []
         # A queue, since a chain of references can be longer than the stack is deep.
         self._pending: list[tuple[Node, dict[str, Any]]] = []
 
@@ -79,6 +81,8 @@ class _Linker:
         root = self._node(self._document, self._pointer)
         for node, schema in self._pending:
             self._fill(node, schema)
+        for node in self._verbatim:
+            pass_verbatim_to_items(node)
         # At the root, an empty `properties` is a function without arguments. Below it, generators
         # write one for any object whose members they do not know, so it must not close the object.
         for node in self._listing_nothing.difference(root.applied_in_place()):
@@ -120,6 +124,8 @@ class _Linker:
             either = [Node(node.pointer), Node(node.pointer, {"type": ["null"]})]
             node.keywords, node = {"anyOf": either}, either[0]
         node.keywords, node.written = own, schema
+        if "x-verbatim" in own:
+            self._verbatim.append(node)
         if own.get("properties") == {}:
             self._listing_nothing.add(node)
 

@@ -12,8 +12,8 @@ from grammar_cache.artifact import CheckedAfter
 from grammar_cache.constraint import Constraint
 from grammar_cache.engines import Engines
 from grammar_cache.errors import InvalidConstraint, Place
-from grammar_cache.grammars import lark_extensions
-from grammar_cache.grammars.model import NO_TEXT, Schema, Unreadable
+from grammar_cache.grammars.lark_extensions import Rewritten
+from grammar_cache.grammars.model import NO_TEXT, Schema, Unparsable, Unreadable
 from grammar_cache.grammars.reading import language_of
 from grammar_cache.grammars.tokens import read_tokens
 from grammar_cache.rules import simplify
@@ -40,13 +40,20 @@ def instead(error: Unreadable, text: str, pointer: str | None = None) -> Iterato
     try:
         yield
     except (InvalidConstraint, Unreadable) as other:
-        also = f" ({other})" if isinstance(other, InvalidConstraint) else ""
-        reason = f"the grammar, read as {language_of(text)}, is not valid: {error}{also}"
-        raise InvalidConstraint(reason, Place.in_text(text, error.at, pointer)) from None
+        reason, place = str(error), Place.in_text(text, error.at, pointer)
+        # The standard reader stops at a dialect's first addition, so trust the later fault.
+        if isinstance(error, Unparsable) and isinstance(other, InvalidConstraint):
+            line, column = other.place.line, other.place.column
+            if line is None:
+                reason += f" ({other})"
+            elif (line, column) >= (place.line, place.column):
+                reason, place = other.reason, Place(pointer, line, column)
+        what = f"the grammar, read as {language_of(text)},"
+        raise InvalidConstraint(f"{what} is not valid: {reason}", place) from None
 
 
 def of_ebnf(text: str) -> xgrammar.Grammar:
-    with refusing("in xgrammar's dialect it"):
+    with refusing("in xgrammar's dialect it", text):
         grammar = xgrammar.Grammar.from_ebnf(with_exact_escapes(text))
     _check_can_end(grammar)
     return grammar
@@ -69,19 +76,21 @@ def of_lark(constraint: Constraint, engines: Engines) -> Iterable[Source]:
         return f"<[{read_tokens(written, engines.vocabulary).ranges[0][0]}]>"
 
     text = constraint.text
-    lark = lark_extensions.rewritten(text, "", nested, numbered)
+    lark = Rewritten(text, "", nested, numbered).text
     for_llguidance = Source(lark, sum(inline, ()))
-    if inline:
-        with refusing("in llguidance's dialect it"):
-            engines.llguidance.parsers(lark)
+    if inline and engines.llguidance.can_build(lark):
         return [for_llguidance]
     try:
-        with refusing("in llguidance's dialect it"):
+        with refusing("in llguidance's dialect it", text):
             grammar = xgrammar.Grammar.from_lark(text, tokenizer_info=engines.xgrammar.info)
     except InvalidConstraint:
         # llguidance has more of it than xgrammar.
         if not engines.llguidance.can_build(lark):
             raise
+        return [for_llguidance]
+    if inline:  # xgrammar's reading only locates faults: its `%json` is not ours.
+        with refusing("in llguidance's dialect it"):
+            engines.llguidance.parsers(lark)
         return [for_llguidance]
     _check_can_end(grammar)
     return _on_either_engine(grammar, lark) if lark == text else [Source(grammar)]

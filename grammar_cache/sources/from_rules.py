@@ -11,6 +11,7 @@ from grammar_cache.engines import Engines
 from grammar_cache.errors import InvalidConstraint, Place
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.derivatives import is_empty
+from grammar_cache.regular.dialects import PythonParser
 from grammar_cache.regular.patterns import whole_match
 from grammar_cache.regular.syntax import RegexError
 from grammar_cache.rules import cost, simplify
@@ -53,7 +54,9 @@ def regex_language(source: str, pointer: str | None = None) -> rx.Regular:
         raise InvalidConstraint(f"the regex is not valid: {error}", place) from None
     if language.left_out:
         reason = f"the regex has {language.left_out}, which no grammar here can hold"
-        raise InvalidConstraint(reason, pointer)
+        (parser := PythonParser(source)).whole()
+        at = parser.irregular_at.get(language.left_out)
+        raise InvalidConstraint(reason, Place.in_text(source, at, pointer))
     if is_empty(language.expression):
         if source.startswith("/^"):
             reason = "the regex matches no text: leave out the slashes, which are read as text"

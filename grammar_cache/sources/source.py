@@ -8,7 +8,7 @@ from typing import NamedTuple
 import xgrammar
 
 from grammar_cache.artifact import CheckedAfter
-from grammar_cache.errors import InvalidConstraint
+from grammar_cache.errors import InvalidConstraint, Place
 
 
 class Source(NamedTuple):
@@ -21,13 +21,23 @@ class Source(NamedTuple):
     """How much faster it must mask to be chosen, since it may lack texts of the constraint."""
 
 
+# xgrammar starts a complaint with the time and a place in its own source.
+_NOISE = re.compile(r"\[[\d:]+\] \S+:\d+: (Check failed: .*? is false: )?")
+# It has no field for a position. It counts columns in bytes.
+_POSITIONED = re.compile(r"[\w ]+ error at line (\d+), column (\d+): (.*)")
+
+
 @contextmanager
-def refusing(what: str) -> Iterator[None]:
-    """Turns an engine's complaint about its input into a refusal."""
+def refusing(what: str, text: str | None = None) -> Iterator[None]:
+    """Turn an engine's complaint into a refusal, with its position if the engine read `text`."""
     try:
         yield
     except (RuntimeError, ValueError) as error:
-        # xgrammar starts with the time and a place in its own source.
-        noise = r"\[[\d:]+\] \S+:\d+: (Check failed: .*? is false: )?"
-        reason = " ".join(re.sub(noise, "", str(error)).split())
+        complaint = _NOISE.sub("", str(error)).strip()
+        if text is not None and (found := _POSITIONED.match(complaint)):
+            line = int(found[1])
+            before = "".join(text.split("\n")[line - 1 : line]).encode()[: int(found[2]) - 1]
+            place = Place(None, line, len(before.decode(errors="ignore")) + 1)
+            raise InvalidConstraint(f"{found[3]:.500}", place) from None
+        reason = " ".join(complaint.split())
         raise InvalidConstraint(f"{what} is not valid: {reason:.500}") from None

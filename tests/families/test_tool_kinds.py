@@ -82,7 +82,11 @@ def test_a_custom_tools_input_is_held_to_its_grammar(stand_in, parser, body, rig
 @pytest.mark.parametrize(
     ("body", "error", "message"),
     [
-        (custom("lark", "start: (missing"), ToolRefused, "^The tool 'edit': the grammar"),
+        (
+            custom("lark", "start: (missing"),
+            ToolRefused,
+            "^The tool 'edit': line 1, column 16: the gr",
+        ),
         (custom("regex", "("), ToolRefused, "^The tool 'edit': line 1, column 1: the regex"),
         (custom("lark", " "), ToolRefused, "^The tool 'edit': `grammar` is empty"),
         (custom("peg", "a"), InvalidRequest, "lark or regex"),

@@ -32,7 +32,7 @@ def warnings(**structured_outputs):
         (TEXT | {"format": "url"}, "/format", "'uri'"),
         (TEXT | {"minimum": 1}, "/minimum", "'minLength'"),
         (TEXTS | {"maxLength": 3}, "/maxLength", "'maxItems', or to put it in `items`"),
-        (TEXTS | {"x-verbatim": True}, "/x-verbatim", "put it in `items`"),
+        (TEXTS | {"pattern": "a"}, "/pattern", "put it in `items`"),
         ({"type": "integer", "format": "date"}, "/format", "ignored for the type integer"),
         (PERSON | {"required": ["line1", "Email"]}, "/required/1", "'email'"),
         ({"properties": {"café": TEXT}, "required": ["cafe\u0301"]}, "/required/0", "'café'"),

@@ -142,9 +142,15 @@ async def test_a_full_queue_refuses_misses_serves_hits_and_forgets_who_left(conn
     assert (await connect().resolve(abandoned)).tier == "miss"
 
 
-async def test_a_refusal_crosses_the_processes_whole(connect):
-    with pytest.raises(InvalidConstraint, match="strng"):
-        await connect().resolve(read_constraint({"json": {"type": "strng"}}))
+async def test_a_refusal_crosses_the_processes_and_the_caches_whole(connect):
+    one, other = connect(), connect()
+    constraint = read_constraint({"json": {"properties": {"a b": {"pattern": "a("}}}})
+    for client in (one, one, other):
+        with pytest.raises(InvalidConstraint) as raised:
+            await client.resolve(constraint)
+        place = {"pointer": "/properties/a b/pattern", "line": 1, "column": 2}
+        assert raised.value.details() == place
+        assert str(raised.value).count("/pattern, line 1, column 2: ") == 1
 
 
 async def test_a_bug_in_a_worker_is_ours_and_is_not_held_against_the_key(connect, caplog):
