@@ -11,13 +11,14 @@ from grammar_cache.engines import Engines
 from grammar_cache.engines.verbatim import Sources, VerbatimMatcher
 
 _JSON_STRING = re.compile(r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"')
+_ENDS_EARLY = Violation("", "the text ends before the constraint is satisfied")
 
 
 class GrammarValidator:
     """Feeds a text's tokens to the grammar."""
 
     def __init__(self, artifact: Artifact, engines: Engines, is_verbatim: bool = False) -> None:
-        """With no request, a verbatim string is held to the sample's own strings."""
+        """There is no request, so a verbatim string may quote the sample's own strings."""
         self._engines = engines
         self._is_verbatim = is_verbatim
         self._grammar = engines.load(artifact)
@@ -28,14 +29,15 @@ class GrammarValidator:
         names = sorted(filter(None, self._named), key=len, reverse=True)
         self._splitter = re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
 
-    def violation(self, text: str) -> Violation | None:
+    def violation(self, text: str, before: str = "", after: str = "") -> Violation | None:
+        """Judge the text between the markup `before` and `after`, which no message shows."""
         vocabulary = self._engines.vocabulary
         matcher = self._grammar.matcher(vocabulary.stop_tokens)
         if self._is_verbatim:
             strings = [json.loads(found) for found in _JSON_STRING.findall(text)]
             matcher = VerbatimMatcher(matcher, Sources(strings, self._engines.index, None))
         taken = bytearray()
-        for piece in self._splitter.split(text):
+        for piece in self._splitter.split(before + text + after):
             if piece in self._named and matcher.accept(self._named[piece]):
                 taken += piece.encode()
                 continue
@@ -45,14 +47,12 @@ class GrammarValidator:
                     break
                 taken += vocabulary.tokens[token]
             if len(taken) != expected:
-                at = len(taken.decode(errors="ignore"))
-                return Violation(
-                    "",
-                    f"the constraint does not allow {text[at : at + 20]!r} at character {at + 1}",
-                )
-        if not matcher.accept(vocabulary.stop_tokens[0]):
-            return Violation("", "the text ends before the constraint is satisfied")
-        return None
+                at = max(len(taken.decode(errors="ignore")) - len(before), 0)
+                if at >= len(text):
+                    return _ENDS_EARLY
+                found = f"{text[at : at + 20]!r} at character {at + 1}"
+                return Violation("", f"the constraint does not allow {found}")
+        return None if matcher.accept(vocabulary.stop_tokens[0]) else _ENDS_EARLY
 
 
 def judge_samples(

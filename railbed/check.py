@@ -20,14 +20,14 @@ def check(
         Path,
         typer.Argument(
             exists=True,
-            help="A file, or a folder of them: a JSON Schema, an OpenAI format, tool definitions, "
-            "a body for POST /v1/grammars, a structural tag, a list of choices, a grammar (.ebnf, "
-            ".gbnf, .lark) or a regex (.regex).",
+            help="A file, or a folder of them. JSON or YAML may hold a schema, a format, tools, a "
+            "request, a structural tag or a list of choices. A grammar is .ebnf, .gbnf or .lark, "
+            "and a regex is .regex.",
         ),
     ],
     sample: Annotated[
         list[str] | None,
-        typer.Option(help="A whole answer to judge, by each constraint. Can be repeated."),
+        typer.Option(help="A whole answer, or a tool's arguments, to judge. Can be repeated."),
     ] = None,
     kind: Annotated[
         Kind | None, typer.Option(help="What the files hold, if not as guessed.")
@@ -51,8 +51,8 @@ def check(
 ) -> None:
     """Compile constraints and judge sample answers, with no server.
 
-    Exits with 1 if one is refused, else with 3 if a sample fails, else under --strict with 4 if
-    there is a warning.
+    Exits with 1 if one is refused or constrains nothing, else with 3 if a sample fails, else under
+    --strict with 4 if there is a warning.
     """
     from railbed.reports import NoTokenizer, Reporter
 

@@ -1,7 +1,9 @@
 """What `railbed check` finds in a file. This imports torch, which `--help` should not wait for."""
 
 import asyncio
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from app.demands import Tool
 from app.families.grammar import turn_grammar
 from app.families.markup import Turn
 from app.families.table import family_of
@@ -23,11 +26,14 @@ from grammar_cache.files import Kind, read_bodies
 from grammar_cache.samples import GrammarValidator
 from grammar_cache.service.client import Resolved
 from grammar_cache.vocabulary import Vocabulary
+from grammar_cache.warnings.mistakes import why_unconstraining
 
 Report = dict[str, Any]
 
 # There is no server whose markup to use, and a tool's schema fares alike in each.
 _CALL_GRAMMAR = partial(turn_grammar, turn=Turn(family_of("hermes", ())))
+_OPENING, _CLOSING = "<tool_call>\n", "\n</tool_call>"
+_CALL = re.compile(r'\s*\{\s*"name"\s*:\s*"([^"]*)"\s*,\s*"arguments"\s*:')
 
 
 class NoTokenizer(Exception):
@@ -42,7 +48,7 @@ class Reporter:
     samples: list[str]
 
     def on_file(self, file: Path) -> Iterator[Report]:
-        """One for each constraint in it."""
+        """Yield a report for each constraint in the file."""
         try:
             bodies = read_bodies(file, self.kind)
         except RailbedError as error:
@@ -68,6 +74,7 @@ class Reporter:
         if not isinstance(samples, list) or not all(isinstance(text, str) for text in samples):
             raise InvalidConstraint("`samples` must be a list of strings")
         compiled = asyncio.run(precompile(body, Limits(), self._compile, _CALL_GRAMMAR))
+        _require_a_constraint(compiled)
         return {
             "kind": "tools" if compiled.tools else compiled.grammar.constraint.kind,
             **compiled.description(),
@@ -84,14 +91,52 @@ class Reporter:
         constraint, engines = compiled.grammar.constraint, self._engines
         grammar = GrammarValidator(compiled.artifact, engines, may_be_verbatim(constraint.text))
         validator = build_validator(constraint, engines.vocabulary)
-        for text in samples:
-            rejection, violation = grammar.violation(text), validator.violation(text)
+        for sample in samples:
+            before, after = _markup_around(sample, compiled.tools) if compiled.tools else ("", "")
+            rejection = grammar.violation(sample, before, after)
+            violation = validator.violation(before + sample + after)
             yield {
                 "accepted": rejection is None,
                 "valid": violation is None,
                 "rejection": msgspec.to_builtins(rejection),
                 "violation": msgspec.to_builtins(violation),
             }
+
+
+def _require_a_constraint(compiled: Precompiled) -> None:
+    """Every sample would pass a file that is no schema, so such a check must not."""
+    constraint, reasons = compiled.grammar.constraint, []
+    if constraint.kind == "json":
+        reasons = [why_unconstraining(json.loads(constraint.text))]
+    elif compiled.tools:
+        reasons = [_why_unenforced(tool) for tool in compiled.tools.values()]
+    if reasons and all(reasons):
+        raise InvalidConstraint(f"this constrains nothing: {reasons[0]}")
+
+
+def _why_unenforced(tool: Tool) -> str | None:
+    if tool.schema is None:
+        reason = tool.warnings[-1] if tool.warnings else "`strict: false` lifts its schema"
+    else:
+        reason = why_unconstraining(tool.schema) or ""
+    return f"the tool {tool.name!r:.80}: {reason}" if reason else None
+
+
+def _markup_around(sample: str, tools: Mapping[str, Tool]) -> tuple[str, str]:
+    """Make a call of the sample. Any text is a valid turn where calls are optional."""
+    if _OPENING.strip() in sample:
+        return "", ""
+    named = _CALL.match(sample)
+    name = named[1] if named else next(iter(tools))
+    if name in tools and (reason := _why_unenforced(tools[name])):
+        raise InvalidConstraint(f"any sample would pass {reason}")
+    if named:
+        return _OPENING, _CLOSING
+    if len(tools) > 1:
+        raise InvalidConstraint(
+            'there are several tools, so a sample must be a call: {"name": "…", "arguments": {…}}'
+        )
+    return f'{_OPENING}{{"name": "{name}", "arguments": ', f"}}{_CLOSING}"
 
 
 def _refusal(error: RailbedError) -> Report:

@@ -12,7 +12,7 @@ from railbed.terminal import say, warning_line
 
 def warm(
     folder: Annotated[
-        Path, typer.Argument(help="Holds .json, .regex, .ebnf, .gbnf or .lark files.")
+        Path, typer.Argument(help="Holds .json, .yaml, .regex, .ebnf, .gbnf or .lark files.")
     ],
     url: Annotated[str, typer.Option(help="A running Railbed.")] = DEFAULT_URL,
     api_key: ApiKey = None,
@@ -48,7 +48,7 @@ def warm(
             try:
                 for got in map(load, read_bodies(path)):
                     say(f"{name}: {got['engine']}, cache {got['cache']}, {got['compile_ms']} ms")
-                    for warning in got.get("warnings", ()):  # an older server has none
+                    for warning in got["warnings"]:
                         say(f"  {warning_line(warning)}")
             except RailbedError as error:
                 refused += 1

@@ -8,6 +8,8 @@ from grammar_cache.artifact import SchemaWarning
 from grammar_cache.json_text import to_pointer
 from grammar_cache.schema import string_formats, wellformed
 from grammar_cache.schema.graph import Node, link, map_subschemas
+from grammar_cache.schema.normal_form import NormalForm
+from grammar_cache.schema.shapes import EVERYTHING, term_of
 from grammar_cache.warnings.spelling import Words, plain
 
 _TYPE_OF = {
@@ -59,7 +61,7 @@ class _Listed(NamedTuple):
 
 
 def mistakes_in(schema: Any) -> Iterator[SchemaWarning]:
-    """In the parts that the root reaches. Raises for a malformed schema, as a compile does."""
+    """Search the parts that the root reaches. Raise for a malformed schema, as a compile does."""
     root = link(schema)
     if message := _unconstrained(root):
         yield SchemaWarning("", message)
@@ -73,8 +75,17 @@ def mistakes_in(schema: Any) -> Iterator[SchemaWarning]:
             yield SchemaWarning(node.pointer + to_pointer(path), message)
 
 
+def why_unconstraining(schema: Any) -> str | None:
+    """Say why no value could fail the schema, if that is so."""
+    root = link(schema)
+    if reason := _unconstrained(root):
+        return reason
+    cases = NormalForm(close_objects=False).cases(term_of(root))
+    return "the schema allows any JSON value" if set(EVERYTHING) <= set(cases) else None
+
+
 def _reached(root: Node) -> Iterator[tuple[Node, Node]]:
-    """Each node, and the outermost that speaks of the same value."""
+    """Yield each node with the outermost node that applies to the same value."""
     hosts, pending = {root: root}, [root]
 
     def visit(child: Node, step: str) -> None:

@@ -110,3 +110,61 @@ def test_a_name_in_a_schema_stays_text(run):
     assert (
         r"/properties/a\n\x1b[2J/uniqueitems" in run("s.json", json.dumps(schema).encode()).stdout
     )
+
+
+ARGUMENTS = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+ANTHROPIC = {"name": "count", "description": "Count.", "input_schema": ARGUMENTS}
+
+
+@pytest.mark.parametrize(
+    ("sample", "status"),
+    [
+        ('{"n": 1}', 0),
+        ('{"name": "count", "arguments": {"n": 1}}', 0),
+        ('Well. <tool_call>\n{"name": "count", "arguments": {"n": 1}}\n</tool_call>', 0),
+        ('{"n": "one"}', 3),
+        ('{"name": "other", "arguments": {"n": 1}}', 3),
+        ("any text", 3),
+        ("", 3),
+    ],
+)
+def test_a_sample_for_a_tool_is_judged_as_a_call(run, sample, status):
+    result = run("t.json", json.dumps(ANTHROPIC).encode(), "--sample", sample)
+    assert result.exit_code == status
+    assert ("""' "one"}' at character 6""" in result.stdout) == ("one" in sample)
+
+
+def test_a_sample_for_several_tools_names_one_that_is_enforced(run):
+    tools = json.dumps([ANTHROPIC, ANTHROPIC | {"name": "free", "strict": False}]).encode()
+    assert "must be a call" in run("t.json", tools, "--sample", '{"n": 1}').stderr
+    free = run("t.json", tools, "--sample", '{"name": "free", "arguments": {}}')
+    assert free.exit_code == 1 and "any sample would pass" in free.stderr
+    assert run("t.json", tools, "--sample", '{"name": "count", "arguments": {}}').exit_code == 3
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {},
+        {"customer": "Ann", "total": 3},
+        {"input_schema": ARGUMENTS},
+        {"toolSpec": {"name": "f", "inputSchema": {"json": ARGUMENTS}}},
+        {"$defs": {"A": ARGUMENTS}},
+        {"format": "A4"},
+        {"anyOf": [ARGUMENTS, {"typ": "string"}]},
+        {"messages": [], "response_format": {"type": "text"}},
+        {"type": "json_schema", "schema": {"schema": ARGUMENTS}},
+        ANTHROPIC | {"strict": False},
+        {"name": "f", "parameters": {"parameters": ARGUMENTS}},
+    ],
+)
+def test_a_file_that_constrains_nothing_fails(run, document):
+    result = run("s.json", json.dumps(document).encode(), "--sample", "{}")
+    assert result.exit_code == 1 and "constrains nothing" in result.stderr
+
+
+def test_a_refusal_in_yaml_has_its_place_as_fields(run):
+    result = run("s.yaml", b"properties:\n  a b: {pattern: 'x('}\n", "--json")
+    (report,) = json.loads(result.stdout)
+    place = {"pointer": "/properties/a b/pattern", "line": 1, "column": 2}
+    assert result.exit_code == 1 and place.items() <= report["error"].items()
