@@ -31,7 +31,10 @@ ENV BASH_ENV=/etc/railbed/prepare-home.sh \
     VLLM_NO_USAGE_STATS=1 \
     HF_HUB_DISABLE_TELEMETRY=1 \
     RAY_worker_niceness=0 \
-    RAY_DEDUP_LOGS=0
+    RAY_DEDUP_LOGS=0 \
+    RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH=deploy.proxy:use_h11
+# The profiles listen on every interface. While this is empty, no replica starts without keys.
+ENV RAILBED_API_KEYS=""
 WORKDIR /home/railbed
 EXPOSE 8000
 ENTRYPOINT ["bash", "-c", "exec \"$@\"", "--"]
@@ -57,7 +60,7 @@ ENV CUDA_HOME=/usr/local/cuda \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 RUN --mount=source=requirements/gpu.txt,target=/tmp/requirements.txt \
     pip install --no-deps --require-hashes --requirement /tmp/requirements.txt
-# Else each new pod downloads or compiles these as it starts. ninja must be on PATH for the rest.
+# Otherwise each new pod downloads or compiles these as it starts. ninja must be on PATH for the rest.
 RUN vllm download-kernels && ninja --version
 RUN --mount=from=wheel,source=/wheel,target=/tmp/wheel pip install --no-deps /tmp/wheel/*.whl
 COPY deploy/profiles/*.yaml /etc/railbed/

@@ -11,8 +11,7 @@ from ray.exceptions import RayActorError
 from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
-from app.engine.seam import check_vllm
-from deploy.environment import restore_user_folders
+from deploy.environment import restore_user_home
 from deploy.placement import replica_environment, with_executor
 from deploy.routing import SLOTS_STAT
 from deploy.settings import Settings
@@ -44,15 +43,19 @@ class ReplicaDeployment:
         for name, value in replica_environment(settings).items():
             if name in settings.env or name not in os.environ:
                 os.environ[name] = value
-        settings.require_one_store(os.environ)
+        settings.check_environment(os.environ)
         # vLLM builds kernels with this environment's `ninja`, and it may not be activated.
         os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
         self._settings = settings
         self._compiler = compiler
 
     async def __serve_build_asgi_app__(self) -> Any:
-        template = Template("checking")  # imports the check while we import vLLM
-        check_vllm()  # before an import can fail with a poorer message
+        # Serve pickles this class by value. A global from `app` could then be imported before
+        # `deploy.import_path` is, and find a user's `app.py`.
+        from app.engine.seam import check_vllm
+
+        template = Template("checking")  # This process starts while vLLM is imported.
+        check_vllm()  # An unsupported release would fail the next import with a poorer message.
         from app.replica import Replica
 
         self._replica = Replica(with_executor(self._settings), self._call_compiler, template)
@@ -75,13 +78,13 @@ class ReplicaDeployment:
         except (RayActorError, RayServeException) as error:
             raise CompilerUnavailable("The grammar compiler is restarting.") from error
         except BaseException:
-            response.cancel()  # gives up its place in the compiler's queue
+            response.cancel()  # Free its place in the compiler's queue.
             raise
         return reply
 
 
 def _prepare_process() -> None:
-    restore_user_folders()
+    restore_user_home()
     # Serve's handlers add the deployment's name, and write to its log file.
     ours = logging.getLogger("railbed")
     ours.handlers, ours.propagate = logging.getLogger("ray.serve").handlers, False

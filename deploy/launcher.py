@@ -1,8 +1,12 @@
-"""`serve run` on a Ray cluster of its own, with what that command lacks: progress, the cause of a
-failure, a drain on SIGINT and SIGTERM, and no process left over."""
+"""Start a local Ray cluster and run `serve run` on it.
+
+Unlike that command alone, this shows progress, reports why a start failed, drains on SIGINT and
+SIGTERM, and leaves no process behind.
+"""
 
 import json
 import logging
+import os
 import shlex
 import signal
 import socket
@@ -17,11 +21,12 @@ from typing import Any
 import psutil
 import ray
 import yaml
+from ray.job_config import JobConfig
 from ray.serve.scripts import run as serve_run
 from rich.console import Console
 
 from deploy.config_file import railbed_applications
-from deploy.environment import leave_working_folder
+from deploy.placement import replica_environment
 from deploy.reaper import kill_all, reaped
 from deploy.settings import Settings
 from deploy.supervision import LaunchError as LaunchError
@@ -43,6 +48,7 @@ console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 def launch(config: dict[str, Any], metrics_port: int | None, *, verbose: bool) -> None:
     _require_free_port(config["http_options"]["host"], config["http_options"]["port"])
     settings = [Settings.model_validate(app["args"]) for app in railbed_applications(config)]
+    _check_environment(settings)
     names = [application.get("name", "default") for application in config["applications"]]
     stop = threading.Event()
     began = time.monotonic()
@@ -52,7 +58,7 @@ def launch(config: dict[str, Any], metrics_port: int | None, *, verbose: bool) -
         stack.callback(_stop_ray, stack.enter_context(reaped()))
         stack.enter_context(_showing_cause())
         log_dir = _start_ray(settings, metrics_port, verbose)
-        _stop_on_signals(stop)  # Ray has put in a handler of its own
+        _stop_on_signals(stop)  # Ray has installed its own handler.
         console.print(f"Logs are in {log_dir}")
         _deploy(config)
         attempts = max(each.start_attempts for each in settings)
@@ -74,13 +80,22 @@ def launch(config: dict[str, Any], metrics_port: int | None, *, verbose: bool) -
 
 @contextmanager
 def _showing_cause() -> Iterator[None]:
-    """Before Ray is stopped: it ends the process if a thread is then waiting for Serve."""
+    """Print the error before Ray stops: Ray exits the process if a thread still waits for Serve."""
     try:
         yield
     except LaunchError as error:
         console.print(f"railbed: {error}")
         error.is_shown = True
         raise
+
+
+def _check_environment(settings: list[Settings]) -> None:
+    """Each replica checks this too, but only after Ray has started."""
+    try:
+        for each in settings:
+            each.check_environment({**os.environ, **replica_environment(each)})
+    except ValueError as error:
+        raise LaunchError(str(error)) from None
 
 
 def _require_free_port(host: str, port: int) -> None:
@@ -99,7 +114,7 @@ def _stop_on_signals(stop: threading.Event) -> None:
         if not stop.is_set():
             first_at = time.monotonic()
             stop.set()
-        elif time.monotonic() - first_at > 1:  # make passes on a signal that we have had already
+        elif time.monotonic() - first_at > 1:  # `make` forwards the first signal again.
             raise KeyboardInterrupt
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -107,15 +122,20 @@ def _stop_on_signals(stop: threading.Event) -> None:
 
 
 def _start_ray(settings: list[Settings], metrics_port: int | None, verbose: bool) -> Path:
-    # Ray's CPUs are a count for scheduling. On one machine, a shortfall would only mean a hang.
-    # Twice the need leaves room for a surge.
+    # Ray only counts CPUs for scheduling, and too few would leave a replica pending forever.
+    # Offer twice the need, which leaves room for a rolling update.
     cpus = 2 * sum(s.num_cpus * s.most_replicas + s.compiler.num_cpus for s in settings)
-    leave_working_folder()
+    # Workers run in the user's directory, but must not import from it: any file there could
+    # shadow a library. Ray adds that directory to `sys.path` for every job but a client's, and
+    # `python -m` adds it unless the variable is set.
+    job = JobConfig(_client_job=True)
+    os.environ["PYTHONSAFEPATH"] = "1"
     context = ray.init(
         address="local",
         namespace="serve",
+        job_config=job,
         num_cpus=max(int(cpus) + 1, 2),
-        # A profile pins its parts to node groups. Here, one machine stands for them all.
+        # A profile pins its deployments to node groups. This machine offers all their resources.
         resources={name: 1000 for s in settings for name in (*s.resources, *s.compiler.resources)},
         include_dashboard=False,
         log_to_driver=verbose,
@@ -130,7 +150,7 @@ def _start_ray(settings: list[Settings], metrics_port: int | None, verbose: bool
 
 
 def require_gpus(settings: list[Settings], found: float) -> None:
-    """Serve would wait for ever for the replicas that it has to start with."""
+    """Fail if the initial replicas do not fit, since Serve would wait for them forever."""
     on_gpus = [each for each in settings if each.device == "gpu"]
     if (gpus := sum(each.world_size * each.fewest_replicas for each in on_gpus)) > found:
         raise LaunchError(
@@ -176,7 +196,7 @@ def _curl(config: dict[str, Any]) -> str:
 
 
 def _stop_ray(reaper: psutil.Process) -> None:
-    # Listed first: those that outlive their parent are then nobody's children.
+    # List them before the shutdown, after which orphans are no longer our descendants.
     descendants = set(psutil.Process().children(recursive=True)) - {reaper}
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)

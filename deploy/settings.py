@@ -5,6 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
+import deploy.import_path  # noqa: F401
+from app.callers.keys import require_keys
 from app.settings import ReplicaSettings
 from grammar_cache.service.settings import StrictModel
 
@@ -15,7 +17,8 @@ class Autoscaling(StrictModel):
     min: int = 1
     max: PositiveInt
     target_requests: PositiveFloat | None = None
-    """Per replica. By default half of `limits.running_requests`: a new one takes minutes."""
+    """The target per replica. It defaults to half of `limits.running_requests`, because a new
+    replica takes minutes to start."""
     upscale_delay_s: NonNegativeFloat = 15
     downscale_delay_s: NonNegativeFloat = 600
 
@@ -49,7 +52,13 @@ class Settings(ReplicaSettings):
     def most_replicas(self) -> int:
         return self.replicas if isinstance(self.replicas, int) else self.replicas.max
 
-    def require_one_store(self, environment: Mapping[str, str | int]) -> None:
+    def check_environment(self, environment: Mapping[str, str]) -> None:
+        """Raise `ValueError` if a replica must not start with these variables."""
+        self._require_one_store(environment)
+        if self.keys_file is None:
+            require_keys(environment)
+
+    def _require_one_store(self, environment: Mapping[str, str | int]) -> None:
         if self.most_replicas > 1 and str(environment.get(_STORE_VARIABLE, 0)).strip() != "0":
             raise ValueError(
                 f"{_STORE_VARIABLE} needs `replicas: 1`: a stored response is in one replica's "
@@ -84,5 +93,5 @@ class Settings(ReplicaSettings):
             raise ValueError("engine.distributed_executor_backend follows from `across_nodes`")
         if not isinstance(self.engine.get("speculative_config") or {}, dict):
             raise ValueError("engine.speculative_config must be a mapping")
-        self.require_one_store(self.env)
+        self._require_one_store(self.env)
         return self

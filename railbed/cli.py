@@ -2,6 +2,7 @@
 
 import typer
 
+import deploy.import_path  # noqa: F401
 from railbed.batch.command import batch
 from railbed.bench.command import bench
 from railbed.check import check

@@ -1,9 +1,9 @@
-"""Telling the caller from a key: those of the environment, and those of the keys file."""
+"""API keys, from the environment and the keys file, and the caller that each identifies."""
 
 import hashlib
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,8 +24,14 @@ from app.errors import Unauthorized
 
 logger = logging.getLogger("railbed")
 
+_OUR_VARIABLE, _VLLM_VARIABLE = "RAILBED_API_KEYS", "VLLM_API_KEY"
+
 
 class KeysFileError(ValueError):
+    pass
+
+
+class KeysFileMissing(KeysFileError):
     pass
 
 
@@ -54,20 +60,38 @@ def digest_of(key: str) -> str:
 
 
 def take_api_keys() -> list[str]:
-    """vLLM's variable is honoured, and removed so that its own partial guard stays off."""
-    keys = [*os.environ.get("RAILBED_API_KEYS", "").split(","), os.environ.pop("VLLM_API_KEY", "")]
+    """Return the environment's keys, and unset vLLM's variable to keep its own key check off."""
+    keys = _keys_in(os.environ)
+    os.environ.pop(_VLLM_VARIABLE, None)
+    return keys
+
+
+def require_keys(environment: Mapping[str, str]) -> None:
+    """Refuse a variable that is set but empty, as from an empty secret: keys were intended."""
+    for name in (_OUR_VARIABLE, _VLLM_VARIABLE):
+        if name in environment and not _keys_in(environment):
+            raise ValueError(
+                f"{name} is set but has no key, which would leave the server open to everyone. "
+                "Put a key in it, or unset it to serve without keys."
+            )
+
+
+def _keys_in(environment: Mapping[str, str]) -> list[str]:
+    keys = [*environment.get(_OUR_VARIABLE, "").split(","), environment.get(_VLLM_VARIABLE, "")]
     return [key.strip() for key in keys if key.strip()]
 
 
 def read_keys_file(path: Path) -> dict[str, Caller]:
-    """The callers, by their keys' digests. No message quotes the file, where a key may have been
-    pasted by mistake."""
+    """Return the callers by key digest. Errors never quote the file, in case someone has pasted
+    a key into it."""
     try:
         # Every scalar stays text, so that a name such as `no` or `007` is read as it was typed.
         listed = yaml.load(path.read_bytes(), yaml.BaseLoader)
         entries = TypeAdapter(list[KeyEntry]).validate_python(listed or [])
     except OSError as error:
-        raise KeysFileError(f"keys_file: cannot read {path}: {error.strerror}.") from None
+        is_missing = isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError)
+        kind = KeysFileMissing if is_missing else KeysFileError
+        raise kind(f"keys_file: cannot read {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise KeysFileError(f"keys_file: {path}, line {line}: {error.problem}.") from None
@@ -83,7 +107,7 @@ def read_keys_file(path: Path) -> dict[str, Caller]:
 
 
 def _callers_of(entries: list[KeyEntry], path: Path) -> dict[str, Caller]:
-    """A caller has several keys while one replaces another, and one limit over them all."""
+    """A caller may have several keys, as during a rotation. One limit covers them all."""
     limits: dict[str, int] = {}
     names: dict[str, str] = {}
     for number, entry in enumerate(entries, 1):
@@ -97,7 +121,7 @@ def _callers_of(entries: list[KeyEntry], path: Path) -> dict[str, Caller]:
 
 class Keys:
     def __init__(self, api_keys: Iterable[str], path: Path | None = None) -> None:
-        """Raises if the file is broken, since there is no good one yet to keep."""
+        """Raise if the keys file is missing or broken."""
         self._path = path and path.expanduser()
         self._fixed = dict.fromkeys(map(digest_of, api_keys), Caller(is_isolated=bool(path)))
         self._version = self._version_on_disk()
@@ -107,7 +131,7 @@ class Keys:
         if self._path is None and not self._fixed:
             return Caller()
         self.refresh()
-        # Only digests are compared, so the time that it takes tells nothing of a key.
+        # Only digests are compared, so timing reveals nothing about a key.
         for digest in map(digest_of, filter(None, offered)):
             if caller := self._listed.get(digest) or self._fixed.get(digest):
                 return caller
@@ -119,6 +143,9 @@ class Keys:
         self._version = version
         try:
             self._listed = read_keys_file(self._path)
+        except KeysFileMissing as error:
+            self._listed = {}
+            logger.error("%s Its keys are revoked.", error)
         except KeysFileError as error:
             logger.error("%s The last good file stays in force.", error)
         else:

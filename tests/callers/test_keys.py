@@ -4,6 +4,7 @@ from typer.testing import CliRunner
 from app.callers.caller import Caller
 from app.callers.keys import Keys, KeysFileError, digest_of
 from app.errors import Unauthorized
+from deploy.settings import Settings
 from railbed.cli import cli
 
 ONE, TWO = digest_of("one"), digest_of("two")
@@ -79,16 +80,45 @@ def test_a_callers_limit_holds_over_all_its_keys(path):
         (CLEAN.replace(": 3\n", ": 0\n"), "greater than 0"),
         (CLEAN.replace(TWO, ONE), "entry 2: 'équipe' has the same key"),
         (CLEAN.replace("ads", "équipe, max_concurrent: 4"), "another `max_concurrent`"),
-        (None, "No such file"),
     ],
 )
 def test_a_broken_file_is_logged_once_and_the_last_good_one_stays(path, caplog, text, named):
     keys = Keys([], path)
-    path.unlink() if text is None else path.write_text(text)
+    path.write_text(text)
     assert described(keys, "one") == described(keys, "one") == ("équipe", 3)
     assert caplog.text.count(named) == 1 and "rb-secret" not in caplog.text
     with pytest.raises(KeysFileError, match=named):
         Keys([], path)
+
+
+def test_deleting_the_file_revokes_its_keys_until_it_returns(path, caplog):
+    keys = Keys(["fixed"], path)
+    path.unlink()
+    for offered in ("one", ""):
+        with pytest.raises(Unauthorized):
+            keys.identify([offered])
+    assert caplog.text.count("revoked") == 1 and described(keys, "fixed") == ("default", None)
+    with pytest.raises(KeysFileError, match="No such file"):
+        Keys([], path)
+    path.write_text("- broken")
+    with pytest.raises(Unauthorized):
+        keys.identify(["one"])
+    path.write_text(CLEAN)
+    assert described(keys, "one") == ("équipe", 3)
+
+
+@pytest.mark.parametrize(
+    "environment",
+    [{"RAILBED_API_KEYS": ""}, {"RAILBED_API_KEYS": " ,\n"}, {"VLLM_API_KEY": ""}],
+)
+def test_an_empty_variable_is_refused_unless_other_keys_guard_the_server(environment):
+    (name,) = environment
+    with pytest.raises(ValueError, match=f"{name} is set but has no key"):
+        Settings(model="m").check_environment(environment)
+    Settings(model="m", keys_file="keys.yaml").check_environment(environment)
+    Settings(model="m").check_environment(
+        {"RAILBED_API_KEYS": "k", "VLLM_API_KEY": "k"} | environment
+    )
 
 
 def test_no_caller_can_name_anothers_salt_or_response():

@@ -2,12 +2,15 @@
 
 import json
 import os
+import pkgutil
 import re
+import shlex
 import subprocess
 
 import pytest
 
 from deploy.config_file import load_config
+from deploy.proxy import use_h11
 from deploy.settings import Settings
 from tests.deploy.kubernetes import PROFILES, ROOT
 
@@ -42,3 +45,12 @@ def test_the_default_command_serves_the_profile_of_its_target(target):
     [application] = load_config(PROFILES / path.removeprefix("/etc/railbed/"))["applications"]
     settings = Settings(**application["args"])
     assert settings.device == target
+
+
+def test_the_image_sets_up_serves_proxy_and_does_not_start_without_keys():
+    settings = " ".join(re.findall(r"^ENV (.*)", DOCKERFILE, re.MULTILINE))
+    environment = dict(word.split("=", 1) for word in shlex.split(settings))
+    callback = "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH"
+    assert pkgutil.resolve_name(environment[callback]) is use_h11
+    with pytest.raises(ValueError, match="RAILBED_API_KEYS is set but has no key"):
+        Settings(model="m").check_environment(environment)

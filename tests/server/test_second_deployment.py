@@ -44,7 +44,8 @@ def second(server, tmp_path_factory):
     (folder / "schemas").mkdir()
     (folder / "schemas" / "one.json").write_text(json.dumps(PRELOADED, indent=2))
     (folder / "keys.yaml").touch()
-    (folder / "app.py").write_text("raise SystemExit('a module of the user hid ours')")
+    for name in ("app.py", "deploy.py", "tokenizers.py"):
+        (folder / name).write_text("raise SystemExit('a module of the user was imported')")
     config = default_config(
         drafts=False,
         step_cost_tokens=100,  # so that a busy machine cannot talk it out of a jump
