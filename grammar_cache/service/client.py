@@ -1,4 +1,4 @@
-"""A replica's way to artifacts: its own cache, else the compiler."""
+"""How a replica gets a compiled grammar: from its own cache, or else from the compiler."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -32,10 +32,11 @@ from grammar_cache.vocabulary import Vocabulary
 from grammar_cache.workers.messages import Judged, JudgeSamples
 
 R = TypeVar("R", bound=Reply)
+T = TypeVar("T")
 Transport = Callable[[bytes], Awaitable[bytes]]
-"""Carries a message to the compiler. Raises `CompilerUnavailable` if it dies meanwhile."""
-Turn = Callable[[], AbstractAsyncContextManager[object]]
-"""Waits until a request may call the compiler, and lasts as long as the call."""
+"""A transport sends a message to the compiler, and raises `CompilerUnavailable` if that dies."""
+Gate = Callable[[], AbstractAsyncContextManager[object]]
+"""A gate is entered around a call to the compiler, and makes the request wait for its turn."""
 
 # A call to a compiler that is down just waits, as a slow compile does. A ping tells them apart.
 _PING_EVERY_S = 2.0
@@ -44,7 +45,7 @@ _PING_TIMEOUT_S = 5.0
 
 @dataclass(frozen=True)
 class Resolved:
-    """Whoever holds this holds the artifact, so an eviction cannot take it from a request."""
+    """A request keeps its own reference to the artifact, so a cache eviction cannot affect it."""
 
     constraint: Constraint
     key: str
@@ -59,25 +60,30 @@ class GrammarClient:
         self.vocabulary = vocabulary
         self.cache = cache
         self.waiting = 0
-        """Requests that wait for the compiler."""
+        """The number of requests that are waiting for the compiler."""
         self._transport = transport
         self._max_waiting = max_waiting
         self._fetches: SharedWork[Fetched] = SharedWork()
+        self._pings: SharedWork[None] = SharedWork()
         self._reports: set[asyncio.Task[None]] = set()
 
-    async def resolve(self, constraint: Constraint, turn: Turn = nullcontext) -> Resolved:
+    async def resolve(self, constraint: Constraint, turn: Gate = nullcontext) -> Resolved:
         key = grammar_key(constraint, self.vocabulary.digest)
         if artifact := self.cache.get(key):
             return Resolved(constraint, key, artifact, "replica")
         fetch = partial(self._fetch, Fetch(self.vocabulary.digest, key, constraint))
-        async with turn():
-            fetched = await self._wait(lambda: self._fetches.join(key, lambda _: fetch()))
+
+        async def fetch_in_turn() -> Fetched:
+            async with turn():
+                return await self._wait(lambda: self._fetches.join(key, lambda _: fetch()))
+
+        fetched = await self._watched(fetch_in_turn())
         return Resolved(constraint, key, fetched.artifact, fetched.tier)
 
     async def judge(self, grammar: Resolved, samples: list[str]) -> list[SampleVerdict]:
         job = JudgeSamples(grammar.constraint, grammar.artifact, samples)
         request = Judge(self.vocabulary.digest, job)
-        return (await self._wait(lambda: self._ask(request, Judged))).verdicts
+        return (await self._watched(self._wait(lambda: self._ask(request, Judged)))).verdicts
 
     async def register(self) -> None:
         """Wait until the compiler has a worker ready, however long that takes."""
@@ -89,7 +95,7 @@ class GrammarClient:
 
         async def report() -> None:
             with suppress(RailbedError):
-                await self._ask(Quarantine(key, Failure.of(error)), Done)
+                await self._watched(self._ask(Quarantine(key, Failure.of(error)), Done))
 
         task = asyncio.create_task(report())
         self._reports.add(task)
@@ -105,26 +111,27 @@ class GrammarClient:
             self.waiting -= 1
 
     async def _fetch(self, request: Fetch) -> Fetched:
-        if artifact := self.cache.get(request.key):  # it came while the request waited its turn
+        if artifact := self.cache.get(request.key):  # It arrived while this request waited.
             return Fetched(artifact, "replica")
         fetched = await self._ask(request, Fetched)
         self.cache.put(request.key, fetched.artifact)
         return fetched
 
     async def _ask(self, request: Request, expect: type[R]) -> R:
-        reply = await self._send_watched(request)
+        reply = await self._send(request)
         if isinstance(reply, UnknownVocabulary):
-            await self._send_watched(Register(self.vocabulary))
-            reply = await self._send_watched(request)
+            await self._send(Register(self.vocabulary))
+            reply = await self._send(request)
         if isinstance(reply, Failure):
             raise reply.error()
         if not isinstance(reply, expect):
             raise CompilerUnavailable("The grammar compiler is restarting.")
         return reply
 
-    async def _send_watched(self, request: Request) -> Reply:
-        reply = asyncio.ensure_future(self._send(request))
-        watch = asyncio.ensure_future(self._until_compiler_is_silent())
+    async def _watched(self, call: Awaitable[T]) -> T:
+        """Give up on the call once a ping fails. All waiting requests share one series of pings."""
+        reply = asyncio.ensure_future(call)
+        watch = asyncio.ensure_future(self._pings.join("", lambda _: self._ping_until_silence()))
         try:
             await asyncio.wait([reply, watch], return_when=asyncio.FIRST_COMPLETED)
             if not reply.done():
@@ -134,7 +141,7 @@ class GrammarClient:
             reply.cancel()
             watch.cancel()
 
-    async def _until_compiler_is_silent(self) -> None:
+    async def _ping_until_silence(self) -> None:
         with suppress(TimeoutError, CompilerUnavailable):
             while True:
                 await asyncio.sleep(_PING_EVERY_S)
