@@ -17,6 +17,10 @@ applications:
       engine:
         tensor_parallel_size: 8
         pipeline_parallel_size: 2
+        # Each node downloads the weights, and the first to finish waits for the other. PyTorch's
+        # defaults are 10 minutes for NCCL and 30 for Gloo.
+        distributed_timeout_seconds: 3600
+        cpu_distributed_timeout_seconds: 3600
         max_model_len: 32768
         language_model_only: true
         enable_auto_tool_choice: true

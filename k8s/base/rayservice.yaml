@@ -43,7 +43,7 @@ spec:
               image: railbed
               securityContext: *container-security
               env:
-                # Else Prometheus would need Ray's token, which also runs code. The network policy
+                # Otherwise Prometheus would need Ray's token, which also runs code. The network policy
                 # guards the port instead.
                 - &open-metrics {name: RAY_AUTH_SKIP_METRICS, value: "1"}
               resources:
@@ -83,21 +83,23 @@ spec:
           spec:
             securityContext: *pod-security
             automountServiceAccountToken: false
-            terminationGracePeriodSeconds: 330
+            terminationGracePeriodSeconds: 1230
             containers:
               - name: ray
                 image: railbed
                 securityContext: *container-security
                 env:
                   - *open-metrics
-                  - name: RAILBED_API_KEYS  # required, so that the server never starts open
+                  - name: RAILBED_API_KEYS  # A missing or empty secret stops the start.
                     valueFrom:
                       secretKeyRef: {name: railbed-api-keys, key: keys}
                   - name: HF_TOKEN
                     valueFrom:
                       secretKeyRef: {name: railbed-model-hub, key: token, optional: true}
-                  - name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S  # on SIGTERM; as `drain_s`
-                    value: "300"
+                  # After SIGTERM, Serve keeps the replica until its replacement is ready, or until
+                  # only `drain_s` of this time is left. That gives a replacement 15 minutes.
+                  - name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
+                    value: "1200"
                 ports: &worker-ports
                   - {name: serve, containerPort: 8000}
                   - {name: metrics, containerPort: 8080}

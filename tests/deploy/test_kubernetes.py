@@ -183,8 +183,10 @@ def test_the_pods_are_sized_for_the_settings(name):
     assert (replicas["minReplicas"], replicas["maxReplicas"]) == (fewest * pods, most * pods)
 
     env = {variable["name"]: variable.get("value") for variable in container["env"]}
-    assert float(env["RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"]) == settings.drain_s
-    assert replicas["template"]["spec"]["terminationGracePeriodSeconds"] > settings.drain_s
+    # Serve stops a replica `drain_s` before the node's deadline, with or without a replacement.
+    deadline_s = float(env["RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"])
+    assert deadline_s - settings.drain_s >= 15 * 60
+    assert replicas["template"]["spec"]["terminationGracePeriodSeconds"] > deadline_s
 
     compiler = settings.compiler
     offered = {name: float(count) for name, count in groups(spec)["compiler"]["resources"].items()}
