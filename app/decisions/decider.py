@@ -1,4 +1,4 @@
-"""Scoring each question's options, and taking the model's bias out."""
+"""Answer a decision request by scoring each option of each question."""
 
 import asyncio
 import hashlib
@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 from cachetools import LRUCache
-from numpy.typing import NDArray
 
 from app.attempt import Tally
 from app.callers.caller import Caller
+from app.decisions.calibration import EMPTY_INPUTS, Logprobs, prior_weight
 from app.decisions.request import (
     ChoiceQuestion,
     DecisionRequest,
@@ -20,13 +20,13 @@ from app.decisions.request import (
     Question,
     ScoreQuestion,
 )
-from app.decisions.wording import EMPTY_INPUTS, Wording, wording_of
+from app.decisions.spellings import Spellings, spellings_of
+from app.decisions.wording import Wording, wording_of
 from app.engine.chat_prompts import ChatPrompts, Model
 from app.engine.scoring import Job, Scorer
 from grammar_cache.service.shared_work import SharedWork
 
 T = TypeVar("T")
-Logprobs = NDArray[np.float64]
 
 _KEPT_PRIORS = 4096
 _QUESTIONS_AT_ONCE = 8
@@ -34,12 +34,12 @@ _QUESTIONS_AT_ONCE = 8
 
 @dataclass
 class _Work:
-    """Of one request."""
+    """All scoring for one request shares these values."""
 
     model: Model
     cache_salt: str | None
     places: asyncio.Semaphore
-    """So that another request waits behind one round of its options, and not behind all."""
+    """This limit lets other requests wait behind one round of options, and not behind all."""
     caller: Caller
     tally: Tally
 
@@ -67,11 +67,7 @@ class Decider:
 
         async def answer(question: Question) -> dict[str, Any]:
             async with turns:
-                wording = wording_of(question)
-                logprobs = await self._score(request.input, wording, work)
-                if request.railbed.calibrate:
-                    logprobs = logprobs - await self._prior(wording, work)
-                return _answer(question, np.exp(_normalized(logprobs)).tolist())
+                return _answer(question, await self._probabilities(request, question, work))
 
         answers = await _all(map(answer, request.questions))
         usage = {
@@ -83,57 +79,68 @@ class Decider:
         }
         return {"model": work.model.name, "answers": answers, "usage": usage}
 
-    async def _prior(self, wording: Wording, work: _Work) -> Logprobs:
-        """It is the server's own work, and is in no request's usage."""
+    async def _probabilities(
+        self, request: DecisionRequest, question: Question, work: _Work
+    ) -> list[float]:
+        wording, prompts = wording_of(question), self._prompts
+        spellings = spellings_of(
+            wording.answers, prompts.encode, prompts.stop_tokens, prompts.marks
+        )
+        logprobs = await self._score(wording.about(request.input), spellings, work)
+        calibrate = request.railbed.calibrate
+        # A model that sees the options copies one, so their length and rarity hardly bias it.
+        if calibrate or (calibrate is None and not wording.lists_options):
+            prior = await self._prior(wording, spellings, work)
+            logprobs = logprobs - prior * (1 if calibrate else prior_weight(logprobs, prior))
+        return list(map(float, np.exp(logprobs - np.logaddexp.reduce(logprobs))))
+
+    async def _prior(self, wording: Wording, spellings: Spellings, work: _Work) -> Logprobs:
+        """Score the options on empty inputs, once for each question and in no request's usage."""
         key = hashlib.sha256(repr((work.model.name, work.cache_salt, wording)).encode()).hexdigest()
 
         async def find(_: object) -> Logprobs:
             own = replace(work, tally=Tally())
-            scores = await _all(self._score(text, wording, own) for text in EMPTY_INPUTS)
-            prior: Logprobs = np.mean(list(map(_normalized, scores)), axis=0)
+            scores = await _all(self._score(wording.about(t), spellings, own) for t in EMPTY_INPUTS)
+            prior: Logprobs = np.mean(scores, axis=0)
             self._priors[key] = prior
             return prior
 
         known = self._priors.get(key)
         return await self._finding.join(key, find) if known is None else known
 
-    async def _score(self, text: str, wording: Wording, work: _Work) -> Logprobs:
-        prompt = await self._prompts.render(wording.about(text), work.cache_salt)
-        options = list(map(self._prompts.encode, wording.answers))
-        # What all begin with is as likely for each.
-        columns = takewhile(lambda tokens: len(set(tokens)) == 1, zip(*options, strict=False))
+    async def _score(self, message: str, spellings: Spellings, work: _Work) -> Logprobs:
+        """Return each option's log-probability as the reply, after the tokens that all share."""
+        prompt = await self._prompts.render(message, work.cache_salt)
+        sequences = [tokens for option in spellings.options for tokens in option]
+        columns = takewhile(lambda tokens: len(set(tokens)) == 1, zip(*sequences, strict=False))
         shared = len(list(columns))
-        prompt["prompt_token_ids"] = [*prompt["prompt_token_ids"], *options[0][:shared]]
-        self._prompts.require_room(len(prompt["prompt_token_ids"]) + max(map(len, options)))
+        self._prompts.require_room(len(prompt["prompt_token_ids"]) + max(map(len, sequences)))
+        prompt["prompt_token_ids"] = [*prompt["prompt_token_ids"], *sequences[0][:shared]]
         async with work.places:
-            trunk = await self._scorer.grow_trunk(work.job, prompt)
+            prefix = await self._scorer.compute_prefix(work.job, prompt)
         work.tally.prompt_tokens += len(prompt["prompt_token_ids"])
-        work.tally.cached_tokens += trunk.cached_tokens
+        work.tally.cached_tokens += prefix.cached_tokens
 
         async def score(tokens: list[int]) -> float:
             async with work.places:
                 scored = await self._scorer.score(
-                    work.job, prompt, tokens, self._prompts.ends, trunk
+                    work.job, prompt, tokens[shared:], spellings.ends, prefix
                 )
             work.tally.prompt_tokens += scored.computed_tokens
             return sum(scored.logprobs)
 
-        return np.array(await _all(score(tokens[shared:]) for tokens in options))
+        scores = await _all(_all(map(score, option)) for option in spellings.options)
+        return np.array([np.logaddexp.reduce(option) for option in scores])
 
 
 async def _all(steps: Iterable[Awaitable[T]]) -> list[T]:
-    """The first failure ends the others."""
+    """Run the steps at once, and cancel the others when one fails."""
     tasks = list(map(asyncio.ensure_future, steps))
     try:
         return await asyncio.gather(*tasks)
     finally:
         for task in tasks:
             task.cancel()
-
-
-def _normalized(logprobs: Logprobs) -> Logprobs:
-    normalized: Logprobs = logprobs - np.logaddexp.reduce(logprobs)
-    return normalized
 
 
 def _answer(question: Question, probabilities: list[float]) -> dict[str, Any]:

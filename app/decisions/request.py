@@ -40,7 +40,7 @@ def _part(part: Any) -> str:
 
 
 def _as_transcript(given: Any) -> str:
-    """One text, so that it suits any chat template."""
+    """Join the items into one text, which suits any chat template."""
     if isinstance(given, str):
         return given
     turns = list(map(_turn, _listed(given)))
@@ -115,7 +115,8 @@ Question = PredicateQuestion | ChoiceQuestion | ScoreQuestion
 
 
 class Options(StrictModel):
-    calibrate: StrictBool = True
+    calibrate: StrictBool | None = None
+    """True divides by the prior in full, false never does, and None does where that is safe."""
 
 
 class DecisionRequest(BaseModel):
@@ -134,7 +135,7 @@ def read_decision_request(body: dict[str, Any], limits: Limits) -> DecisionReque
         raise InvalidRequest(f"`questions` has more entries than the limit of {limits.questions}.")
     try:
         request = DecisionRequest.model_validate(body)
-        request.model_dump_json()  # finds a lone surrogate
+        request.model_dump_json()  # This fails on a lone surrogate.
     except ValidationError as error:
         first = error.errors()[0]
         message = first["msg"].removeprefix("Value error, ")

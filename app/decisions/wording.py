@@ -3,10 +3,8 @@
 import json
 from typing import NamedTuple
 
-from app.decisions.request import PredicateQuestion, Question
+from app.decisions.request import ChoiceQuestion, PredicateQuestion, Question
 
-EMPTY_INPUTS = ("N/A", "", "[MASK]")
-"""What the model says of these is its bias, and not its reading of an input."""
 # A list comes after the input, so each request pays for it.
 _MOST_LISTED = 20
 
@@ -14,9 +12,10 @@ _MOST_LISTED = 20
 class Wording(NamedTuple):
     question: str
     answers: tuple[str, ...]
+    lists_options: bool = True
 
     def about(self, text: str) -> str:
-        """The input is first, so that all the questions share it in the prefix cache."""
+        """Return the prompt. The input is first, so that questions share it in the prefix cache."""
         return f"Input:\n{text}\n\n{self.question}"
 
 
@@ -30,11 +29,16 @@ def wording_of(question: Question) -> Wording:
         return Wording(f"{asked} Answer Yes or No.", answers)
     asked = f"Question: {question.instructions}"
     descriptions = [option.description for option in question.options]
-    if len(answers) > _MOST_LISTED and not any(descriptions):
+    # A score's levels are always listed, since they mean nothing without their scale.
+    if (
+        isinstance(question, ChoiceQuestion)
+        and len(answers) > _MOST_LISTED
+        and not any(descriptions)
+    ):
         # A model that has not seen the labels would say them as words.
         words = tuple(answer.replace("_", " ") for answer in answers)
         answers = words if len(set(words)) == len(words) else answers
-        return Wording(f"{asked}\nAnswer with a short label only.", answers)
+        return Wording(f"{asked}\nAnswer with a short label only.", answers, lists_options=False)
     listed = "\n".join(
         f"- {answer}: {description}" if description else f"- {answer}"
         for answer, description in zip(answers, descriptions, strict=True)

@@ -1,4 +1,4 @@
-"""Prompts for routes of ours, which end where the model's answer begins."""
+"""Render chat prompts that end where the model's answer begins."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from app.engine.markup import Markup
 from app.errors import InvalidRequest, NotFound
 from grammar_cache.vocabulary import Vocabulary
 
-# Templates differ in what they call it.
+# Chat templates have two names for this switch.
 _NO_THINKING = {"enable_thinking": False, "thinking": False}
 
 
@@ -20,15 +20,14 @@ class Model(NamedTuple):
 
 class ChatPrompts:
     def __init__(self, state: Any, markup: Markup, vocabulary: Vocabulary) -> None:
-        """`state` is that of vLLM's app."""
+        """Take the models and the renderer from `state`, the state of vLLM's app."""
         self._models = state.openai_serving_models
         self._renderer = state.online_renderer
         self._markup = markup
-        stops = [
-            vocabulary.tokens.index(text) for text in (b".", b"\n") if text in vocabulary.tokens
-        ]
-        self.ends = [*vocabulary.stop_tokens, *stops]
-        """The tokens after which a short answer is whole."""
+        self.stop_tokens = vocabulary.stop_tokens
+        tokens = vocabulary.tokens
+        self.marks = {m.decode(): tokens.index(m) for m in (b".", b"\n") if m in tokens}
+        """These texts can end a short answer. Each maps to its token."""
 
     def model(self, name: str | None) -> Model:
         if not name or self._models.is_base_model(name):
@@ -45,7 +44,7 @@ class ChatPrompts:
             raise InvalidRequest(f"A question takes {tokens} tokens, and the context has {most}.")
 
     async def render(self, text: str, cache_salt: str | None) -> dict[str, Any]:
-        """As one message of the user's, with any thinking closed."""
+        """Render `text` as one user message, and close any thinking that the template opens."""
         request = ChatCompletionRequest(
             messages=[{"role": "user", "content": text}],
             chat_template_kwargs=_NO_THINKING,

@@ -19,20 +19,20 @@ from app.engine.handoff import SCORING_ARGUMENT, Scoring
 from app.engine.releases import installed_release
 from app.errors import EngineUnavailable
 
-# A trunk is padded to the end of its block, unless blocks are as large as with recurrent state.
+# Models with recurrent state have larger blocks than this, which would cost too much to pad.
 _MOST_PADDING = 128
 
 
 class Job(NamedTuple):
-    """For whom the scores are."""
+    """A job names the caller and the LoRA adapter that the scores are for."""
 
     caller: Caller
     adapter: Any
     tally: Tally | None = None
 
 
-class Trunk(NamedTuple):
-    """A prompt whose KV the engine has, for several texts to go on from."""
+class SharedPrefix(NamedTuple):
+    """The engine has cached this prompt, so that several texts can continue it."""
 
     id: str
     cached_tokens: int
@@ -40,7 +40,7 @@ class Trunk(NamedTuple):
 
 class Scored(NamedTuple):
     logprobs: list[float]
-    """Of each token, and last that of any of the ends."""
+    """These are each token's log-probability, then the total for the end tokens."""
     computed_tokens: int
 
 
@@ -58,15 +58,15 @@ class Scorer:
         self._places = Slots(self.width)
         self._slots = slots
 
-    async def grow_trunk(self, job: Job, prompt: Any) -> Trunk:
-        """The prefix cache keeps only full blocks, so the prompt's last one is filled up."""
+    async def compute_prefix(self, job: Job, prompt: Any) -> SharedPrefix:
+        """Compute a prompt once. Pad its last block, since the cache keeps only full ones."""
         tokens, block = prompt["prompt_token_ids"], self._config.cache_config.block_size
         padding = -len(tokens) % block if block <= _MOST_PADDING else 0
         if len(tokens) + padding < self._config.model_config.max_model_len:
             prompt = prompt | {"prompt_token_ids": tokens + tokens[-1:] * padding}
-        scoring = Scoring(trunk=uuid4().hex)
-        output = await self._run(job, prompt, scoring, {})
-        return Trunk(scoring.trunk, min(output.num_cached_tokens or 0, len(tokens)))
+        prefix_id = uuid4().hex
+        output = await self._run(job, prompt, Scoring(prefix_id), {})
+        return SharedPrefix(prefix_id, min(output.num_cached_tokens or 0, len(tokens)))
 
     async def score(
         self,
@@ -74,17 +74,17 @@ class Scorer:
         prompt: Any,
         tokens: Sequence[int],
         ends: Sequence[int],
-        trunk: Trunk | None = None,
+        prefix: SharedPrefix | None = None,
     ) -> Scored:
-        """How likely `tokens` are after the prompt, and then one of `ends`."""
+        """Score `tokens` after the prompt, and then any one of `ends`."""
         whole = [*prompt["prompt_token_ids"], *tokens]
         asked = {
             **(installed_release().scoring_from(len(whole) - len(tokens) - 1) if tokens else {}),
             "logprob_token_ids": list(ends),
-            # The scheduler keeps our own cache from reaching into the tokens, but not a connector.
+            # Scored tokens must be computed, and our scheduler cannot limit a KV connector's hits.
             "skip_reading_prefix_cache": self._config.kv_transfer_config is not None,
         }
-        scoring = Scoring(trunk.id if trunk else "", len(tokens))
+        scoring = Scoring(prefix.id if prefix else "", len(tokens))
         output = await self._run(job, prompt | {"prompt_token_ids": whole}, scoring, asked)
         rows = output.prompt_logprobs[-len(tokens) :] if tokens else []
         logprobs = [row[token].logprob for token, row in zip(tokens, rows, strict=True)]

@@ -1,0 +1,91 @@
+import re
+
+import numpy as np
+import pytest
+
+from app.decisions.calibration import prior_weight
+from app.decisions.request import DecisionRequest
+from app.decisions.spellings import spellings_of
+from app.decisions.wording import wording_of
+
+MANY = [f"label_{number}" for number in range(21)]
+
+
+def encode(text):
+    """Split as byte-pair tokenizers do: a period merges with letters after it, or signs before."""
+    return re.findall(r"\.?[A-Za-z]+|\d+|[^\w\s]+|\s", text)
+
+
+def options_that_count(reply, answers):
+    spellings = spellings_of(answers, encode, ["<end>"], {".": ".", "\n": "\n"})
+    said = [*encode(reply), "<end>"]
+    return [
+        answer
+        for answer, option in zip(answers, spellings.options, strict=True)
+        for tokens in option
+        if said[: len(tokens)] == tokens and said[len(tokens)] in spellings.ends
+    ]
+
+
+def wording(**question):
+    request = DecisionRequest(input="", questions=[{"instructions": "Which?", **question}])
+    return wording_of(request.questions[0])
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        ("3", "3.5", "35", "4"),
+        ("1", "1.2", "1.2.1"),
+        ("A", "A, B", "A. B"),
+        ("A", "A\nB"),
+        ("U.S", "U.S.A"),
+        ("C", "C++", "(a)"),
+    ],
+)
+@pytest.mark.parametrize("ending", ["", "."])
+def test_a_reply_counts_once_and_for_its_own_option(answers, ending):
+    for answer in answers:
+        assert options_that_count(answer + ending, answers) == [answer]
+
+
+@pytest.mark.parametrize(("reply", "right"), [("No", "No"), ("No.", "No."), ("Yes.", "Yes")])
+def test_a_period_belongs_to_the_option_that_has_it(reply, right):
+    assert options_that_count(reply, ("No", "No.", "Yes")) == [right]
+
+
+def test_labels_are_told_apart_after_they_become_words():
+    values = [*MANY, "plan 3", "plan_3.5"]
+    answers = wording(type="choice", choices=[{"value": value} for value in values]).answers
+    assert options_that_count("plan 3.5", answers) == ["plan 3.5"]
+
+
+def test_ordinary_options_are_scored_once_and_may_be_explained():
+    assert options_that_count("No. It is dry", ("Yes", "No")) == ["No"]
+    assert spellings_of(("Yes", "No"), encode, [], {".": "."}).options == [[["Yes"]], [["No"]]]
+
+
+def test_only_a_long_list_of_bare_choices_is_left_out_of_the_prompt():
+    choices = [{"value": value} for value in MANY]
+    assert not wording(type="choice", choices=choices).lists_options
+    assert wording(type="choice", choices=choices[:20]).lists_options
+    assert wording(
+        type="choice", choices=[c | {"description": "A."} for c in choices]
+    ).lists_options
+    assert wording(type="score", levels=[{"label": label} for label in MANY]).lists_options
+
+
+@pytest.mark.parametrize(
+    ("logprobs", "prior", "weight"),
+    [
+        pytest.param(
+            [-15, -41], [-12, -45], 0, id="an unrelated input moves a rare label by chance"
+        ),
+        pytest.param([-1, -41], [-3, -45], 0, id="the usual answer's own gain is no evidence"),
+        pytest.param([-15, -18], [-12, -45], 1, id="the input speaks for the rare label"),
+        pytest.param([-0.001, -20], [-12, -45], 0, id="the model writes an option by itself"),
+        pytest.param([0, -50], [0, -45], 0, id="the model is certain with and without an input"),
+    ],
+)
+def test_the_prior_is_divided_out_only_on_evidence(logprobs, prior, weight):
+    assert prior_weight(np.array(logprobs), np.array(prior)) == pytest.approx(weight, abs=0.01)
