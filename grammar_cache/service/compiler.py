@@ -58,6 +58,7 @@ class Compiler:
         self._fetches: SharedWork[Fetched] = SharedWork()
         self._pools: dict[str, WorkerPool] = {}
         self._first_template: Template | None = Template("compiling")
+        self._has_started = asyncio.Event()
         self._jobs = 0
         self._metrics = CompilerMetrics()
         self._loop = asyncio.get_running_loop()
@@ -104,7 +105,8 @@ class Compiler:
                 logger.warning("quarantined key=%s", key)
                 self._memory.fail(key, failure)
             case Ping():
-                pass
+                # After a restart the compiler counts as down until it can compile.
+                await self._has_started.wait()
         return Done()
 
     async def _load(self, request: Fetch, commit: Commit) -> Fetched:
@@ -175,4 +177,6 @@ class Compiler:
             template, setup, settings.workers, settings.deadline_s, "Compiling the constraint"
         )
         self._pools[vocabulary.digest] = pool
+        self._starting = asyncio.gather(pool.ready(), return_exceptions=True)
+        self._starting.add_done_callback(lambda _: self._has_started.set())
         return pool

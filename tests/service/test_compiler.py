@@ -23,6 +23,7 @@ from grammar_cache.service import client as client_module
 from grammar_cache.service.client import GrammarClient
 from grammar_cache.service.compiler import Compiler
 from grammar_cache.service.memory import MemoryCache
+from grammar_cache.service.messages import Done, Ping, Register
 from grammar_cache.service.settings import CompilerSettings
 from grammar_cache.workers.messages import Compile, Compiled, Setup
 from grammar_cache.workers.pool import WorkerPool
@@ -52,8 +53,9 @@ def settings(tmp_path_factory):
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def compiler(settings):
+async def compiler(settings, vocabulary):
     compiler = Compiler(settings)
+    await GrammarClient(compiler.handle, vocabulary, MemoryCache(1, 60), 1).register()
     yield compiler
     compiler.close()
 
@@ -179,6 +181,17 @@ async def test_a_silent_compiler_is_a_503_and_waiters_are_bounded(connect, monke
         client.resolve(fresh()), client.resolve(fresh()), return_exceptions=True
     )
     assert [type(error) for error in errors] == [CompilerUnavailable, Overloaded]
+
+
+async def test_a_restarted_compiler_answers_no_ping_until_it_can_compile(connect, settings):
+    with closing(Compiler(settings)) as restarted:
+        client = connect(restarted.handle)
+        ping = asyncio.ensure_future(client._send(Ping()))
+        await client._send(Register(client.vocabulary))
+        await asyncio.sleep(0)
+        assert not ping.done()
+        await client.register()
+        assert await ping == Done()
 
 
 async def test_the_memory_cap_ends_the_work(vocabulary):
