@@ -16,6 +16,7 @@ from grammar_cache.check import build_validator
 from grammar_cache.constraint import Constraint, read_constraint
 from grammar_cache.service.checker import Checker
 from grammar_cache.vocabulary import Vocabulary
+from grammar_cache.workers.messages import Check
 from grammar_cache.workers.process import Template
 
 # None of these constraints names a token.
@@ -46,7 +47,7 @@ def cpu_ms(work: Callable[[str], object], text: str) -> float:
 
 async def wall_ms(checker: Checker, constraint: Constraint) -> float:
     began = time.perf_counter()
-    await checker.violation(constraint, RECORD)
+    await checker.check(Check(constraint, RECORD))
     return (time.perf_counter() - began) * 1e3
 
 
@@ -69,7 +70,7 @@ async def round_trips(checker: Checker) -> None:
 async def flood(checker: Checker, constraints: int) -> None:
     patterns = (rf"^(a*)*\1(?=b{number % constraints})" for number in range(FLOOD))
     endless = [read_constraint({"json": {"pattern": pattern}}) for pattern in patterns]
-    slow = [asyncio.create_task(checker.violation(one, json.dumps("a" * 60))) for one in endless]
+    slow = [asyncio.create_task(checker.check(Check(one, json.dumps("a" * 60)))) for one in endless]
     times = []
     for _ in range(30):
         await asyncio.sleep(0.02)

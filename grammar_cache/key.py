@@ -12,7 +12,7 @@ from grammar_cache.schema import keywords
 from grammar_cache.schema.needless import closed_needlessly
 from grammar_cache.tags import formats
 
-REWRITING_VERSION = 9
+REWRITING_VERSION = 10
 """Raise this when a constraint comes to compile differently, so that old artifacts are missed."""
 
 

@@ -8,8 +8,8 @@ from functools import cached_property
 import regress
 
 from grammar_cache.check import expressions as ex
-from grammar_cache.check.expressions import Expression
-from grammar_cache.check.recognizer import ExpressionValidator, Reading
+from grammar_cache.check.expressions import Expression, Scanner
+from grammar_cache.check.recognizer import ExpressionValidator
 from grammar_cache.check.regex_characters import POSIX
 from grammar_cache.check.regexes import Regex
 from grammar_cache.check.verdicts import Violation
@@ -47,7 +47,7 @@ def part(source: str) -> Expression:
         return regex.expression
     compiled = regex.compiled
     return ex.Span(
-        lambda reading, start: reading.ends(regex.expression, start, len(reading.text)),
+        lambda scanner, start: scanner.ends(regex.expression, start, len(scanner.text)),
         lambda text, start, end: compiled.fullmatch(text[start:end]),
     )
 
@@ -59,9 +59,9 @@ def first_match(regex: Regex) -> Expression:
     if not regex.has_assertion and compiled.fullmatch(""):
         return regex.expression
 
-    def ends(reading: Reading, start: int) -> Iterable[int]:
-        found = compiled.match(reading.text, start)
-        return reading.ends(regex.expression, start, found.end()) if found else ()
+    def ends(scanner: Scanner, start: int) -> Iterable[int]:
+        found = compiled.match(scanner.text, start)
+        return scanner.ends(regex.expression, start, found.end()) if found else ()
 
     def confirms(text: str, start: int, end: int) -> bool:
         if (found := compiled.match(text, start)) and found.end() == end:

@@ -11,7 +11,7 @@ import jsonschema_rs
 from grammar_cache.check import expressions as ex
 from grammar_cache.check.by_schema import SchemaValidator, violation_of
 from grammar_cache.check.embedded_json import JSON_SPACE
-from grammar_cache.check.recognizer import Reading
+from grammar_cache.check.expressions import Scanner
 from grammar_cache.check.verdicts import Violation
 from grammar_cache.check.xml_arguments import Element, Style, outermost
 
@@ -26,10 +26,10 @@ _Choices = dict[Element, int]
 def xml_value(style: Style, stops: list[str], validator: SchemaValidator) -> ex.Expression:
     """`stops` are what can end a value that is no object, which the styles write bare."""
 
-    def ends(reading: Reading, start: int) -> Iterator[int]:
-        for root in outermost(style, reading.text, start, stops):
+    def ends(scanner: Scanner, start: int) -> Iterator[int]:
+        for root in outermost(style, scanner.text, start, stops):
             if violation := _violation(root, validator):
-                reading.faults.setdefault(root.end, violation)
+                scanner.faults.setdefault(root.end, violation)
             else:
                 yield root.end
 

@@ -4,8 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 
-from grammar_cache.check.expressions import Character, Repeat, Span
-from grammar_cache.check.recognizer import Reading
+from grammar_cache.check.expressions import Character, Repeat, Scanner, Span
 from grammar_cache.check.verdicts import Violation
 
 JSON_SPACE = Repeat(Character(" \t\r\n".__contains__))
@@ -15,10 +14,10 @@ _OTHER_OPENINGS = ("{", "[", '"', "true", "false", "null")
 
 
 def json_value(judge: Callable[[str], Violation | None]) -> Span:
-    def ends(reading: Reading, start: int) -> Iterator[int]:
-        for end in value_ends(reading.text, start):
-            if violation := judge(reading.text[start:end]):
-                reading.faults[end] = violation
+    def ends(scanner: Scanner, start: int) -> Iterator[int]:
+        for end in value_ends(scanner.text, start):
+            if violation := judge(scanner.text[start:end]):
+                scanner.faults[end] = violation
             else:
                 yield end
 

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
-if TYPE_CHECKING:
-    from grammar_cache.check.recognizer import Reading
+from grammar_cache.check.verdicts import Violation
 
 _MAX_WORDS_SIDE_BY_SIDE = 32
 
@@ -65,11 +64,22 @@ class Lockstep:
     parts: Sequence[Expression]
 
 
+class Scanner(Protocol):
+    """The recognizer at work on one text."""
+
+    text: str
+    faults: dict[int, Violation]
+    """Maps the end of each span that was well formed, and yet refused, to the reason."""
+
+    def ends(self, expression: Expression, start: int, limit: int) -> Iterator[int]:
+        """Yield each position up to `limit` where the expression can end, begun at `start`."""
+
+
 @dataclass(eq=False, slots=True)
 class Span:
     """A stretch that another judge reads. Given its start, that says where it can end."""
 
-    ends: Callable[[Reading, int], Iterable[int]]
+    ends: Callable[[Scanner, int], Iterable[int]]
     confirms: Callable[[str, int, int], object] | None = None
     """A costly second test of a text, a start and an end. It is spared ends that lead nowhere."""
 
@@ -81,7 +91,7 @@ NOTHING = Either(())
 ANY_CHARACTER = Character(lambda _: True)
 ANY_TEXT = Repeat(ANY_CHARACTER)
 START = Span(lambda _, at: [at] * (at == 0))
-END: Span = Span(lambda reading, at: [at] * (at == len(reading.text)))
+END: Span = Span(lambda scanner, at: [at] * (at == len(scanner.text)))
 
 
 def series(*parts: Expression) -> Expression:

@@ -14,9 +14,8 @@ from grammar_cache.check import by_regex, lark_literals, lark_parameters
 from grammar_cache.check import expressions as ex
 from grammar_cache.check.by_schema import SchemaValidator
 from grammar_cache.check.embedded_json import JSON_SPACE, json_value
-from grammar_cache.check.expressions import Expression
+from grammar_cache.check.expressions import Expression, Scanner
 from grammar_cache.check.lark_extensions import Extension, PlainLark
-from grammar_cache.check.recognizer import Reading
 from grammar_cache.check.tokens import Tokens
 from grammar_cache.errors import InvalidConstraint
 
@@ -192,8 +191,8 @@ def _lazy(body: Expression, ending: Expression, attributes: Any) -> Expression:
     readings: list[Expression] = [ex.Lockstep("first", [ex.series(body, ending)])]
     unended = ex.Lockstep("all", [body, ex.Lockstep("never", [ex.series(ex.ANY_TEXT, ending)])])
 
-    def before_ending(reading: Reading, at: int) -> list[int]:
-        return [at] * any(True for _ in reading.ends(ending, at, len(reading.text)))
+    def before_ending(scanner: Scanner, at: int) -> list[int]:
+        return [at] * any(True for _ in scanner.ends(ending, at, len(scanner.text)))
 
     if "stop" in attributes:  # llguidance leaves a stop for the next rule to take.
         readings.append(ex.series(unended, ex.Span(before_ending)))

@@ -16,12 +16,12 @@ class ExpressionValidator:
         self._automaton = Automaton()
 
     def violation(self, text: str) -> Violation | None:
-        reading = Reading(text, self._automaton)
-        if len(text) in reading.ends(self._expression, 0, len(text)):
+        scanner = _Scanner(text, self._automaton)
+        if len(text) in scanner.ends(self._expression, 0, len(text)):
             return None
-        at, last_fault = reading.reached, max(reading.faults, default=None)
+        at, last_fault = scanner.reached, max(scanner.faults, default=None)
         if last_fault is not None and (last_fault >= at or at == len(text)):
-            return reading.faults[last_fault]
+            return scanner.faults[last_fault]
         if at == len(text):
             return Violation("", "the text ends before the constraint is satisfied")
         return Violation(
@@ -29,17 +29,15 @@ class ExpressionValidator:
         )
 
 
-class Reading:
+class _Scanner:
     def __init__(self, text: str, automaton: Automaton) -> None:
         self.text: str = text
         self.reached = 0
         """How far the last search for ends came."""
         self.faults: dict[int, Violation] = {}
-        """Why a span that is well formed was refused, by where it would have ended."""
         self._automaton = automaton
 
     def ends(self, expression: Expression, start: int, limit: int) -> Iterator[int]:
-        """Each place up to `limit` where the expression can end, if it begins at `start`."""
         state, at = self._automaton.first_state(expression), start
         resuming: defaultdict[int, set[Item]] = defaultdict(set)
         while True:

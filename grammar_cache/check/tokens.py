@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from grammar_cache.check import expressions as ex
-from grammar_cache.check.expressions import Expression
-from grammar_cache.check.recognizer import Reading
+from grammar_cache.check.expressions import Expression, Scanner
 from grammar_cache.errors import InvalidConstraint
 from grammar_cache.vocabulary import Vocabulary
 
@@ -49,8 +48,8 @@ class Tokens:
         if len(texts) <= _MAX_LISTED:
             return ex.either(*map(ex.Text, texts), *unseen)
 
-        def ends(reading: Reading, start: int) -> Iterator[int]:
-            text = reading.text
+        def ends(scanner: Scanner, start: int) -> Iterator[int]:
+            text = scanner.text
             return (end for end in self._ends(text, start) if text[start:end] in texts)
 
         return ex.either(ex.Span(ends), *unseen)
@@ -60,11 +59,11 @@ class Tokens:
         texts = set(map(self.text, tokens))
         marks = tuple(self.marks(texts))
 
-        def ends(reading: Reading, start: int) -> Iterator[int]:
-            for end in self._ends(reading.text, start):
-                if reading.text.startswith(marks, end - 1):
+        def ends(scanner: Scanner, start: int) -> Iterator[int]:
+            for end in self._ends(scanner.text, start):
+                if scanner.text.startswith(marks, end - 1):
                     return
-                if reading.text[start:end] not in texts:
+                if scanner.text[start:end] not in texts:
                     yield end
 
         return ex.Span(ends)

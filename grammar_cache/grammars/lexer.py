@@ -10,7 +10,9 @@ from functools import cache
 
 from grammar_cache.grammars import automata
 from grammar_cache.grammars.terminals import Terminal
+from grammar_cache.regular import elimination
 from grammar_cache.regular import expressions as rx
+from grammar_cache.regular.edges import among, first_characters
 from grammar_cache.regular.expressions import Chars, Regular
 
 Ban = int
@@ -29,12 +31,12 @@ class Lexer:
         self._banned = cache(self._characters)
         self._gap_edges = cache(self._gap_automaton)
         self._gap_to = cache(self._gap_texts)
-        firsts = [automata.first_characters(terminal.cover) for terminal in ignored]
+        firsts = [first_characters(terminal.cover) for terminal in ignored]
         self.start_of_gap = self._ban_on(automata.union(firsts))
 
     def start_of(self, terminal: Terminal) -> Ban:
         """The bans that can matter to it, or to ignored text before it."""
-        return self._ban_on(automata.first_characters(terminal.cover)) | self.start_of_gap
+        return self._ban_on(first_characters(terminal.cover)) | self.start_of_gap
 
     def endings(self, terminal: Terminal, relevant: Ban) -> dict[Ban, frozenset[Chars]]:
         """Its endings, by as much of their ban as is relevant."""
@@ -50,7 +52,7 @@ class Lexer:
         own = terminal.texts(endings)
         bans: defaultdict[Regular, tuple[Ban, ...]] = defaultdict(tuple)
         for ban in self._gap_edges(met):
-            bans[automata.not_starting_with(own, self._banned(ban))] += (ban,)
+            bans[_not_starting_with(own, self._banned(ban))] += (ban,)
         texts = rx.either(*(rx.concat(self._gap_to(met, bans[rest]), rest) for rest in bans))
         return rx.optional(texts) if rx.is_nullable(own) else texts
 
@@ -65,9 +67,9 @@ class Lexer:
         return automata.union([cell for bit, cell in enumerate(self._cells) if ban >> bit & 1])
 
     def _gap_texts(self, met: Ban, left: Collection[Ban]) -> Regular:
-        return automata.paths(self._gap_edges(met), met, left)
+        return elimination.paths(self._gap_edges(met), met, left)
 
-    def _gap_automaton(self, first: Ban) -> automata.Edges:
+    def _gap_automaton(self, first: Ban) -> elimination.Edges:
         """Ignored text, with a state for each ban."""
         edges: dict[Ban, dict[Ban, Regular]] = {}
         bans = [first]
@@ -77,8 +79,12 @@ class Lexer:
             edges[met] = {}
             for terminal in self._ignored:
                 for left, endings in self.endings(terminal, _WHOLE).items():
-                    texts = automata.not_starting_with(terminal.texts(endings), self._banned(met))
+                    texts = _not_starting_with(terminal.texts(endings), self._banned(met))
                     if texts != rx.NOTHING:
                         edges[met][left] = rx.either(texts, edges[met].get(left, rx.NOTHING))
                         bans.append(left)
         return edges
+
+
+def _not_starting_with(texts: Regular, banned: Chars) -> Regular:
+    return among(texts, rx.other_than(banned), last=False)

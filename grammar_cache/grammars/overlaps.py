@@ -17,6 +17,7 @@ from typing import Generic, TypeVar
 from grammar_cache.grammars import automata
 from grammar_cache.grammars.model import ROOT, Part, Productions
 from grammar_cache.regular import expressions as rx
+from grammar_cache.regular.edges import first_characters
 from grammar_cache.regular.expressions import Chars, Regular
 from grammar_cache.rules.model import Many, Ref
 
@@ -158,7 +159,7 @@ class _Grammar(_Graph[Part]):
 
     def _next_bytes(self, row: frozenset[int]) -> int:
         lexemes = (part for part in self.expected(row) if isinstance(part, Regular))
-        firsts = {*map(automata.first_characters, lexemes)}
+        firsts = {*map(first_characters, lexemes)}
         return reduce(or_, (_bits(_first_bytes(members)) for members in firsts), 0)
 
 

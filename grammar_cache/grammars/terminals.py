@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from grammar_cache.grammars import automata, python_regex
 from grammar_cache.grammars.python_regex import Ahead, Behind, Choice, Loop, Steps
+from grammar_cache.regular import elimination
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.expressions import Chars, Regular
 
@@ -46,13 +47,13 @@ class Terminal:
             return self.cover
         if endings not in self._texts:
             ends = [state for state, banned in automaton.endings.items() if banned in endings]
-            texts = automata.paths(automaton.edges, 0, ends)
+            texts = elimination.paths(automaton.edges, 0, ends)
             self._texts[endings] = texts if automata.extent(texts).fits(MAX_SPELLED) else self.cover
         return self._texts[endings]
 
 
 class _Automaton(NamedTuple):
-    edges: automata.Edges
+    edges: elimination.Edges
     endings: dict[int, Chars]
     is_whole_cover: bool
 

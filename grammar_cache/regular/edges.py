@@ -6,9 +6,13 @@ from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.expressions import Chars, Regular
 
 
-@lru_cache(maxsize=1 << 12)
+def first_characters(expression: Regular) -> Chars:
+    return characters(expression, last=False)
+
+
+@lru_cache(maxsize=1 << 14)
 def characters(expression: Regular, *, last: bool) -> Chars:
-    """What a match can start or end with: tight for a plain expression, safe for any."""
+    """Return what a match can start or end with. Only for a plain expression is this exact."""
     match expression:
         case Chars():
             return expression
@@ -27,9 +31,9 @@ def characters(expression: Regular, *, last: bool) -> Chars:
     return rx.chars(span for part in outer for span in characters(part, last=last).ranges)
 
 
-@lru_cache(maxsize=1 << 12)
+@lru_cache(maxsize=1 << 14)
 def among(expression: Regular, members: Chars, *, last: bool) -> Regular:
-    """The matches that start or end with one of `members`. A plain expression stays plain."""
+    """Keep the matches that start or end with one of `members`. A plain expression stays plain."""
 
     def inward(outer: Regular, *inner: Regular) -> Regular:
         return rx.concat(*inner, outer) if last else rx.concat(outer, *inner)
@@ -60,7 +64,7 @@ def among(expression: Regular, members: Chars, *, last: bool) -> Regular:
 
 
 def _outer(parts: tuple[Regular, ...], last: bool) -> list[Regular]:
-    """The parts that the character can come from, outermost first."""
+    """Return the parts that the character can come from, outermost first."""
     outer = []
     for part in reversed(parts) if last else parts:
         outer.append(part)

@@ -3,9 +3,9 @@
 import json
 import re
 
-from grammar_cache.engines import xgrammar_regex
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.printing import quantifier
+from grammar_cache.rules import xgrammar_regex
 from grammar_cache.rules.model import (
     MAX_SPACE,
     Many,

@@ -20,7 +20,8 @@ from grammar_cache.rules.model import Alternative, Builder, Ref, Rules
 from grammar_cache.rules.notation import JSON, Notation
 from grammar_cache.rules.objects import ObjectRules
 from grammar_cache.schema import string_formats
-from grammar_cache.schema.graph import Node, link
+from grammar_cache.schema.graph import Node
+from grammar_cache.schema.linking import link
 from grammar_cache.schema.normal_form import NormalForm
 from grammar_cache.schema.origins import origins
 from grammar_cache.schema.shapes import (

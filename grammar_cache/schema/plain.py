@@ -11,7 +11,7 @@ from typing import Any
 from grammar_cache.artifact import CheckedAfter
 from grammar_cache.regular import expressions as rx
 from grammar_cache.regular.printing import to_regex
-from grammar_cache.schema.graph import link
+from grammar_cache.schema.linking import link
 from grammar_cache.schema.normal_form import NormalForm
 from grammar_cache.schema.origins import origins
 from grammar_cache.schema.shapes import (

@@ -1,14 +1,9 @@
 """`x-verbatim` on a list applies to the list's strings. On any other type it is refused."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from grammar_cache.errors import InvalidConstraint
-
-if TYPE_CHECKING:
-    from grammar_cache.schema.graph import Node
+from grammar_cache.schema.graph import Node
 
 _KEYWORD = "x-verbatim"
 _QUOTABLE = ("string", "array", "null")
@@ -24,7 +19,7 @@ def pass_verbatim_to_items(node: Node) -> None:
         )
     if "array" in node.keywords.get("type", _QUOTABLE):
         # The items may be a definition that other fields share, so they are left as they are.
-        quoted = type(node)(node.pointer, {_KEYWORD: node.keywords.pop(_KEYWORD)})
+        quoted = Node(node.pointer, {_KEYWORD: node.keywords.pop(_KEYWORD)})
         quoted.keywords["items"] = quoted
         node.keywords["allOf"] = [*node.keywords.get("allOf", ()), quoted]
 

@@ -1,7 +1,6 @@
-"""A replica's final check. None runs on the event loop, since its cost cannot be told ahead."""
+"""A replica's final check. It never runs on the event loop, since its cost is not known ahead."""
 
 from grammar_cache.check import Violation
-from grammar_cache.constraint import Constraint
 from grammar_cache.vocabulary import Vocabulary
 from grammar_cache.workers.messages import Check, Checked, Close, Inspect, Setup
 from grammar_cache.workers.pool import R, WorkerPool
@@ -24,11 +23,8 @@ class Checker:
             template, setup, _WORKERS, deadline_s, "Checking the answer", _SLOW_WORKERS
         )
 
-    async def violation(self, constraint: Constraint, text: str) -> Violation | None:
-        return (await self.check(Check(constraint, text))).violation
-
     async def check(self, job: Check) -> Checked:
-        """Raises if the check cannot decide."""
+        """Raise if the check cannot decide."""
         try:
             job.text.encode()
         except UnicodeEncodeError as error:

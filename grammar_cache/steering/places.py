@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from grammar_cache.schema.graph import Node, link
+from grammar_cache.schema.graph import Node
+from grammar_cache.schema.linking import link
 from grammar_cache.steering.scanning import Path
 
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from grammar_cache.artifact import SchemaWarning
 from grammar_cache.json_text import to_pointer
 from grammar_cache.schema import string_formats, wellformed
-from grammar_cache.schema.graph import Node, link, map_subschemas
+from grammar_cache.schema.graph import Node, map_subschemas
+from grammar_cache.schema.linking import link
 from grammar_cache.schema.normal_form import NormalForm
 from grammar_cache.schema.shapes import EVERYTHING, term_of
 from grammar_cache.warnings.spelling import Words, plain

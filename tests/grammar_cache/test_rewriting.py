@@ -7,8 +7,8 @@ import pytest
 
 from grammar_cache.regular.derivatives import matches
 from grammar_cache.schema.assertions import exact
-from grammar_cache.schema.graph import link
 from grammar_cache.schema.intersection import admits_number, admits_string
+from grammar_cache.schema.linking import link
 from grammar_cache.schema.normal_form import NormalForm
 from grammar_cache.schema.shapes import Array, Number, Object, String, Word, term_of
 from tests.grammar_cache import random_schemas
