@@ -41,16 +41,7 @@ class VerbatimKeyword:
         for value in pending:
             if isinstance(value, list):
                 pending += value
-            elif isinstance(value, str) and not any(collapse(value) in each for each in messages):
-                raise ValueError(f"{json.dumps(value, ensure_ascii=False)} is not in the input")
-
-
-def verbatim_test(is_on: object) -> Any:
-    def fault(text: str) -> str | None:
-        try:
-            VerbatimKeyword(None, is_on, None).validate(text)
-        except ValueError:
-            return "is not in the input"
-        return None
-
-    return fault
+            elif isinstance(value, str):
+                piece = collapse(value)
+                if not any(piece in message for message in messages):
+                    raise ValueError(f"{json.dumps(value, ensure_ascii=False)} is not in the input")
