@@ -3,76 +3,44 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 
 import jsonschema
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.browser import chromium, enter, enter_key, generate, playground, press, verdict
 from tests.live import new_schema, record
 
-PATIENCE_MS = 120_000
+PHONE = {"width": 375, "height": 667}
+MISSPELT = record(name={"type": "string"}) | {"required": ["nmae"], "additionalProperties": False}
+# Three such strings cannot all differ, and no grammar enforces `uniqueItems`.
+THREE_OF_TWO = {
+    "type": "array",
+    "items": {"type": "string", "pattern": "^[ab]$"},
+    "minItems": 3,
+    "maxItems": 3,
+    "uniqueItems": True,
+}
 MARKUP = "<img src=x onerror=alert(1)><b>hi</b>"
 
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or pytest.skip("no chromium: run .ci/install-tools")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
 def page(browser, server):
-    """Fails the test if the page throws, breaks its content policy or asks another host."""
-    faults = []
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        context.set_default_timeout(PATIENCE_MS)
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
-        page.on("request", lambda r: r.url.startswith(f"{server.url}/") or faults.append(r.url))
-        assert page.goto(f"{server.url}/").ok
-        enter_key(page, server.api_key or "")
-        expect(page.locator("#model")).to_have_text(server.model)
-        page.get_by_label("Max tokens").fill("40")
+    with playground(browser, server) as page:
         yield page
-    assert faults == []
-
-
-def enter_key(page, key):
-    page.get_by_label("API key").fill(key)
-    page.get_by_label("API key").blur()
-
-
-def enter(page, kind, constraint):
-    page.get_by_label("Kind").select_option(kind)
-    page.locator("#constraint").fill(constraint)
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def verdict(page, card):
-    """Once the card has one."""
-    shown = page.locator(f"#{card} .verdict")
-    expect(shown).to_have_attribute("data-tone", re.compile("good|warning|bad"))
-    return shown.text_content()
 
 
 def facts(page, card):
     names, values = (page.locator(f"#{card} {tag}").all_text_contents() for tag in ("dt", "dd"))
     return dict(zip(names, values, strict=True))
-
-
-def generate(page):
-    press(page, "Generate")
-    assert verdict(page, "grammar") == "Compiled", page.text_content("#grammar .error")
-    return verdict(page, "answer"), page.text_content("#output")
 
 
 def selection(page):
@@ -160,6 +128,13 @@ def test_a_warning_is_shown_at_its_line(page):
         ("json", '{\n"title": "😀",\n"😀" ; 1}', ";", "3"),
         ("json", '{"title": "a\n"}', "\n", "1"),
         ("regex", "/ab(c/i\n", "(", "1"),
+        ("regex", "\n😀a{2,1}", "{", "2"),
+        ("regex", "/😀b[c/", "[", "1"),
+        ("grammar", 'start: a b\na: "x"\nb: "y" missing', "m", "3"),
+        ("grammar", 'start: a b\na: "x"\nb: "y" )', ")", "3"),
+        ("json", '{"type": "string",\n"pattern": "\\\\d\\u00e9😀(a"}', "(", "2"),
+        ("json", json.dumps(record(**{"a b: c": {"enum": []}}), indent=0), "[]", "5"),
+        ("json", json.dumps(MISSPELT, indent=0), '"nmae"', "9"),
         ("grammar", "\n" * 60 + "root ::= x", "x", "61"),
     ],
 )
@@ -191,6 +166,71 @@ def test_what_was_typed_outlasts_a_reload_and_an_edited_example(page):
     page.get_by_label("Example").select_option(label="Yours: mine+")
     typed = [page.input_value(f"#{name}") for name in ("kind", "constraint", "prompt")]
     assert typed == ["regex", "mine+", "My prompt."]
+
+
+def test_two_tabs_keep_each_others_drafts_and_their_own_forms(page):
+    enter(page, "regex", "both")
+    other = page.context.new_page()
+    other.goto(page.url)
+    expect(other.locator("#constraint")).to_have_value("both")
+    other.locator("#constraint").fill("second")
+    page.locator("#constraint").fill("first")
+    other.get_by_label("Example").select_option(label="Write a date")
+    for tab, chosen in ((page, "Yours: first"), (other, "Write a date")):
+        tab.reload()
+        expect(tab.locator("#example")).to_have_value(chosen)
+        drafts = tab.locator("#example option", has_text="Yours").all_text_contents()
+        assert {"Yours: first", "Yours: second"} <= set(drafts)
+
+
+def test_drafts_that_an_earlier_release_stored_still_open(page):
+    drafts = [{"kind": "regex", "constraint": "old+", "prompt": "Mine."}]
+    stored = json.dumps({"drafts": drafts, "chosen": 7})
+    page.evaluate("stored => localStorage.setItem('railbed-playground', stored)", stored)
+    other = page.context.new_page()
+    other.goto(page.url)
+    expect(other.locator("#example")).to_have_value("Yours: old+")
+    assert other.input_value("#prompt") == "Mine."
+
+
+def test_the_sampling_fields_outlast_a_reload_and_a_change_of_example(page):
+    page.get_by_label("Temperature").fill("0.7")
+    page.get_by_label("Example").select_option(label="Write a date")
+    page.reload()
+    expect(page.locator("#example")).to_have_value("Write a date")
+    assert [page.input_value(f"#{name}") for name in ("max-tokens", "temperature")] == ["40", "0.7"]
+
+
+@pytest.mark.parametrize(
+    ("card", "schema"),
+    [
+        ("grammar", record(a={"type": "strng"})),
+        ("answer", record(tags=THREE_OF_TWO)),
+    ],
+)
+def test_on_a_phone_the_error_is_in_sight(page, card, schema):
+    page.set_viewport_size(PHONE)
+    enter(page, "json", json.dumps(schema, indent=2))
+    press(page, "Generate")
+    assert verdict(page, card) in ("Failed", "Invalid")
+    error = page.locator(f"#{card} .error")
+    expect(error).to_be_in_viewport(ratio=1)
+    error.click(trial=True)  # Nothing covers it.
+    if card == "grammar":
+        press(page, "line 5")
+        expect(page.locator("#lines [data-tone]")).to_be_in_viewport()
+
+
+def test_on_a_phone_each_mark_in_a_long_input_can_be_reached(page):
+    page.set_viewport_size(PHONE)
+    page.get_by_label("Prompt").fill("\n" * 40 + "Oslo" + "\n." * 40 + "Rome")
+    cities = {name: {"const": name, "x-verbatim": True} for name in ("Oslo", "Rome")}
+    enter(page, "json", json.dumps(record(**cities)))
+    assert generate(page)[0] == "Valid"
+    for name in ("Rome", "Oslo"):
+        press(page, f"/{name}")
+        expect(page.locator("#quoted .chosen")).to_have_text(name)
+        expect(page.locator("#quoted .chosen")).to_be_in_viewport(ratio=1)
 
 
 @pytest.mark.parametrize("size", [(1280, 800), (375, 667)])
@@ -235,7 +275,8 @@ def test_an_answer_that_was_closed_early_or_repaired_says_so(page):
     assert generate(page)[0] == "Valid" and int(facts(page, "answer")["Repairs"]) > 0
 
 
-def test_a_decision_has_a_bar_for_each_option(page):
+def test_a_decision_has_a_bar_for_each_option_and_needs_no_sampling_fields(page):
+    page.get_by_label("Max tokens").clear()
     page.get_by_label("Example").select_option(label="Route a ticket")
     press(page, "Generate")
     assert verdict(page, "answer") == "Decided"
@@ -261,16 +302,22 @@ def test_an_outage_is_named_and_the_page_recovers(page, server):
     expect(page.locator("#model")).to_have_text(server.model)
 
 
+def test_the_constraint_is_shown_to_the_model_only_if_the_box_is_checked(page):
+    enter(page, "choice", "a")
+    for is_shown in (True, False):
+        page.get_by_label("Show the model").set_checked(is_shown)
+        with page.expect_request("**/chat/completions") as sent:
+            generate(page)
+        assert sent.value.post_data_json["railbed"]["show_schema"] is is_shown
+
+
 def test_a_cut_answer_is_not_called_valid(page):
     page.get_by_label("Max tokens").fill("2")
     assert generate(page)[0] == "Cut off by max tokens"
 
 
 def test_an_answer_that_fails_the_final_check_is_called_invalid(page):
-    # Three such strings cannot all differ, and no grammar holds `uniqueItems`.
-    items = {"type": "string", "pattern": "^[ab]$"}
-    schema = {"type": "array", "items": items, "minItems": 3, "maxItems": 3}
-    enter(page, "json", json.dumps(record(n={"const": 1}, tags={**schema, "uniqueItems": True})))
+    enter(page, "json", json.dumps(record(n={"const": 1}, tags=THREE_OF_TWO)))
     outcome, text = generate(page)
     assert outcome == "Invalid"
     assert json.loads(page.text_content("#output mark")) == json.loads(text)["tags"]

@@ -12,6 +12,8 @@ _FOLDER = Path(__file__).parent / "static"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
+    # After an upgrade, a browser must not mix cached modules with new ones.
+    "Cache-Control": "no-cache",
 }
 
 

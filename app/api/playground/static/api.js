@@ -3,9 +3,9 @@
 export const API_URL = new URL("../v1", import.meta.url).href;
 
 export class ServerError extends Error {
-  constructor({ message, code, text, pointer }) {
+  constructor({ message, code, text, pointer, line, column }) {
     super(message);
-    Object.assign(this, { code, text, pointer });
+    Object.assign(this, { code, text, pointer, line, column });
   }
 }
 

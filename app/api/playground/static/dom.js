@@ -8,6 +8,12 @@ export function element(tag, ...children) {
   return made;
 }
 
+export function linkButton(text, onClick) {
+  const link = Object.assign(element("button", text), { type: "button", className: "link" });
+  link.addEventListener("click", onClick);
+  return link;
+}
+
 // The text, cut wherever a range begins or ends. Ranges may overlap.
 export function marked(text, ranges) {
   const edges = new Set([0, text.length, ...ranges.flatMap(({ start, end }) => [start, end])]);
@@ -16,7 +22,7 @@ export function marked(text, ranges) {
     const from = cuts[index];
     const covering = ranges.filter(({ start, end }) => start <= from && to <= end);
     if (!covering.length) return text.slice(from, to);
-    const title = covering.map(({ label }) => label ?? "").join(" ");
-    return Object.assign(element("mark", text.slice(from, to)), { title });
+    const labels = covering.map(({ label }) => label ?? "");
+    return Object.assign(element("mark", text.slice(from, to)), { labels, title: labels.join(" ") });
   });
 }

@@ -1,56 +1,88 @@
-// The list of examples, and of what was typed. An edit of an example begins a new draft, so that
-// nothing typed is written over. Drafts stay in this browser, and never hold the API key.
+// The list of examples and drafts. An edit of an example begins a new draft, so that nothing typed
+// is written over. Drafts stay in this browser, and never hold the API key.
+//
+// All tabs share the drafts, in localStorage. Each remembers its own form, in sessionStorage.
 
 import { byId, element } from "./dom.js";
 import { BLANK, EXAMPLES } from "./examples.js";
 
 const STORAGE_KEY = "railbed-playground";
 const MOST_DRAFTS = 20;
+const SAMPLING = ["max-tokens", "temperature"];
 
 const list = byId("example");
 const property = (id) => (byId(id).type === "checkbox" ? "checked" : "value");
-const stored = load();
-let { drafts } = stored;
+const valuesOf = (ids) => Object.fromEntries(ids.map((id) => [id, byId(id)[property(id)]]));
+const equal = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+
+let drafts = [];
+let lastStored = []; // This differs from `drafts` when storage is full or forbidden.
+let current;
 
 export function restore() {
-  showList(stored.chosen);
-  fillForm();
+  const { drafts: stored = [], chosen, sampling, draft } = { ...load("local"), ...load("session") };
+  current = draft ?? [...EXAMPLES, ...stored][chosen] ?? EXAMPLES[0];
+  fill(SAMPLING, { ...valuesOf(SAMPLING), ...sampling });
+  choose(current);
 }
 
-export function fillForm() {
-  const values = { ...BLANK, ...[...EXAMPLES, ...drafts][list.selectedIndex] };
-  for (const id of Object.keys(BLANK)) byId(id)[property(id)] = values[id];
+export function keepInput(id) {
+  if (id === "example") return choose([...EXAMPLES, ...drafts][list.selectedIndex]);
+  takeOtherTabsDrafts();
+  if (id in BLANK) {
+    const others = drafts.filter((draft) => !equal(draft, current));
+    current = valuesOf(Object.keys(BLANK));
+    drafts = [current, ...others.filter((draft) => !equal(draft, current))].slice(0, MOST_DRAFTS);
+  }
   save();
 }
 
-export function keepEdit() {
-  const values = Object.fromEntries(Object.keys(BLANK).map((id) => [id, byId(id)[property(id)]]));
-  const others = drafts.filter((_, index) => index !== list.selectedIndex - EXAMPLES.length);
-  drafts = [values, ...others].slice(0, MOST_DRAFTS);
-  showList(EXAMPLES.length);
+function choose(entry) {
+  current = entry;
+  fill(Object.keys(BLANK), { ...BLANK, ...entry });
+  takeOtherTabsDrafts();
   save();
 }
 
-function showList(chosen) {
+function fill(ids, values) {
+  for (const id of ids) byId(id)[property(id)] = values[id];
+}
+
+// Another tab may have edited the draft that this one shows. Both versions are then kept.
+function takeOtherTabsDrafts() {
+  const { drafts: stored = [] } = load("local");
+  if (!equal(stored, lastStored)) drafts = lastStored = stored;
+  if (![...EXAMPLES, ...drafts].some((each) => equal(each, current))) drafts = [current, ...drafts];
+  showList();
+}
+
+function showList() {
   const summary = ({ constraint }) => constraint.replace(/\s+/g, " ").slice(0, 40);
-  const names = [...EXAMPLES.map(({ name }) => name), ...drafts.map((d) => `Yours: ${summary(d)}`)];
+  const entries = [...EXAMPLES, ...drafts];
+  const names = entries.map((entry) => entry.name ?? `Yours: ${summary(entry)}`);
   list.replaceChildren(...names.map((name) => element("option", name)));
-  list.selectedIndex = chosen < names.length ? chosen : 0;
+  list.selectedIndex = entries.findIndex((entry) => equal(entry, current));
 }
 
-function load() {
-  const fresh = { drafts: [], chosen: 0 };
+function load(kind) {
   try {
-    return { ...fresh, ...JSON.parse(localStorage.getItem(STORAGE_KEY)) };
+    return JSON.parse(window[`${kind}Storage`].getItem(STORAGE_KEY)) ?? {};
   } catch {
-    return fresh;
+    return {};
   }
 }
 
 function save() {
+  showList();
+  const form = { chosen: list.selectedIndex, sampling: valuesOf(SAMPLING) };
+  const draft = current.name ? undefined : current;
   try {
-    localStorage.setItem(STORAGE_KEY, JSON.stringify({ drafts, chosen: list.selectedIndex }));
+    sessionStorage.setItem(STORAGE_KEY, JSON.stringify({ ...form, draft }));
+    localStorage.setItem(STORAGE_KEY, JSON.stringify({ ...form, drafts }));
+    lastStored = drafts;
   } catch {
     // Storage is full or forbidden. The list still has the drafts until the page is closed.
   }
 }
+
+window.addEventListener("storage", takeOtherTabsDrafts);

@@ -2,6 +2,8 @@
 
 import { element } from "./dom.js";
 
+const LETTER_WIDTH_EM = 0.6;
+
 const area = document.getElementById("constraint");
 const gutter = document.getElementById("lines");
 
@@ -20,11 +22,18 @@ export function mark(range, tone) {
   gutter.children[lineOf(range) - 1].dataset.tone = tone;
 }
 
-export function goTo(range) {
-  area.focus();
+export function select(range) {
   area.setSelectionRange(range.start, range.end);
-  const lineHeight = parseFloat(getComputedStyle(area).lineHeight);
-  area.scrollTop = lineOf(range) * lineHeight - area.clientHeight / 2;
+  const { lineHeight, fontSize } = getComputedStyle(area);
+  const column = area.value.slice(0, range.start).split("\n").at(-1).length;
+  area.scrollTop = lineOf(range) * parseFloat(lineHeight) - area.clientHeight / 2;
+  area.scrollLeft = column * parseFloat(fontSize) * LETTER_WIDTH_EM - area.clientWidth / 2;
+}
+
+export function goTo(range) {
+  area.focus({ preventScroll: true });
+  area.scrollIntoView({ block: "nearest" });
+  select(range);
 }
 
 function followScroll() {

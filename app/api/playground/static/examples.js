@@ -4,7 +4,7 @@ export const BLANK = {
   constraint: "",
   prompt: "",
   question: "Which of these fits best?",
-  "show-schema": false,
+  "show-schema": true,
   close: false,
   confidence: false,
 };
@@ -33,12 +33,14 @@ export const EXAMPLES = [
   {
     name: "Write a date",
     kind: "regex",
+    "show-schema": false,
     prompt: "Apollo 11 landed on 20 July 1969. Write that date as YYYY-MM-DD.",
     constraint: "[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])",
   },
   {
     name: "Write a query",
     kind: "grammar",
+    "show-schema": false,
     prompt: "Write SQL for the name of every user whose age is over 30.",
     constraint: `root   ::= "SELECT " column " FROM users WHERE " test ";"
 column ::= "name" | "email" | "age"

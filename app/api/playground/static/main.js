@@ -4,7 +4,6 @@ import { API_URL, compile, decide, modelName, streamChat } from "./api.js";
 import { byId } from "./dom.js";
 import * as drafts from "./drafts.js";
 import * as editor from "./editor.js";
-import { BLANK } from "./examples.js";
 import { hasSlashes, readRequest } from "./request.js";
 import * as snippets from "./snippets.js";
 import * as view from "./view.js";
@@ -55,7 +54,7 @@ async function generate(request, grammar, signal) {
     usage = event.usage ?? usage;
   }
   view.showAnswerEnd(finish ?? {}, usage, performance.now() - began, grammar.warnings.length > 0);
-  view.showFields(finish?.railbed?.fields ?? {}, request.messages[0].content);
+  view.showFields(finish?.railbed, request.messages[0].content);
 }
 
 function beBusy(card, verdict) {
@@ -86,6 +85,8 @@ function clearResults() {
   answerCard.reset("Not generated yet");
   editor.numberLines();
   document.body.dataset.kind = byId("kind").value;
+  // A hidden field that is invalid would block the form without a word, unless it is disabled.
+  byId("sampling").disabled = byId("kind").value === "decision";
   byId("slashes").hidden = !(byId("kind").value === "regex" && hasSlashes(editor.text()));
 }
 
@@ -124,8 +125,7 @@ byId("request").addEventListener("submit", (event) => {
   run({ generates: true });
 });
 byId("request").addEventListener("input", ({ target: { id } }) => {
-  if (id === "example") drafts.fillForm();
-  else if (id in BLANK) drafts.keepEdit();
+  drafts.keepInput(id);
   if (["example", "kind", "constraint"].includes(id)) clearResults();
 });
 document.addEventListener("keydown", (event) => {

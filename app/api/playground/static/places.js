@@ -1,4 +1,4 @@
-// Finding what the server's pointers and messages refer to, as a range of a text.
+// Turning the server's pointers, lines and columns into ranges of a text.
 
 const JSON_TOKEN = /"(?:[^"\\]|\\.)*"|[{}[\],:]|[^\s"{}[\],:]+/g;
 
@@ -27,18 +27,24 @@ export function valueRanges(text) {
   return ranges;
 }
 
-// A message has a pointer, a line and a column, or for a regex a column alone.
-export function rangeNamedIn(message, text) {
-  const padded = ` ${message} `;
-  const names = (pointer) => [": ", " "].some((end) => padded.includes(` ${pointer}${end}`));
-  const ranges = [...valueRanges(text)].filter(([pointer]) => pointer && names(pointer));
-  if (ranges.length) return ranges.sort(([a], [b]) => b.length - a.length)[0][1];
-  const [, line = 1, column] = /(?:line (\d+), )?column (\d+)/.exec(message) ?? [];
-  if (!column) return null;
+// Beside a pointer, an error's line and column count in the string that the pointer leads to.
+export function rangeOf({ pointer, line, column }, text) {
+  if (!pointer) return line ? rangeAt(line, column, text) : undefined;
+  const range = valueRanges(text).get(pointer);
+  if (!range || !line || text[range.start] !== '"') return range;
+  const literal = text.slice(range.start, range.end);
+  const { start } = rangeAt(line, column, JSON.parse(literal));
+  const units = [...literal.matchAll(/\\u.{4}|\\.|./gs)].slice(1);
+  const { 0: spelling, index } = units[start] ?? units.at(-1);
+  return { start: range.start + index, end: range.start + index + spelling.length };
+}
+
+function rangeAt(line, column, text) {
   const lines = text.split("\n");
-  const lineStart = lines.slice(0, line - 1).reduce((sum, each) => sum + each.length + 1, 0);
-  const start = lineStart + offsetOf(lines[line - 1] ?? "", column - 1);
-  return { start, end: start + 1 };
+  const before = lines.slice(0, line - 1).reduce((sum, each) => sum + each.length + 1, 0);
+  const own = `${lines[line - 1] ?? ""}\n`;
+  const [from, to] = column ? [column - 1, column] : [0, -1];
+  return { start: before + offsetOf(own, from), end: before + offsetOf(own, to) };
 }
 
 // The server counts code points, and JavaScript counts UTF-16 units.
@@ -48,6 +54,6 @@ function stepOf(token) {
   try {
     return JSON.parse(token).replaceAll("~", "~0").replaceAll("/", "~1");
   } catch {
-    return token; // the text is not JSON, and the server's message has a line for that
+    return token; // the text is not JSON, and the server's error has a line for that
   }
 }

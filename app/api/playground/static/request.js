@@ -12,7 +12,7 @@ export function readRequest(model) {
     return { model, input: prompt, questions: [question] };
   }
   const options = {
-    ...(byId("show-schema").checked && { show_schema: true }),
+    show_schema: byId("show-schema").checked,
     ...(byId("close").checked && { on_limit: "close" }),
     ...(byId("confidence").checked && { confidence: true }),
   };
@@ -22,7 +22,7 @@ export function readRequest(model) {
     max_tokens: Number(byId("max-tokens").value),
     temperature: Number(byId("temperature").value),
     structured_outputs: { [kind]: constraintOf(kind, text) },
-    ...(Object.keys(options).length && { railbed: options }),
+    railbed: options,
   };
 }
 

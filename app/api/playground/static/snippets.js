@@ -29,14 +29,14 @@ print(decision.answers[0].choice)`;
 
 function pythonChat({ railbed, ...request }) {
   const [[kind, constraint]] = Object.entries(request.structured_outputs);
-  const options = railbed ? `, "railbed": ${json(railbed).replaceAll("true", "True")}` : "";
+  const options = json(railbed).replaceAll("true", "True").replaceAll("false", "False");
   return `constraint = ${kind === "choice" ? json(constraint) : pythonText(constraint)}
 answer = client.chat.completions.create(
     model=${json(request.model)},
     messages=${json(request.messages)},
     max_tokens=${json(request.max_tokens)},
     temperature=${json(request.temperature)},
-    extra_body={"structured_outputs": {${json(kind)}: constraint}${options}},
+    extra_body={"structured_outputs": {${json(kind)}: constraint}, "railbed": ${options}},
 )
 print(answer.choices[0].message.content)`;
 }

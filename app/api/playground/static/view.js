@@ -1,9 +1,13 @@
 // The two result cards.
 
 import { ServerError } from "./api.js";
-import { element, marked } from "./dom.js";
+import { element, linkButton, marked } from "./dom.js";
 import * as editor from "./editor.js";
-import { offsetOf, rangeNamedIn, valueRanges } from "./places.js";
+import { offsetOf, rangeOf, valueRanges } from "./places.js";
+
+const OVERRULED = "overruled";
+
+const cardsAreBelowTheForm = () => matchMedia("(max-width: 56rem)").matches;
 
 class Card {
   constructor(id) {
@@ -21,19 +25,24 @@ class Card {
     this.part(".verdict").dataset.tone = tone;
   }
 
-  // Only where the cards stand below the form. Beside it, a scroll would move the buttons.
+  // Where the cards stand beside the form, a scroll would move its buttons.
   bringIntoView() {
-    if (matchMedia("(max-width: 56rem)").matches) this.part(".bar").scrollIntoView();
+    if (cardsAreBelowTheForm()) this.part(".bar").scrollIntoView();
   }
 
   addFact(name, value) {
     this.part("dl").append(element("div", element("dt", name), element("dd", value)));
   }
 
-  addBar(name, share) {
-    const meter = Object.assign(element("meter"), { value: share, ariaLabel: name });
-    const cells = [meter, `${(share * 100).toFixed(1)}%`].map((cell) => element("td", cell));
-    this.part("table").append(element("tr", element("th", name), ...cells));
+  addRow(heading, share, remark) {
+    const cells = [];
+    if (share !== undefined) {
+      const meter = Object.assign(element("meter"), { value: share });
+      meter.ariaLabel = heading.textContent ?? heading;
+      cells.push(element("td", meter), element("td", `${(share * 100).toFixed(1)}%`));
+    }
+    const name = element("th", heading, ...(remark ? [" ", element("em", remark)] : []));
+    this.part("table").append(element("tr", name, ...cells));
   }
 
   fail(error) {
@@ -42,6 +51,7 @@ class Card {
     this.part(".error").textContent = isRefusal
       ? `${error.code}: ${error.message}`
       : `The request did not complete: ${error.message}`;
+    this.bringIntoView();
   }
 }
 
@@ -64,8 +74,8 @@ export function showGrammar(grammar) {
   }
   if (checkedAfter.length || !warnings.length) {
     grammarCard.part(".note").textContent = checkedAfter.length
-      ? "The grammar cannot hold these, so the answer is checked for them:"
-      : "The grammar holds the whole constraint.";
+      ? "The grammar cannot enforce these, so the answer is checked for them:"
+      : "The grammar enforces the whole constraint.";
   }
   for (const { keyword, pointer } of checkedAfter) {
     const place = pointer ? element("code", pointer) : "the root";
@@ -74,68 +84,124 @@ export function showGrammar(grammar) {
 }
 
 export function showFault(error, { regex }) {
-  if (error.code !== "invalid_constraint") return;
   const text = editor.text();
-  const range = rangeNamedIn(error.message, regex ?? text);
+  const range = rangeOf(error, regex ?? text);
   if (!range) return;
   // A regex is sent without its slashes and blank lines, and with its flags in front.
   const body = regex?.replace(/^\(\?[ims]+\)/, "");
   const shift = regex ? text.indexOf(body) - (regex.length - body.length) : 0;
   const inEditor = { start: range.start + shift, end: range.end + shift };
   grammarCard.part(".error").append(" ", linkTo(inEditor, "bad"));
-  editor.goTo(inEditor);
+  // The focus would scroll the error away, and open a phone's keyboard over it.
+  if (cardsAreBelowTheForm()) editor.select(inEditor);
+  else editor.goTo(inEditor);
 }
 
 export function showAnswerStart(firstTokenMs) {
   answerCard.addFact("First token", duration(firstTokenMs));
 }
 
-export function showDelta({ content, reasoning }) {
-  if (reasoning) answerCard.part("#reasoning").append(reasoning);
-  if (content) answerCard.part("#output").append(content);
+export function showDelta({ content, reasoning, tool_calls: calls }) {
+  if (reasoning) appendAndFollow(answerCard.part("#reasoning"), reasoning);
+  const pieces = [content, ...(calls ?? []).map((call) => call.function?.arguments)];
+  for (const piece of pieces.filter(Boolean)) appendAndFollow(answerCard.part("#output"), piece);
 }
 
-// The server sends `stop` only after its final check has passed.
+// A reader who has scrolled up is left there.
+function appendAndFollow(pane, text) {
+  const isAtEnd = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 2;
+  pane.append(text);
+  if (isAtEnd) pane.scrollTop = pane.scrollHeight;
+}
+
+// The server sends `stop` or `tool_calls` only after its final check has passed.
 export function showAnswerEnd({ finish_reason: reason, railbed: notes }, usage, totalMs, isWarned) {
   answerCard.addFact("Total", duration(totalMs));
   if (usage) answerCard.addFact("Tokens", usage.completion_tokens);
   if (notes?.repairs) answerCard.addFact("Repairs", notes.repairs);
+  const isOverruled = fieldsOf(notes).some(({ overruled }) => overruled);
+  const isChecked = reason === "stop" || reason === "tool_calls";
   if (reason === "length") answerCard.setVerdict("Cut off by max tokens", "warning");
-  else if (reason !== "stop") answerCard.setVerdict("Ended early, unchecked", "warning");
+  else if (!isChecked) answerCard.setVerdict("Ended early, unchecked", "warning");
+  else if (isOverruled) answerCard.setVerdict("Valid, but overruled", "warning");
   else if (notes?.closed_early) answerCard.setVerdict("Valid, and closed early", "warning");
   else if (isWarned) answerCard.setVerdict("Valid, but see the warnings", "warning");
   else answerCard.setVerdict("Valid", "good");
 }
 
-export function showFields(fields, prompt) {
-  const spans = [];
-  for (const [label, { confidence, span }] of Object.entries(fields)) {
-    if (confidence !== undefined) answerCard.addBar(label || "the answer", confidence);
-    if (!span) continue;
-    spans.push({ label, start: offsetOf(prompt, span.start), end: offsetOf(prompt, span.end) });
-  }
+export function showFields(notes, prompt) {
+  const fields = fieldsOf(notes);
+  const spans = fields.flatMap(({ label, span }) =>
+    span ? { label, start: offsetOf(prompt, span.start), end: offsetOf(prompt, span.end) } : [],
+  );
   if (spans.length) answerCard.part("#quoted").append(...marked(prompt, spans));
+  for (const { label, confidence, span, overruled } of fields) {
+    const heading = span ? linkButton(label, () => goToQuote(label)) : label;
+    answerCard.addRow(heading, confidence, overruled && OVERRULED);
+  }
+  if (spans.length) scrollToQuote(spans[0].label);
+  if (!fields.some(({ overruled }) => overruled)) return;
+  answerCard.part(".note").textContent =
+    "The constraint does not allow what the model meant to write, so an overruled value may be wrong.";
+  markOverruled(notes.fields ?? {});
+}
+
+function fieldsOf(notes) {
+  const labelled = (fields, call) =>
+    Object.entries(fields ?? {}).map(([pointer, field]) => ({
+      label: `${call}${pointer}`.trim() || "the answer",
+      ...field,
+    }));
+  const ofCalls = (notes?.calls ?? []).map(({ fields }, at) => labelled(fields, `call ${at + 1} `));
+  return [...labelled(notes?.fields, ""), ...ofCalls.flat()];
+}
+
+function markOverruled(fields) {
+  const text = answerCard.part("#output").textContent;
+  const values = valueRanges(text).set("", { start: 0, end: text.length });
+  const ranges = [...values].filter(([pointer]) => fields[pointer]?.overruled);
+  const labelled = ranges.map(([, range]) => ({ ...range, label: OVERRULED }));
+  if (ranges.length) answerCard.part("#output").replaceChildren(...marked(text, labelled));
+}
+
+function goToQuote(label) {
+  const marks = scrollToQuote(label);
+  for (const mark of answerCard.part("#quoted").children) {
+    mark.classList.toggle("chosen", marks.includes(mark));
+  }
+  answerCard.part("#quoted").scrollIntoView({ block: "nearest" });
+}
+
+function scrollToQuote(label) {
+  const pane = answerCard.part("#quoted");
+  const marks = [...pane.children].filter(({ labels }) => labels.includes(label));
+  centre(marks[0], pane);
+  return marks;
+}
+
+// `scrollIntoView` would move the page as well as the pane.
+function centre(mark, pane) {
+  pane.scrollTop = mark.offsetTop - pane.clientHeight / 3;
 }
 
 // A stream stops short of its last piece when that fails the check, and the error has it all.
 export function showInvalidAnswer({ text, pointer }) {
   const range = valueRanges(text).get(pointer) ?? { start: 0, end: text.length };
   answerCard.part("#output").replaceChildren(...marked(text, [range]));
+  centre(answerCard.part("#output mark"), answerCard.part("#output"));
 }
 
 export function showDecision({ answers: [{ choice, probabilities }], usage }) {
   answerCard.setVerdict("Decided", "good");
   answerCard.part("#output").append(choice);
   const likeliestFirst = probabilities.toSorted((a, b) => b.probability - a.probability);
-  for (const { value, probability } of likeliestFirst) answerCard.addBar(value, probability);
+  for (const { value, probability } of likeliestFirst) answerCard.addRow(value, probability);
   answerCard.addFact("Tokens read", usage.input_tokens);
 }
 
 function linkTo(range, tone) {
   editor.mark(range, tone);
-  const link = element("button", `line ${editor.lineOf(range)}`);
-  link.addEventListener("click", () => editor.goTo(range));
-  return Object.assign(link, { type: "button", className: "link" });
+  return linkButton(`line ${editor.lineOf(range)}`, () => editor.goTo(range));
 }
 
 function duration(ms) {
