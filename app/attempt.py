@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from app.demands import Demands
 from app.engine.handoff import Report
@@ -15,13 +15,24 @@ from grammar_cache.errors import RailbedError
 from grammar_cache.service.client import Resolved
 
 
+class Mark(NamedTuple):
+    """The client is told this about one value."""
+
+    call: int | None
+    pointer: str
+    name: Literal["overruled", "ambiguous"]
+
+
 @dataclass(frozen=True)
 class Steering:
-    """What was done to one sequence, beyond running it through the engine."""
+    """This was done to one sequence, beyond running it through the engine."""
 
     closed_early: bool = False
     repairs: int = 0
     discarded_tokens: int = 0
+    marks: tuple[Mark, ...] = ()
+    inserted: tuple[int, ...] = ()
+    """The tokens at these positions were not sampled."""
     confidences: Mapping[int | None, Mapping[str, float]] = field(default_factory=dict)
     """By the number of the call, or None for the formatted answer, and then by pointer."""
 

@@ -40,10 +40,13 @@ class Demands:
     """Those that may be called, by name."""
     must_call: bool = False
     single_call: bool = False
+    prefill: str = ""
+    """The caller has written this beginning of the formatted answer."""
     narrowing: Mapping[str, Any] = field(default_factory=dict)
     has_parsers: bool = False
     """Whether the route takes reasoning and calls out of the text."""
     wants_token_ids: bool = False
+    may_mend: bool = False
     options: Answers = field(default_factory=Answers)
     schema_note: str | None = None
     """What the prompt is to tell the model of the format."""

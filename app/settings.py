@@ -63,6 +63,12 @@ class Answers(StrictModel):
         return " and ".join(f"`railbed.{name}`" for name, is_on in asked.items() if is_on)
 
 
+class Options(Answers):
+    """A request's `railbed` object."""
+
+    sources: list[int] | None = None
+
+
 class ReplicaSettings(StrictModel):
     model: str = Field(min_length=1)
     engine: dict[str, Any] = {}

@@ -7,7 +7,12 @@ from deploy.environment import prepare_local_ray
 
 prepare_local_ray()
 pytest.register_assert_rewrite(
-    "tests.jumps", "tests.server.sharing", "tests.live", "tests.steered", "tests.sampling_fields"
+    "tests.jumps",
+    "tests.server.sharing",
+    "tests.live",
+    "tests.steered",
+    "tests.mended",
+    "tests.sampling_fields",
 )
 os.environ["RAY_metrics_report_interval_ms"] = "2000"  # noqa: SIM112
 

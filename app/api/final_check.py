@@ -59,7 +59,8 @@ class FinalCheck:
                     constraint, call.arguments, f"The call of {call.name!r}"
                 )
         if demands.format is not None and not calls:
-            spans[None] = await check(demands.format, answer.content, "The answer")
+            text = demands.prefill + answer.content
+            spans[None] = await check(demands.format, text, "The answer")
         return spans
 
     async def _check(

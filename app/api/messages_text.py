@@ -24,7 +24,7 @@ def quotable_messages(
         sources = [index for index, message in enumerate(messages) if _is_input(message)]
     else:
         _check_sources(sources, messages)
-    texts = {index: _message_text(messages[index]) for index in sorted(set(sources))}
+    texts = {index: message_text(messages[index]) for index in sorted(set(sources))}
     if sum(map(len, texts.values())) > limits.verbatim_characters:
         raise InvalidRequest(
             "The messages that `x-verbatim` may quote have a limit of "
@@ -58,11 +58,11 @@ def _check_sources(sources: Sequence[int], messages: list[Any]) -> None:
                 f"`railbed.sources` names message {index}, but the request has {len(messages)}, "
                 "and the first is number 0."
             )
-        if not _message_text(messages[index]):
+        if not message_text(messages[index]):
             raise InvalidRequest(f"`railbed.sources` names message {index}, which has no text.")
 
 
-def _message_text(message: Any) -> str:
+def message_text(message: Any) -> str:
     if not isinstance(message, dict):
         return ""
     return _text_of(message.get("output", message.get("content")))

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from app.api.messages_text import all_text
 from app.api.wire import Json
 from app.errors import InvalidRequest
-from app.settings import Answers
+from app.settings import Answers, Options
 from grammar_cache.constraint import Constraint
 
 _OPENINGS = {
@@ -23,32 +23,33 @@ _SAY_NOTHING = ("{}", "true", '{"type":"object"}')
 _LAYOUT = b" \t\r\n\"'"
 
 
-def read_options(body: Json, defaults: Answers) -> Answers:
-    given = body.pop("railbed", None)
-    if given is None:
-        return defaults
+def read_options(given: Any, defaults: Answers) -> Options:
+    given = {} if given is None else given
     if not isinstance(given, dict):
         raise InvalidRequest("`railbed` must be an object.")
-    for name in given.keys() - Answers.model_fields.keys():
-        fields = ", ".join(Answers.model_fields)
+    for name in given.keys() - Options.model_fields.keys():
+        fields = ", ".join(Options.model_fields)
         raise InvalidRequest(f"`railbed` has no field {name!r:.60}. Its fields are {fields}.")
     chosen = {name: value for name, value in given.items() if value is not None}
     try:
-        return Answers.model_validate(defaults.model_dump() | chosen, strict=True)
+        return Options.model_validate(defaults.model_dump() | chosen, strict=True)
     except ValidationError as error:
         first = error.errors()[0]
         raise InvalidRequest(f"`railbed.{first['loc'][0]}`: {first['msg']}.") from None
 
 
 def schema_note(constraint: Constraint, description: Any, body: Json) -> str | None:
-    """None where there is nothing to show, or the messages have it already."""
+    """Return None where there is nothing to show, or the messages have it already."""
     if constraint.kind == "json" and constraint.text in _SAY_NOTHING:
+        return None
+    text = all_text(body)
+    if constraint.kind == "choice" and all(map(text.__contains__, json.loads(constraint.text))):
         return None
     spellings = [constraint.text]
     if constraint.kind not in ("regex", "grammar"):
         document = json.loads(constraint.text)
         spellings = [json.dumps(document, ensure_ascii=flag) for flag in (False, True)]
-    said = _bare(all_text(body))
+    said = _bare(text)
     if any(_bare(spelling) in said for spelling in spellings):
         return None
     purpose = [description] if isinstance(description, str) and description else []

@@ -5,10 +5,11 @@ accepts and can handle without parsing a grammar.
 """
 
 import json
+import re
 from typing import Any
 
 from app.api.dialects import Dialect
-from app.api.messages_text import quotable_messages
+from app.api.messages_text import message_text, quotable_messages
 from app.api.offered_tools import read_tools
 from app.api.options import read_options, schema_note
 from app.api.wire import Json
@@ -45,6 +46,11 @@ CONSTRAINT_FIELDS = frozenset(
     {"structured_outputs", "response_format", "output_format", "output_config", "tools"}
     | {"tool_choice", "railbed", *_OLD_FIELDS, *_REFUSED_FIELDS}
 )
+# Beams are not steered, and a valid spelling could hold a token that the caller has ruled out.
+_AGAINST_MENDING = ("use_beam_search", "bad_words", "allowed_token_ids", "logit_bias")
+_SHOWN_KINDS = ("json", "choice")
+# A prefill that is not laid out as `json.dumps` would do it needs a grammar with free white space.
+_OTHER_LAYOUT = re.compile(r'\n|^\s|[{\[]\s|":\S|,"|\s\s')
 _DEFAULT_ANSWERS = Answers()
 _ANYONE = Caller()
 
@@ -58,11 +64,14 @@ def read_request(
     caller: Caller = _ANYONE,
 ) -> Demands:
     """Also edits `body` for vLLM."""
-    options = read_options(body, defaults)
+    options = read_options(body.pop("railbed", None), defaults)
     formats = {name: holder.get(key) for holder, key, name in _format_fields(body)}
     fields = _without_nulls(body.pop("structured_outputs", None), "structured_outputs")
     narrowing = {name: fields.pop(name) for name in _NARROWING if name in fields}
     asked = _take_constraints(body, dialect, fields)
+    prefill = _prefill(body) if asked else ""
+    if _OTHER_LAYOUT.search(prefill):
+        narrowing.setdefault("disable_any_whitespace", False)
     for name, instead in _REFUSED_FIELDS.items():
         if body.get(name) not in (None, [], ""):
             raise InvalidConstraint(f"`{name}` is not supported on this route; use {instead}.")
@@ -80,7 +89,8 @@ def read_request(
     if body.get("use_beam_search") and constraint and options.own_steps:
         raise InvalidRequest(f"{options.own_steps} cannot be had with `use_beam_search`.")
     note = None
-    shows = bool(formats.keys() & asked) if options.show_schema is None else options.show_schema
+    is_readable = bool(formats.keys() & asked) or (constraint and constraint.kind in _SHOWN_KINDS)
+    shows = is_readable if options.show_schema is None else options.show_schema
     if shows and constraint and dialect.has_parsers and not offer.must_call:
         note = schema_note(constraint, _description(formats), body)
     elif options.show_schema and not defaults.show_schema and not dialect.has_parsers:
@@ -95,14 +105,23 @@ def read_request(
         tools=offer.tools,
         must_call=offer.must_call,
         single_call=offer.single_call,
+        prefill="" if offer.must_call else prefill,
         narrowing=narrowing,
         has_parsers=dialect.has_parsers,
         wants_token_ids=bool(body.get("return_token_ids")),
+        may_mend=options.repairs > 0 and not any(map(body.get, _AGAINST_MENDING)),
         options=options,
         schema_note=note,
-        quotable=quotable_messages(body, limits) if is_verbatim else None,
+        quotable=quotable_messages(body, limits, options.sources) if is_verbatim else None,
         caller=caller,
     )
+
+
+def _prefill(body: Json) -> str:
+    match body.get("messages", body.get("input")):
+        case [*_, {"role": "assistant"} as last] if body.get("continue_final_message"):
+            return message_text(last)
+    return ""
 
 
 def _take_constraints(body: Json, dialect: type[Dialect], fields: Json) -> dict[str, Json]:

@@ -132,7 +132,8 @@ class _Search:
             detokenize=False,
             watermarking=False,
         )
-        handle = msgspec.structs.replace(self._handle, prefix=self._generated(beam))
+        prefix = [*self._handle.prefix, *self._generated(beam)]
+        handle = msgspec.structs.replace(self._handle, prefix=prefix)
         outputs = self._step(beam.get_prompt(), params, handle=handle)
         async with aclosing(outputs):
             logprobs = [output async for output in outputs][-1].outputs[0].logprobs

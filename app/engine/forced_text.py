@@ -10,6 +10,7 @@ import numpy as np
 
 from grammar_cache.engines import Engines
 from grammar_cache.engines.interface import Matcher
+from grammar_cache.engines.matcher import Row, row_of
 
 MAX_FORCED_TOKENS = 64
 """Of one sequence in one step, so that a long constant is no stall for the others."""
@@ -17,6 +18,7 @@ MAX_FORCED_TOKENS = 64
 _MAX_MASK_WORDS = 32
 # A metered matcher tells of no more forced text when its budget runs low, so it is asked often.
 _TOKENS_PER_LOOK = 8
+_VALUE_ENDS = (b'"', b",", b"}", b"]", b")", b"<", b"\n")
 
 
 class ForcedRun(NamedTuple):
@@ -52,6 +54,9 @@ class Speller:
         vocabulary = engines.vocabulary
         self.texts = vocabulary.tokens
         self.spell = lru_cache(maxsize=8192)(self._spell)
+        ends = [token for token, text in enumerate(self.texts) if text.startswith(_VALUE_ENDS)]
+        self.value_ends = row_of([*ends, *vocabulary.stop_tokens], vocabulary)
+        """This mask has the tokens that can follow a whole value, in any family's markup."""
         self._engines = engines
         self._mask = np.empty(-(-len(self.texts) // 32), np.int32)
         self._specials = {self.texts[t]: t for t in vocabulary.special_tokens if self.texts[t]}
@@ -98,11 +103,15 @@ class Speller:
         return allowed is not None and all(forced.startswith(self.texts[t]) for t in allowed)
 
     def _few_allowed(self, matcher: Matcher) -> list[int] | None:
-        """The tokens that may come next, or None if they are many."""
         matcher.fill_mask(self._mask)
-        words = np.flatnonzero(self._mask)
-        if len(words) > _MAX_MASK_WORDS:
-            return None
-        bits = np.flatnonzero(np.unpackbits(self._mask[words].view(np.uint8), bitorder="little"))
-        tokens: list[int] = (words[bits >> 5] * 32 + (bits & 31)).tolist()
-        return tokens
+        return few_allowed(self._mask)
+
+
+def few_allowed(mask: Row) -> list[int] | None:
+    """Return the tokens that the mask allows, or None if they are many."""
+    words = np.flatnonzero(mask)
+    if len(words) > _MAX_MASK_WORDS:
+        return None
+    bits = np.flatnonzero(np.unpackbits(mask[words].view(np.uint8), bitorder="little"))
+    tokens: list[int] = (words[bits >> 5] * 32 + (bits & 31)).tolist()
+    return tokens

@@ -7,8 +7,11 @@ frees it even if the replica is killed.
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from grammar_cache.errors import Failure
 from grammar_cache.vocabulary import Vocabulary
@@ -18,6 +21,8 @@ CORE_SETUP_VARIABLE = "RAILBED_CORE_SETUP"
 BACKEND_NAME = "railbed"
 SCORING_ARGUMENT = "railbed_scoring"
 """Among the `extra_args` of sampling parameters, it holds a `Scoring`."""
+OVERRULINGS_HEADER = "railbed-overrulings"
+"""Among the trace headers of an engine output, it holds `Overrulings` as JSON."""
 
 
 class CoreSetup(msgspec.Struct, frozen=True):
@@ -44,13 +49,39 @@ class Handle(msgspec.Struct, frozen=True):
     exact_tokens: bool = False
     """The client sees token ids, so each must be one that the model chose."""
     prefix: list[int] = []
-    """The end of the prompt that the grammar has produced already: a beam, or a repaired answer."""
-    has_unheld: bool = False
-    """The grammar leaves keywords to the final check."""
+    """The grammar starts after these tokens, whose text ends the prompt."""
     avoid: list[str] = []
-    """What the next value must not be."""
+    """The next value must not be any of these."""
     avoids_repeats: bool = False
+    ends_value: bool = False
+    """The prefix ends with a whole value, which the next token must not extend."""
+    listener: str = ""
+    """If it is set, overrulings are reported under this name."""
+    has_bounded_strings: bool = False
+    """The grammar may force a string to end where the model would go on."""
     quotable: Quotable | None = None
+
+
+class FirstChoices(NamedTuple):
+    """A worker adds this to a step's output."""
+
+    first_rows: dict[str, int]
+    """Each request's rows begin here, one for each position that the step may sample."""
+    rows: NDArray[np.float32]
+    """A row has the unmasked first choice, and its lead in logits over the best allowed token."""
+
+
+class Overruling(msgspec.Struct, frozen=True):
+    """The mask forbade the model's first choice."""
+
+    position: int
+    wanted: int
+    margin: float
+
+
+class Overrulings(msgspec.Struct, frozen=True):
+    listener: str
+    found: list[Overruling]
 
 
 class Scoring(msgspec.Struct, frozen=True):

@@ -28,8 +28,9 @@ from app.engine.sampling import (
     restore_stop_string,
 )
 from app.engine.scoring import Job, Scorer
-from app.engine.steering.choices import Generate, needs_steering, steered
-from app.engine.steering.sequence import Course
+from app.engine.steering.choices import needs_steering, steered
+from app.engine.steering.context import Context
+from app.engine.steering.runs import Generate, OverrulingInbox, Runs
 from app.errors import EngineUnavailable
 from app.metrics import ReplicaMetrics
 from grammar_cache.artifact import Artifact
@@ -39,6 +40,8 @@ from grammar_cache.errors import ConstraintTooComplex, OutputInvalid
 from grammar_cache.service.checker import Checker
 from grammar_cache.service.client import GrammarClient, Resolved
 from grammar_cache.service.shared_work import SharedWork
+
+_STRING_BOUNDS = ('"maxLength":', '"pattern":')
 
 
 class ConstrainedLLM(AsyncLLM):
@@ -64,6 +67,7 @@ class ConstrainedLLM(AsyncLLM):
         self.scorer = Scorer(partial(AsyncLLM.generate, self), self.vllm_config, self.slots)
         self._checker = checker
         self._encoder = Encoder.by_longest(grammars.vocabulary)
+        self._inbox = OverrulingInbox(self.output_processor)
         self._early_prefills = EarlyPrefills(self.vllm_config)
 
     def require_running(self) -> None:
@@ -110,43 +114,37 @@ class ConstrainedLLM(AsyncLLM):
         ):
             async with self.handed_over(recorder, constraint) as handle:
                 early.call_off()
-                request = (prompt, params, request_id, handle)
-                if needs_steering(recorder, plan, prompt, handle):
-                    course = self._course(recorder.attempt, constraint, prompt, params, options)
-                    outputs = steered(course, run, recorder, request)
+                if needs_steering(recorder.attempt.demands, plan.turn, prompt):
+                    context = self._context(recorder.attempt, constraint, params, handle)
+                    job = Job(recorder.attempt.demands.caller, options.get("lora_request"))
+                    score = partial(self._score, job)
+                    runs = Runs(run, score, self._inbox, prompt, params, request_id, handle)
+                    outputs = steered(context, runs, recorder)
                 else:
-                    outputs = run(*request)
+                    outputs = run(prompt, params, request_id, handle)
                 async with aclosing(outputs):
                     async for output in outputs:
                         early.correct_usage(output)
                         yield output
 
-    def _course(
-        self,
-        attempt: Attempt,
-        constraint: Constraint,
-        prompt: Any,
-        params: SamplingParams,
-        options: dict[str, Any],
-    ) -> Course:
-        async def score(tokens: list[int]) -> list[float]:
-            job = Job(attempt.demands.caller, options.get("lora_request"))
-            scored = await self.scorer.score(job, prompt, tokens[:-1], tokens[-1:])
-            return scored.logprobs
+    async def _score(self, job: Job, prompt: Any, tokens: list[int]) -> list[float]:
+        return (await self.scorer.score(job, prompt, tokens[:-1], tokens[-1:])).logprobs
 
+    def _context(
+        self, attempt: Attempt, constraint: Constraint, params: SamplingParams, handle: Handle
+    ) -> Context:
         assert attempt.grammar is not None
-        return Course(
+        return Context(
             attempt.demands,
             attempt.turn,
             constraint,
             Artifact.decode(attempt.grammar.artifact).checked_after,
-            budget=params.max_tokens,
+            budget=len(handle.prefix) + params.max_tokens,
             is_stream=params.output_kind == RequestOutputKind.DELTA,
             has_logprobs=params.num_logprobs is not None,
             vocabulary=self.grammars.vocabulary,
             encoder=self._encoder,
             checker=self._checker,
-            score=score,
         )
 
     @asynccontextmanager
@@ -171,7 +169,8 @@ class ConstrainedLLM(AsyncLLM):
                 path,
                 slow_to_load,
                 demands.wants_token_ids,
-                has_unheld=bool(artifact.checked_after),
+                prefix=self._encoder.encode(demands.prefill),
+                has_bounded_strings=any(map(constraint.text.__contains__, _STRING_BOUNDS)),
                 quotable=self._quotable(demands),
             )
 

@@ -93,7 +93,13 @@ class Markup:
         """Whether the grammar and the reader are our own."""
         if not (demands.has_parsers and demands.is_constrained):
             return False
+        if demands.prefill:
+            return True
         return self.family is not None or not (demands.tools or self._thinks_otherwise)
+
+    def reads_all_of(self, demands: Demands) -> bool:
+        """Return whether no parser of vLLM's reads any part of a JSON answer."""
+        return self.covers(demands) and not self._thinks_otherwise
 
     def plan(self, demands: Demands, prompt: Any, params: SamplingParams) -> Plan:
         if demands.tools and self.tool_parser is None and not self.is_harmony:
@@ -132,6 +138,8 @@ class Markup:
         return Turn.after(end, self.family, self.thinking)
 
     def _turn(self, demands: Demands, prompt: list[int]) -> Turn:
+        if demands.prefill:
+            return Turn(None)  # The answer has begun, so neither thinking nor a call can come.
         turn = self._after(prompt)
         # Inside a tag, only xgrammar can hold these, and not all that they may have.
         stands_alone = (

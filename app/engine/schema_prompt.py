@@ -3,6 +3,7 @@
 It follows the system message, so requests with one schema share those blocks of the prefix cache.
 """
 
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -13,20 +14,27 @@ from vllm.entrypoints.serve.engine.protocol import ErrorResponse
 from vllm.renderers.online_renderer import OnlineRenderer
 
 from app.attempt import current_recorder
+from app.engine.markup import Markup
 
 _SYSTEM_ROLES = ("system", "developer")
-# What an answer with no budget of its own keeps of the context, or the schema is left out.
+_BUDGETS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+# The answer keeps this much of the context, or its budget if that is less, or no schema is shown.
 _LEAST_ROOM_TOKENS = 1024
 _BYTES_A_TOKEN = 3
+_HAS_DATE = re.compile(r'"format": "date(?:-time)?"')
+# A small model that converts a date invents its century or swaps its day and month, and no mask
+# sees that. A date that it copies is overruled, and then converted by a parser.
+_COPY_DATES = "\nIf a date is printed in digits, copy it exactly as it is printed."
+_SPELL_DATES = "\nWrite a date as YYYY-MM-DD."
 
 _Render = Callable[..., Awaitable[Any]]
 
 
-async def show_schemas(renderer: OnlineRenderer) -> None:
+async def show_schemas(renderer: OnlineRenderer, markup: Markup) -> None:
     has_system_role = await _has_system_role(renderer)
     for name in ("render_chat", "render_responses"):
-        render = partial(_render, getattr(renderer, name), renderer.model_config, has_system_role)
-        setattr(renderer, name, render)
+        server = (markup, renderer.model_config, has_system_role)
+        setattr(renderer, name, partial(_render, getattr(renderer, name), *server))
 
 
 async def _has_system_role(renderer: OnlineRenderer) -> bool:
@@ -42,19 +50,30 @@ async def _has_system_role(renderer: OnlineRenderer) -> bool:
 
 
 async def _render(
-    render: _Render, model_config: Any, has_system_role: bool, request: Any, **options: Any
+    render: _Render,
+    markup: Markup,
+    model_config: Any,
+    has_system_role: bool,
+    request: Any,
+    **options: Any,
 ) -> Any:
     recorder = current_recorder.get(None)
     if recorder is None or (note := recorder.attempt.demands.schema_note) is None:
         return await render(request, **options)
+    if _HAS_DATE.search(note):
+        demands = recorder.attempt.demands
+        note += _COPY_DATES if demands.may_mend and markup.reads_all_of(demands) else _SPELL_DATES
     fields = _with_note(request, note, has_system_role)
     before = dict(vars(request))
-    vars(request).update(fields)
+    asked = request.build_tok_params(model_config).max_output_tokens
+    # vLLM refuses a budget that does not fit here, but later cuts one to what the prompt leaves.
+    budgets = {name: min(asked, _LEAST_ROOM_TOKENS) for name in _BUDGETS if before.get(name)}
+    vars(request).update(fields | budgets)
     # Whatever is wrong with the request itself comes up again below.
     with suppress(Exception):
         rendered = await render(request, **options)
         if fields and _fits(rendered, request.build_tok_params(model_config), note):
-            vars(request).update({name: before[name] for name in fields})  # Responses echoes them
+            vars(request).update({name: before[name] for name in fields | budgets})
             recorder.record_schema_shown()
             return rendered
     vars(request).update(before)

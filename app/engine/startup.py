@@ -72,8 +72,7 @@ def configure(settings: ReplicaSettings) -> tuple[Namespace, VllmConfig]:
     engine_args = AsyncEngineArgs.from_cli_args(args)
     config = engine_args.create_engine_config(UsageContext.OPENAI_API_SERVER)
     config.scheduler_config.scheduler_cls = scheduler_for(settings, config)
-    if installed_release().uses_old_runner(config):
-        config.parallel_config.worker_extension_cls = "app.engine.worker.WorkerExtension"
+    config.parallel_config.worker_extension_cls = "app.engine.worker.WorkerExtension"
     return args, config
 
 
@@ -132,8 +131,7 @@ def _threads_bound(config: VllmConfig) -> AbstractContextManager[object]:
 
 
 async def build_vllm_app(engine: ConstrainedLLM, args: Namespace) -> FastAPI:
-    if installed_release().uses_old_runner(engine.vllm_config):
-        await engine.collective_rpc("extend_model_runner", args=(engine.has_our_drafts,))
+    await engine.collective_rpc("extend_model_runner", args=(engine.has_our_drafts,))
     await engine.reset_mm_cache()
     tasks = await engine.get_supported_tasks()
     if "generate" not in tasks:
@@ -151,7 +149,7 @@ async def build_vllm_app(engine: ConstrainedLLM, args: Namespace) -> FastAPI:
     ):
         if (parser := getattr(holder, name)) is not None:
             setattr(holder, name, with_our_reader(parser, engine.markup))
-    await show_schemas(state.online_renderer)
+    await show_schemas(state.online_renderer, engine.markup)
     for route in (state.openai_serving_chat, state.openai_serving_completion):
         route.beam_search = partial(beam_search, engine, route.beam_search)
     return app

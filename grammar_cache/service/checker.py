@@ -2,7 +2,7 @@
 
 from grammar_cache.check import Violation
 from grammar_cache.vocabulary import Vocabulary
-from grammar_cache.workers.messages import Check, Checked, Close, Inspect, Setup
+from grammar_cache.workers.messages import AnswerJob, Check, Checked, Setup
 from grammar_cache.workers.pool import R, WorkerPool
 from grammar_cache.workers.process import Template
 
@@ -31,7 +31,7 @@ class Checker:
             return Checked(Violation("", f"character {error.start + 1} is a lone surrogate"))
         return await self.run(job, Checked)
 
-    async def run(self, job: Check | Inspect | Close, expect: type[R]) -> R:
+    async def run(self, job: AnswerJob, expect: type[R]) -> R:
         size = len(job.constraint.text) + len(job.text)
         deadlines = min(1 + size // _CHARACTERS_A_DEADLINE, _MAX_DEADLINES)
         return await self._pool.run(job, expect, deadlines=deadlines)

@@ -1,4 +1,4 @@
-"""Where each value lies in a JSON text, which may be unfinished. The text is taken to be sound."""
+"""Finding where each value lies in a JSON text that is well formed, but may be unfinished."""
 
 from __future__ import annotations
 
@@ -16,73 +16,96 @@ _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\],:]|[^\s"{}\[\],:]+|(?P<unfini
 class Value:
     path: Path
     slot: int
-    """Right after the punctuation before it."""
+    """The value may begin here, right after the punctuation before it."""
     start: int | None = None
     end: int | None = None
-    """None while it may go on."""
+    """It is None while the value may go on."""
     data: Any = None
-    """A container has the members that are whole, and one that is an open container."""
+    """A container holds its finished members, and any open container."""
     members: list[Value] = field(default_factory=list)
 
+    @property
+    def span(self) -> tuple[int, int]:
+        assert self.start is not None and self.end is not None
+        return self.start, self.end
 
-@dataclass
+    @property
+    def is_container(self) -> bool:
+        return isinstance(self.data, dict | list)
+
+
 class Scan:
-    values: list[Value]
-    """In the order of the text, with the root first. The last may not have begun."""
-    in_string: bool = False
+    """A scan resumes where it stopped, so following a growing text takes linear time."""
+
+    def __init__(self) -> None:
+        self.values = [Value((), 0)]
+        """They are in the order of the text, with the root first. The last may not have begun."""
+        self.in_string = False
+        self._containers: list[Value] = []
+        self._due: Value | None = self.values[0]
+        self._key = ""
+        self._scanned = self._length = 0
 
     @property
     def open(self) -> list[Value]:
-        """From the root inwards."""
-        return [value for value in self.values if value.end is None]
+        """Return the unfinished values, from the root inwards."""
+        return [*self._containers, *filter(None, [self._due])]
+
+    def read(self, text: str, *, is_whole: bool = False) -> None:
+        """Scan what `text` adds to the text of the last call."""
+        length, self._length = self._length, len(text)
+        if self.in_string and text.find('"', length) < 0:
+            return
+        for token in _TOKEN.finditer(text, self._scanned):
+            first = text[token.start()]
+            self.in_string = bool(token["unfinished"])
+            may_go_on = token.end() == len(text) and first not in '"{}[],:' and not is_whole
+            if self.in_string or may_go_on:
+                if self._due is not None:
+                    self._due.start = token.start()
+                return
+            self._take(token)
+            self._scanned = token.end()
+
+    def _take(self, token: re.Match[str]) -> None:
+        due, self._due = self._due, None
+        if token[0] in "}]":
+            if due is not None:  # The array is empty.
+                self.values.pop()
+            self._containers.pop().end = token.end()
+        elif token[0] == ":":
+            self._expect(self._key, token.end())
+        elif token[0] == ",":
+            if isinstance(items := self._containers[-1].data, list):
+                self._expect(len(items), token.end())
+        elif due is None:
+            self._key = json.loads(token[0])
+        else:
+            self._begin(due, token)
+
+    def _expect(self, step: str | int, slot: int) -> None:
+        self._due = Value((*self._containers[-1].path, step), slot)
+        self.values.append(self._due)
+
+    def _begin(self, value: Value, token: re.Match[str]) -> None:
+        value.start = token.start()
+        value.data = {} if token[0] == "{" else [] if token[0] == "[" else json.loads(token[0])
+        if self._containers:
+            parent = self._containers[-1]
+            parent.members.append(value)
+            if isinstance(parent.data, list):
+                parent.data.append(value.data)
+            else:
+                parent.data[value.path[-1]] = value.data
+        if not value.is_container:
+            value.end = token.end()
+            return
+        self._containers.append(value)
+        if token[0] == "[":
+            self._expect(0, token.end())
 
 
 def scan(text: str, *, is_whole: bool = False) -> Scan:
-    values = [Value((), 0)]
-    holders: list[Value] = []
-    due: Value | None = values[0]
-    key = ""
-
-    def expect(step: str | int, slot: int) -> Value:
-        values.append(Value((*holders[-1].path, step), slot))
-        return values[-1]
-
-    for token in _TOKEN.finditer(text):
-        first = text[token.start()]
-        if token["unfinished"] or (token.end() == len(text) and first not in '"{}[],:'):
-            if due is not None:
-                due.start = token.start()
-            if token["unfinished"] or not is_whole:
-                return Scan(values, in_string=first == '"')
-        if first in "}]":
-            if due is not None:  # the array is empty
-                values.pop()
-            holders.pop().end, due = token.end(), None
-        elif first == ":":
-            due = expect(key, token.end())
-        elif first == ",":
-            items = holders[-1].data
-            due = expect(len(items), token.end()) if isinstance(items, list) else None
-        elif due is None:
-            key = json.loads(token[0])
-        else:
-            value, due = due, None
-            _begin(value, token, holders)
-            if first == "[":
-                due = expect(0, token.end())
-    return Scan(values)
-
-
-def _begin(value: Value, token: re.Match[str], holders: list[Value]) -> None:
-    value.start = token.start()
-    value.data = {} if token[0] == "{" else [] if token[0] == "[" else json.loads(token[0])
-    if holders:
-        holders[-1].members.append(value)
-        if isinstance(holders[-1].data, list):
-            holders[-1].data.append(value.data)
-        else:
-            holders[-1].data[value.path[-1]] = value.data
-    if token[0] in "{[":
-        holders.append(value)
-    else:
-        value.end = token.end()
+    scanned = Scan()
+    scanned.read(text, is_whole=is_whole)
+    return scanned

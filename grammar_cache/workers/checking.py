@@ -10,13 +10,14 @@ from grammar_cache.constraint import Constraint
 from grammar_cache.engines.encoder import Encoder
 from grammar_cache.steering.closing import Closer
 from grammar_cache.steering.endings import Endings
+from grammar_cache.steering.filling import fill
 from grammar_cache.steering.inspecting import Inspector
 from grammar_cache.steering.parsing import Parser
 from grammar_cache.steering.places import Places
 from grammar_cache.steering.rules import rules_of
 from grammar_cache.steering.spans import find_spans
 from grammar_cache.vocabulary import Vocabulary
-from grammar_cache.workers.messages import Check, Checked, Close, Inspect, Result
+from grammar_cache.workers.messages import AnswerJob, Check, Checked, Close, Fill, Respell, Result
 
 _KEPT = 64
 # The libraries set themselves up on first use, which would be paid again after each fork.
@@ -36,15 +37,20 @@ class _Jobs:
         self._grammar = lru_cache(_KEPT)(self._new_grammar)
         self._closer = lru_cache(_KEPT)(self._new_closer)
 
-    def run(self, job: Check | Inspect | Close) -> Result:
+    def run(self, job: AnswerJob) -> Result:
         if isinstance(job, Close):
             closer = self._closer(job.constraint, job.answer_id)
             return closer.close(job.text, job.token_ends, job.budget, job.fixed)
-        with quoting(None if job.messages is None else list(job.messages.values())):
+        quotable = None if job.messages is None else list(job.messages.values())
+        with quoting(quotable):
             if isinstance(job, Check):
                 return self._check(job)
             inspector = self._inspector(job.constraint.text)
-            return inspector.inspect(job.text, job.unheld, is_whole=job.is_whole)
+            if isinstance(job, Respell):
+                return inspector.respell(job.text, job.written, is_whole=job.is_whole)
+            if isinstance(job, Fill):
+                return fill(job.text, job.kept, inspector, quotable or ())
+            return inspector.inspect(job.text, job.checked_after, is_whole=job.is_whole)
 
     def _check(self, job: Check) -> Checked:
         violation = self.validator(job.constraint).violation(job.text)
@@ -61,7 +67,7 @@ class _Jobs:
         return Closer(Parser(*self._grammar(constraint)), self._spell, is_json)
 
 
-def prepare(vocabulary: Vocabulary) -> Callable[[Check | Inspect | Close], Result]:
+def prepare(vocabulary: Vocabulary) -> Callable[[AnswerJob], Result]:
     jobs = _Jobs(vocabulary)
     for constraint in _WARM_UP:
         jobs.validator(constraint).violation('"2001-01-01"')

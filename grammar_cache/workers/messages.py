@@ -9,7 +9,9 @@ from grammar_cache.check import SampleVerdict, Violation
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import Failure
 from grammar_cache.steering.closing import Closing
+from grammar_cache.steering.filling import Filled
 from grammar_cache.steering.inspecting import Inspection
+from grammar_cache.steering.respelling import Spellings
 from grammar_cache.steering.spans import Span
 from grammar_cache.vocabulary import Vocabulary
 
@@ -40,15 +42,32 @@ class Check(msgspec.Struct, frozen=True, tag=True):
     constraint: Constraint
     text: str
     messages: dict[int, str] | None = None
-    """What verbatim strings are pieces of, by number."""
+    """Verbatim strings must be pieces of these, which are keyed by their index."""
 
 
 class Inspect(msgspec.Struct, frozen=True, tag=True):
     constraint: Constraint
     text: str
     messages: dict[int, str] | None
-    unheld: tuple[CheckedAfter, ...]
+    checked_after: tuple[CheckedAfter, ...]
     is_whole: bool
+
+
+class Respell(msgspec.Struct, frozen=True, tag=True):
+    constraint: Constraint
+    text: str
+    """The answer is given up to the value."""
+    messages: dict[int, str] | None
+    written: str
+    is_whole: bool
+
+
+class Fill(msgspec.Struct, frozen=True, tag=True):
+    constraint: Constraint
+    text: str
+    messages: dict[int, str] | None
+    kept: int
+    """The model wrote this many characters, and the rest is made up."""
 
 
 class Close(msgspec.Struct, frozen=True, tag=True):
@@ -73,8 +92,9 @@ class Checked(msgspec.Struct, frozen=True, tag=True):
     spans: dict[str, Span] = {}
 
 
-Job = Compile | JudgeSamples | Check | Inspect | Close
-Result = Compiled | Judged | Checked | Inspection | Closing | Failure
+AnswerJob = Check | Inspect | Respell | Fill | Close
+Job = Compile | JudgeSamples | AnswerJob
+Result = Compiled | Judged | Checked | Inspection | Spellings | Filled | Closing | Failure
 
 
 def frame(message: msgspec.Struct) -> bytes:

@@ -5,15 +5,17 @@ import torch
 
 from app.engine.core.meter import MeteredMatcher
 from app.engine.core.sequence import SequenceGrammar
+from app.engine.forced_text import Speller
 from app.engine.handoff import Handle
 
+HANDLE = Handle("", "", False)
 BOTH_ENGINES = pytest.mark.parametrize("pattern", ["abc[0-9]", r"(\w+\s?){1,450}"])
 
 
 @pytest.fixture
-def sequence(matcher_of, pattern):
+def sequence(matcher_of, pattern, engines):
     make_matcher = partial(matcher_of, regex=pattern)
-    return SequenceGrammar(Handle("", "", False), MeteredMatcher(make_matcher, 1000))
+    return SequenceGrammar(HANDLE, MeteredMatcher(make_matcher, 1000), Speller(engines))
 
 
 def mask(sequence, vocabulary):
@@ -55,8 +57,8 @@ def test_an_exception_in_a_matcher_fails_its_sequence_alone(sequence, engines):
     assert not sequence.accept_tokens("id", engines.encode("a"))
 
 
-def test_a_grammar_that_fails_to_load_is_our_fault_and_is_reported():
-    sequence = SequenceGrammar(Handle("", "", False), MeteredMatcher(partial(int, "x"), 20))
+def test_a_grammar_that_fails_to_load_is_our_fault_and_is_reported(engines):
+    sequence = SequenceGrammar(HANDLE, MeteredMatcher(partial(int, "x"), 20), Speller(engines))
     assert not sequence.accept_tokens("id", [1])
     assert sequence.report(None).fault.code == "internal_error"
 

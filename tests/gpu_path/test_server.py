@@ -16,6 +16,7 @@ from tests import sampling_fields
 from tests.gpu_path import interpreter
 from tests.jumps import Completed, Jumps, together
 from tests.live import error_of, eventually, record
+from tests.mended import Mended
 from tests.server.routes import ROUTES, TOOL_ROUTES
 from tests.steered import Steered
 
@@ -179,5 +180,5 @@ def test_the_tests_that_need_no_engine_pass_with_this_release(release, tmp_path)
     assert result.returncode == 0, result.stdout[-4000:]
 
 
-class TestSteered(Steered):
+class TestSteered(Steered, Mended):
     pass

@@ -21,7 +21,7 @@ def prompt_of(server, **fields):
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("route", TOOL_ROUTES)
 def test_a_format_is_shown(server, route, stream):
-    assert route(server, stream, schema=SCHEMA).notes == {"schema_shown": True}
+    assert route(server, stream, schema=SCHEMA).notes["schema_shown"]
 
 
 @pytest.mark.parametrize("content", ["Be brief.", [{"type": "text", "text": "Be brief."}]])
@@ -34,8 +34,8 @@ def test_it_ends_the_system_message(server, content):
 @pytest.mark.parametrize(
     ("fields", "is_shown"),
     [
-        ({"guided_json": SCHEMA}, False),
-        ({"guided_json": SCHEMA, "railbed": {"show_schema": True}}, True),
+        ({"guided_json": SCHEMA}, True),
+        ({"structured_outputs": {"json": SCHEMA}}, True),
         ({"response_format": FORMAT, "railbed": {"show_schema": False}}, False),
         ({"response_format": FORMAT, "prompt": f"Use {json.dumps(SCHEMA, indent=2)}"}, False),
         ({"response_format": FORMAT, "tools": [{"function": {"name": "f"}}]}, True),
@@ -46,12 +46,17 @@ def test_who_gets_it(server, fields, is_shown):
     assert (NOTE in prompt) == bool(said) == is_shown
 
 
-def test_a_request_that_fits_only_without_it_goes_without(server):
+def test_choices_are_shown_unless_the_prompt_has_them(server):
+    assert '["red", "blue"]' in prompt_of(server, guided_choice=["red", "blue"])[0]
+    assert prompt_of(server, prompt="red or blue?", guided_choice=["red", "blue"])[1] is None
+
+
+def test_a_large_budget_yields_to_it_and_a_truncated_prompt_goes_without(server):
     context = server.http.get("/v1/models").json()["data"][0]["max_model_len"]
-    tokens = server.chat(guided_json=SCHEMA).json()["usage"]["prompt_tokens"]
-    for fields in ({"max_tokens": context - tokens}, {"truncate_prompt_tokens": tokens}):
-        prompt, said = prompt_of(server, response_format=FORMAT, **fields)
-        assert said is False and "Answer." in prompt and "schema" not in prompt
+    tokens = server.chat(max_tokens=1).json()["usage"]["prompt_tokens"]
+    assert NOTE in prompt_of(server, response_format=FORMAT, max_tokens=context - tokens)[0]
+    prompt, said = prompt_of(server, response_format=FORMAT, truncate_prompt_tokens=tokens)
+    assert said is False and "Answer." in prompt and "schema" not in prompt
 
 
 def test_token_counts_have_it_and_instructions_do_not(server):

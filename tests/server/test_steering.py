@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 
 from tests.live import error_of, events, record
-from tests.server.routes import PROMPT, ROUTES, TOOL_ROUTES
-from tests.steered import DIGITS, PIECE, Steered, complete
+from tests.server.routes import PROMPT, ROUTES, TOOL_ROUTES, chat
+from tests.steered import DIGITS, PIECE, Steered, complete, tokens_of
 
 TEXT = {"type": "string"}
 LONG = record(days={"type": "array", "minItems": 1, "items": {**TEXT, "minLength": 30}}, sky=TEXT)
@@ -31,14 +31,41 @@ def test_closing(server, route):
 
 @streamed_or_not
 @pytest.mark.parametrize("route", TOOL_ROUTES)
-def test_a_call_is_closed_and_has_its_fields(server, route, stream):
-    tool = {"name": "f", "parameters": record(city=PIECE, why={**TEXT, "minLength": 200})}
-    extra = {"railbed": {"on_limit": "close", "confidence": True}}
-    reply = route(server, stream, tools=[tool], limit=48, extra=extra)
+def test_a_call_has_its_fields(server, route, stream):
+    tool = {"name": "f", "parameters": record(city=PIECE, why={"const": "Xyzzy"})}
+    reply = route(server, stream, tools=[tool], extra={"railbed": {"confidence": True}})
     arguments, fields = json.loads(reply.calls[0][1]), reply.notes["calls"][0]["fields"]
-    assert reply.notes["closed_early"] and fields["/why"]["confidence"] < 1e-3
+    assert fields["/why"]["confidence"] < 1e-3
     span = fields["/city"]["span"]
     assert PROMPT[span["start"] : span["end"]] == arguments["city"]
+
+
+@streamed_or_not
+@pytest.mark.parametrize("route", TOOL_ROUTES)
+def test_a_call_that_the_model_did_not_finish_is_never_closed(server, route, stream):
+    parameters = record(why={**TEXT, "minLength": 400}, amount={"type": "number"})
+    reply = route(server, stream, tools=[{"name": "f", "parameters": parameters}], extra=CLOSE)
+    assert reply.ran_out and "closed_early" not in reply.notes
+
+
+def test_closing_keeps_the_calls_that_are_whole(server):
+    tools = [{"type": "function", "function": {"name": "f", "parameters": record(a={"const": 1})}}]
+    asked = {"tools": tools, "tool_choice": "required", "min_tokens": 40, "max_tokens": 40}
+    (choice,) = server.chat(**asked, **CLOSE).json()["choices"]
+    assert choice["railbed"] == {"closed_early": True}
+    assert [call["function"]["arguments"] for call in choice["message"]["tool_calls"]] == [
+        '{"a": 1}'
+    ]
+
+
+@streamed_or_not
+def test_a_made_up_ending_satisfies_what_the_grammar_leaves_out(server, stream):
+    tags = {"type": "array", "items": TEXT, "uniqueItems": True, "minItems": 3}
+    schema = record(why={**TEXT, "minLength": 8}, tags=tags, city=PIECE | {"minLength": 6})
+    extra = {**CLOSE, "min_tokens": 40, "logit_bias": {str(tokens_of(server, "w")[0]): 100}}
+    reply = chat(server, stream, schema=schema, limit=40, extra=extra)
+    jsonschema.validate(answer := json.loads(reply.text), schema)
+    assert reply.notes["closed_early"] and answer["city"] in PROMPT
 
 
 def test_an_answer_that_fits_is_left_as_it_is(server):
@@ -57,7 +84,9 @@ def test_each_choice_is_closed_with_a_logprob_for_each_token(server):
     assert choices[0]["message"] != choices[1]["message"]
     for choice in choices:
         tokens = [entry["token"] for entry in choice["logprobs"]["content"]]
-        assert "".join(tokens) == choice["message"]["content"] and choice["railbed"]
+        assert "".join(tokens) == choice["message"]["content"]
+        inserted = [choice["logprobs"]["content"][at] for at in choice["railbed"]["inserted"]]
+        assert inserted[-1]["token"].endswith("}") and all(e["logprob"] < 0 for e in inserted)
 
 
 def test_prose_beside_tools_is_cut_as_ever(server):

@@ -17,6 +17,7 @@ from vllm.v1.structured_output.backend_types import StructuredOutputBackend
 
 from app.engine.core.meter import MeteredMatcher
 from app.engine.core.sequence import SequenceGrammar
+from app.engine.forced_text import Speller
 from app.engine.handoff import CoreSetup, Handle, Quotable
 from grammar_cache.artifact import Artifact, DamagedArtifact
 from grammar_cache.engines import Engines
@@ -24,6 +25,7 @@ from grammar_cache.engines.avoiding import AvoidingMatcher
 from grammar_cache.engines.interface import Grammar, Matcher
 from grammar_cache.engines.pieces import prepare_pieces
 from grammar_cache.engines.verbatim import Sources, VerbatimMatcher
+from grammar_cache.errors import InvalidConstraint
 
 # A matcher takes this many in a millisecond or so.
 _QUICK_TOKENS = 64
@@ -32,6 +34,7 @@ _QUICK_TOKENS = 64
 class ArtifactBackend(StructuredOutputBackend):
     def __init__(self, setup: CoreSetup) -> None:
         self.engines = Engines(setup.vocabulary)
+        self.speller = Speller(self.engines)
         self._setup = setup
         self._lock = threading.Lock()
         self._sources: WeakValueDictionary[Quotable, Sources] = WeakValueDictionary()
@@ -46,7 +49,8 @@ class ArtifactBackend(StructuredOutputBackend):
         handle = msgspec.json.decode(grammar_spec, type=Handle)
         # A failure is reported as the sequence's fault: vLLM would blame the request, or no one.
         make_matcher = partial(self._matcher, handle, stop_token_ids)
-        return SequenceGrammar(handle, MeteredMatcher(make_matcher, self._setup.mask_ms_per_token))
+        matcher = MeteredMatcher(make_matcher, self._setup.mask_ms_per_token)
+        return SequenceGrammar(handle, matcher, self.speller)
 
     def cached(self, key: str) -> Grammar | None:
         with self._lock:
@@ -65,7 +69,9 @@ class ArtifactBackend(StructuredOutputBackend):
         if handle.quotable is not None:
             matcher = VerbatimMatcher(matcher, self._sources_of(handle.quotable))
         if not all(matcher.accept(token) for token in handle.prefix):
-            raise ValueError("a begun answer holds a token that its grammar forbids")
+            raise InvalidConstraint(
+                "The assistant's last message is to be continued, but no valid answer begins so."
+            )
         if handle.avoid:
             avoided = [text.strip().encode() for text in handle.avoid]
             index = self.engines.index

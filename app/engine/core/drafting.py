@@ -67,7 +67,8 @@ class DraftingScheduler(ForcedTextScheduler):
             repeats.observe(new_token_ids)
         rest = self._ask_drafter(request, lambda drafter: drafter.observe(new_token_ids))
         grammar = grammar_of(request)
-        if rest is not None and grammar:
+        forced = self.backend.engines.encoder.decode(rest or [])
+        if rest is not None and grammar and not grammar.needs_a_pass(new_token_ids, forced):
             end = self.end_token(request, grammar)
             if end is not None and len(new_token_ids) + len(rest) < self.tokens_left(request):
                 new_token_ids = [*new_token_ids, *rest, end]
@@ -96,6 +97,7 @@ class DraftingScheduler(ForcedTextScheduler):
                     self._move_counts.of(grammar.handle.key),
                     request.prompt_token_ids or [],
                     request.sampling_params.all_stop_token_ids,
+                    grammar.handle.prefix,
                 )
             return ask(grammar.drafter)
         except Exception:

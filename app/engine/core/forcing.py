@@ -10,13 +10,12 @@ from vllm.v1.request import Request
 from app.engine.core.costs import StepCosts
 from app.engine.core.scheduler import GrammarScheduler, grammar_of
 from app.engine.core.sequence import SequenceGrammar
-from app.engine.forced_text import Speller
 
 
 class ForcedTextScheduler(GrammarScheduler):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.speller = Speller(self.backend.engines)
+        self.speller = self.backend.speller
         self.costs = StepCosts(self.setup.step_cost_tokens)
         self._scheduled_at: deque[float] = deque()
         self._last_output_at = 0.0

@@ -77,6 +77,7 @@ class JumpingScheduler(ForcedTextScheduler):
             return
         stop_tokens = request.sampling_params.all_stop_token_ids
         opening = self.speller.forced_run(grammar.matcher, stop_tokens, room).tokens
+        opening = grammar.watched.safe_part(opening) if grammar.watched else opening
         if opening and grammar.accept_tokens(request.request_id, opening):
             grammar.opening = opening
             request.append_output_token_ids(opening)
@@ -89,14 +90,17 @@ class JumpingScheduler(ForcedTextScheduler):
         with trying(grammar.matcher) as trial:
             if not all(map(trial.accept, sampled)):
                 return []
+            if grammar.needs_a_pass(sampled, grammar.matcher.forced_bytes()):
+                return []
             stop_tokens = request.sampling_params.all_stop_token_ids
             run = self.speller.forced_run(grammar.matcher, stop_tokens, MAX_FORCED_TOKENS)
         if run.ends_answer and (end := self.end_token(request, grammar)) is not None:
             return [*run.tokens, end]
+        tokens = grammar.watched.safe_part(run.tokens) if grammar.watched else run.tokens
         # A step that is in flight gives the first of these tokens anyway.
-        saved_passes = len(run.tokens) - bool(request.num_in_flight_tokens)
+        saved_passes = len(tokens) - bool(request.num_in_flight_tokens)
         pays = saved_passes > 0 and self.costs.weigh_jump(saved_passes, len(self.running))
-        return run.tokens if pays else []
+        return tokens if pays else []
 
     def _jump(self, request: Request, tokens: list[int]) -> tuple[list[int], bool]:
         if not tokens:

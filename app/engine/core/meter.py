@@ -8,7 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grammar_cache.engines.interface import Matcher
-from grammar_cache.errors import ConstraintTooComplex, InternalError, RailbedError
+from grammar_cache.errors import (
+    ConstraintTooComplex,
+    InternalError,
+    InvalidConstraint,
+    RailbedError,
+)
 
 T = TypeVar("T")
 
@@ -23,6 +28,8 @@ class MeteredMatcher:
         self.fault: RailbedError | None = None
         try:
             self._matcher = make_matcher()
+        except InvalidConstraint as error:
+            self.fault = error
         except Exception as error:
             self.fault = InternalError.of(error)
         self._allowance_s = ms_per_token / 1e3

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,15 @@ from vllm.v1.request import Request
 from app.engine.core.backend import ArtifactBackend, LoadingLanes
 from app.engine.core.branching import Branching, keep_scored_rows
 from app.engine.core.sequence import SequenceGrammar
-from app.engine.handoff import BACKEND_NAME, CORE_SETUP_VARIABLE, CoreSetup
+from app.engine.handoff import (
+    BACKEND_NAME,
+    CORE_SETUP_VARIABLE,
+    OVERRULINGS_HEADER,
+    CoreSetup,
+    FirstChoices,
+    Overruling,
+    Overrulings,
+)
 from app.engine.releases import installed_release
 
 
@@ -32,11 +41,42 @@ class GrammarScheduler(Scheduler):
         self._branching = Branching(self.kv_cache_manager, lambda: self.running)
         _exit_with_replica()
 
+    def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> Any:
+        masks = super().get_grammar_bitmask(scheduler_output)
+        if masks is not None:
+            masks.watched_rows = set()
+            for request_id in masks.structured_output_request_ids:
+                if grammar := grammar_of(self.requests[request_id]):
+                    masks.watched_rows |= grammar.watched_rows
+                    grammar.watched_rows.clear()
+        return masks
+
     def update_from_output(
         self, scheduler_output: SchedulerOutput, model_runner_output: Any
     ) -> Any:
         keep_scored_rows(model_runner_output.prompt_logprobs_dict, self.requests)
-        return super().update_from_output(scheduler_output, model_runner_output)
+        overrulings = dict(self._overrulings_of(model_runner_output))
+        by_client = super().update_from_output(scheduler_output, model_runner_output)
+        for output in (output for each in by_client.values() for output in each.outputs):
+            if found := overrulings.get(output.request_id):
+                ours = {OVERRULINGS_HEADER: msgspec.json.encode(found).decode()}
+                output.trace_headers = {**(output.trace_headers or {}), **ours}
+        return by_client
+
+    def _overrulings_of(self, step: Any) -> Iterator[tuple[str, Overrulings]]:
+        """Read them before vLLM gives the step's tokens to the grammars."""
+        choices: FirstChoices | None = getattr(step, "first_choices", None)
+        for request_id, first in choices.first_rows.items() if choices else ():
+            grammar = grammar_of(self.requests[request_id]) if request_id in self.requests else None
+            if choices and grammar and grammar.watched:
+                count = len(step.sampled_token_ids[step.req_id_to_index[request_id]])
+                rows = enumerate(choices.rows[first : first + count].tolist(), len(grammar.tokens))
+                if found := [
+                    Overruling(position, int(wanted), margin)
+                    for position, (wanted, margin) in rows
+                    if margin > 0 and position in grammar.watched
+                ]:
+                    yield request_id, Overrulings(grammar.handle.listener, found)
 
     def step_cost_tokens(self) -> float | None:
         return None

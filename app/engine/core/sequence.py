@@ -5,22 +5,28 @@ from typing import Any
 from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 
 from app.engine.core.meter import MeteredMatcher
+from app.engine.core.overruling import WatchedPositions
 from app.engine.drafts.drafter import Drafter
+from app.engine.forced_text import Speller
 from app.engine.handoff import Handle, Report
 from grammar_cache.errors import Failure
 
 
 class SequenceGrammar(StructuredOutputGrammar):
-    def __init__(self, handle: Handle, matcher: MeteredMatcher) -> None:
+    def __init__(self, handle: Handle, matcher: MeteredMatcher, speller: Speller) -> None:
         self.handle = handle
         self.matcher = matcher
+        self.watched = WatchedPositions(handle, speller.texts) if handle.listener else None
+        self.tokens: list[int] = []
+        self.watched_rows: set[int] = set()
+        """These rows of the step's masks need all their logits. The scheduler clears it."""
+        self._value_ends = speller.value_ends
         self.drafter: Drafter | None = None
         self.opening: list[int] = []
         """Tokens that were jumped over before the first was sampled, and are not sent yet."""
         self.forward_passes = 0
         self.jumped_tokens = 0
         self.drafted_tokens = 0
-        self._length = 0
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
         """Takes all of them or none."""
@@ -28,7 +34,7 @@ class SequenceGrammar(StructuredOutputGrammar):
         if count < len(tokens) and not self.matcher.is_terminated():
             self.matcher.rollback(count)
             return False
-        self._length += count
+        self.tokens += tokens[:count]
         return True
 
     def validate_tokens(self, tokens: list[int]) -> list[int]:
@@ -37,17 +43,28 @@ class SequenceGrammar(StructuredOutputGrammar):
         return tokens[:count]
 
     def rollback(self, num_tokens: int) -> None:
-        self._length -= num_tokens
+        del self.tokens[len(self.tokens) - num_tokens :]
         self.matcher.rollback(num_tokens)
 
     def fill_bitmask(self, bitmask: Any, batch_index: int) -> None:
-        self.matcher.fill_mask(bitmask.numpy()[batch_index])
+        self.matcher.fill_mask(mask := bitmask.numpy()[batch_index])
+        if self.handle.ends_value and not self.tokens and (mask & self._value_ends).any():
+            mask &= self._value_ends
+        if self.watched is not None:
+            self.watched.note_mask(self.tokens, mask)
+            if len(self.tokens) in self.watched:
+                self.watched_rows.add(batch_index)
+
+    def needs_a_pass(self, sampled: list[int], forced: bytes) -> bool:
+        """Return whether the model must be asked before `forced` text follows these tokens."""
+        tokens = [*self.tokens[-1:], *sampled]
+        return self.watched is not None and self.watched.may_cut_value(tokens, forced)
 
     def is_terminated(self) -> bool:
         return self.matcher.is_terminated()
 
     def reset(self) -> None:
-        self.rollback(self._length)
+        self.rollback(len(self.tokens))
 
     def report(
         self, stop_reason: int | str | None, step_cost_tokens: float | None = None

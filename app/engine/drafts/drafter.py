@@ -43,6 +43,7 @@ class Drafter:
         counts: GrammarMoveCounts,
         prompt_tokens: Sequence[int],
         stop_tokens: Collection[int],
+        prefix: Sequence[int] = (),
     ) -> None:
         self._matcher = matcher
         self._speller = speller
@@ -51,7 +52,7 @@ class Drafter:
         texts = speller.texts
         self._source = b"".join(texts[t] for t in prompt_tokens[-_PROMPT_TOKENS:] if t < len(texts))
         """What values are copied from: the prompt, and then the answer's own strings."""
-        self._position = Position()
+        self._position = Position().after(b"".join(texts[token] for token in prefix))
 
     def propose(self, limit: int, step_share: float) -> list[int]:
         """The likeliest next tokens, as far as they pay.

@@ -1,1 +1,1 @@
-"""Closing, repairing and scoring an answer on its way from the engine, on any runner."""
+"""Mending, repairing, closing and scoring an answer on its way from the engine, on any runner."""

@@ -1,7 +1,7 @@
 """On a CPU, computing only the logits that a mask allows.
 
-The output projection is a quarter of a small model, and most positions of a JSON answer allow a
-handful of tokens. A GPU is not bound by this arithmetic, and keeps vLLM's way.
+The output projection is a quarter of a small model, and most positions of a JSON answer hold forced
+text. A GPU is not bound by this arithmetic, and keeps vLLM's way.
 """
 
 from collections.abc import Callable
@@ -91,8 +91,8 @@ class MaskedHeadRunner(GPUModelRunner):
         places = rows_of(grammar_output.structured_output_request_ids)
         return {
             rows[place]: mask
-            for place, mask, share in zip(places, masks, shares, strict=True)
-            if share <= _MOST_SHARE_OF_ROWS
+            for row, (place, mask, share) in enumerate(zip(places, masks, shares, strict=True))
+            if share <= _MOST_SHARE_OF_ROWS and row not in grammar_output.watched_rows
         }
 
 

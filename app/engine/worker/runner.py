@@ -1,6 +1,7 @@
 """vLLM's old model runner, mended where an ordinary request would stop it, and open to jumps."""
 
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -12,12 +13,14 @@ from vllm.v1.sample.sampler import Sampler
 from vllm.v1.worker.gpu_input_batch import CachedRequestState, InputBatch
 from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
+from app.engine.handoff import FirstChoices
+from app.engine.worker.first_choices import Best, attach, best_of, compare
 from app.engine.worker.head import MaskedHeadRunner, has_plain_cpu_head
 
 
 def extend(runner: GPUModelRunner, *, has_our_drafts: bool) -> None:
     """Each platform's worker builds its own kind of runner, and takes no other class."""
-    ours = [MendedRunner, *[MaskedHeadRunner] * has_plain_cpu_head(runner)]
+    ours = [MendedRunner, *[MaskedHeadRunner] * has_plain_cpu_head(runner), FirstChoiceRunner]
     runner.__class__ = type("RailbedRunner", (*ours, type(runner)), {})
     runner.sampler.__class__ = NamedTokensSampler
     runner.input_batch.__class__ = JumpingBatch
@@ -70,6 +73,28 @@ class MendedRunner(GPUModelRunner):
         finally:
             batch.sampling_metadata = asked
             self.sampler.named_tokens = {}
+
+
+class FirstChoiceRunner(GPUModelRunner):
+    _unmasked: Best | None = None
+    _first_choices: FirstChoices | None = None
+
+    def sample_tokens(self, grammar_output: Any) -> Any:
+        state = self.execute_model_state
+        self._unmasked = best_of(state.logits) if state and grammar_output else None
+        self._first_choices = None
+        output = super().sample_tokens(grammar_output)
+        return attach(self._first_choices, output)
+
+    def _sample(self, logits: torch.Tensor, spec_decode_metadata: Any) -> Any:
+        if self._unmasked is not None:
+            ids = self.input_batch.req_ids
+            drafts = (
+                spec_decode_metadata.num_draft_tokens if spec_decode_metadata else [0] * len(ids)
+            )
+            first_rows = list(accumulate((count + 1 for count in drafts), initial=0))
+            self._first_choices = compare(self._unmasked, logits, ids, first_rows)
+        return super()._sample(logits, spec_decode_metadata)
 
 
 class JumpingBatch(InputBatch):

@@ -1,0 +1,56 @@
+"""Telling the scheduler which token the model would have chosen with no mask.
+
+It takes two reductions over logits that the step has anyway, and never waits for the device.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from app.engine.handoff import FirstChoices
+
+
+class Best(NamedTuple):
+    logits: torch.Tensor
+    tokens: torch.Tensor
+
+
+def best_of(logits: torch.Tensor) -> Best:
+    return Best(*logits.max(dim=-1))
+
+
+def compare(
+    unmasked: Best, masked: torch.Tensor, request_ids: Sequence[str], first_rows: Sequence[int]
+) -> FirstChoices:
+    margins = unmasked.logits.float() - masked.amax(dim=-1).float()
+    # The runner waits for the step's own output, which is copied after this.
+    rows = torch.stack([unmasked.tokens.float(), margins], dim=1).to("cpu", non_blocking=True)
+    return FirstChoices(dict(zip(request_ids, map(int, first_rows), strict=False)), rows.numpy())
+
+
+def attach(choices: FirstChoices | None, output: Any) -> Any:
+    """Add them to a step's output, which async scheduling wraps in another object."""
+    if choices is not None:
+        inner = getattr(output, "model_runner_output", None)
+        (inner or getattr(output, "_model_runner_output", output)).first_choices = choices
+    return output
+
+
+def report_first_choices(runner: Any) -> None:
+    """Wrap the V2 runner where it masks the logits, and where it returns the step."""
+    if (masker := runner.structured_outputs_worker) is None:
+        return  # Only the last stage of a pipeline samples.
+    apply_mask, sample_tokens = masker.apply_grammar_bitmask, runner.sample_tokens
+    found: list[FirstChoices] = []
+
+    def apply_and_compare(logits: torch.Tensor, batch: Any, *masks: Any) -> None:
+        unmasked = best_of(logits)
+        apply_mask(logits, batch, *masks)
+        found[:] = [compare(unmasked, logits, batch.req_ids, batch.cu_num_logits_np)]
+
+    def sample_and_attach(grammar_output: Any) -> Any:
+        output = sample_tokens(grammar_output)
+        return attach(found.pop() if found else None, output)
+
+    masker.apply_grammar_bitmask, runner.sample_tokens = apply_and_compare, sample_and_attach
