@@ -115,17 +115,17 @@ def _is_acceptable(arguments: Any, acceptable: dict[str, list[Any]]) -> bool:
         isinstance(arguments, dict)
         and arguments.keys() <= acceptable.keys()
         and all(
-            any(_matches(arguments.get(name, ""), value) for value in values)
+            any(matches(arguments.get(name, ""), value) for value in values)
             for name, values in acceptable.items()
         )
     )
 
 
-def _matches(given: Any, due: Any) -> bool:
+def matches(given: Any, due: Any) -> bool:
     if isinstance(due, dict):
         return _is_acceptable(given, due)
     if isinstance(due, list) and isinstance(given, list):
-        return len(given) == len(due) and all(map(_matches, given, due))
+        return len(given) == len(due) and all(map(matches, given, due))
     return bool(folded(given) == folded(due))
 
 
