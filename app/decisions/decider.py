@@ -12,7 +12,14 @@ from cachetools import LRUCache
 
 from app.attempt import Tally
 from app.callers.caller import Caller
-from app.decisions.calibration import EMPTY_INPUTS, Logprobs, prior_weight
+from app.decisions.calibration import (
+    EMPTY_INPUTS,
+    Logprobs,
+    calibrate_listed,
+    calibrate_unlisted,
+    families,
+    normalized,
+)
 from app.decisions.request import (
     ChoiceQuestion,
     DecisionRequest,
@@ -87,12 +94,17 @@ class Decider:
             wording.answers, prompts.encode, prompts.stop_tokens, prompts.marks
         )
         logprobs = await self._score(wording.about(request.input), spellings, work)
-        calibrate = request.railbed.calibrate
-        # A model that sees the options copies one, so their length and rarity hardly bias it.
-        if calibrate or (calibrate is None and not wording.lists_options):
+        calibrate, answers = request.railbed.calibrate, wording.answers
+        # A model that sees the options copies one, so it is biased only if one begins another.
+        if calibrate or (calibrate is None and (not wording.lists_options or families(answers))):
             prior = await self._prior(wording, spellings, work)
-            logprobs = logprobs - prior * (1 if calibrate else prior_weight(logprobs, prior))
-        return list(map(float, np.exp(logprobs - np.logaddexp.reduce(logprobs))))
+            if calibrate:
+                logprobs = logprobs - prior
+            elif wording.lists_options:
+                logprobs = calibrate_listed(logprobs, prior, answers, request.input)
+            else:
+                logprobs = calibrate_unlisted(logprobs, prior)
+        return list(map(float, np.exp(normalized(logprobs))))
 
     async def _prior(self, wording: Wording, spellings: Spellings, work: _Work) -> Logprobs:
         """Score the options on empty inputs, once for each question and in no request's usage."""

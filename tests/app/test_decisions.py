@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from app.decisions.calibration import prior_weight
+from app.decisions.calibration import calibrate_listed, calibrate_unlisted, families
 from app.decisions.request import DecisionRequest
 from app.decisions.spellings import spellings_of
 from app.decisions.wording import wording_of
@@ -76,16 +76,40 @@ def test_only_a_long_list_of_bare_choices_is_left_out_of_the_prompt():
 
 
 @pytest.mark.parametrize(
-    ("logprobs", "prior", "weight"),
+    ("logprobs", "prior"),
     [
-        pytest.param(
-            [-15, -41], [-12, -45], 0, id="an unrelated input moves a rare label by chance"
-        ),
-        pytest.param([-1, -41], [-3, -45], 0, id="the usual answer's own gain is no evidence"),
-        pytest.param([-15, -18], [-12, -45], 1, id="the input speaks for the rare label"),
-        pytest.param([-0.001, -20], [-12, -45], 0, id="the model writes an option by itself"),
-        pytest.param([0, -50], [0, -45], 0, id="the model is certain with and without an input"),
+        pytest.param([-15, -41], [-12, -45], id="an unrelated input moves a rare label by chance"),
+        pytest.param([-1, -41], [-3, -45], id="the usual answer's own gain is no evidence"),
+        pytest.param([-1e-6, -20], [-12, -45], id="the model writes an option by itself"),
+        pytest.param([0, -50], [0, -45], id="the model is certain with and without an input"),
     ],
 )
-def test_the_prior_is_divided_out_only_on_evidence(logprobs, prior, weight):
-    assert prior_weight(np.array(logprobs), np.array(prior)) == pytest.approx(weight, abs=0.01)
+def test_unlisted_options_stay_raw_without_evidence(logprobs, prior):
+    corrected = calibrate_unlisted(np.array(logprobs), np.array(prior))
+    assert corrected == pytest.approx(logprobs, abs=0.01)
+
+
+def test_a_rare_label_wins_when_the_input_speaks_for_it():
+    corrected = calibrate_unlisted(np.array([-15, -18]), np.array([-12, -45]))
+    assert corrected == pytest.approx([-3, 27], abs=0.01)
+
+
+def test_a_family_shares_whole_words():
+    answers = ("1", "10", "1.5", "no", "not sure", "C++", "C", "A, B", "A", "A, B, C")
+    assert families(answers) == [[0, 2], [5, 6], [7, 8, 9]]
+
+
+@pytest.mark.parametrize(
+    ("text", "chances", "right"),
+    [
+        ("Three and a half.", [0.8, 0.1, 0.1], "3.5"),
+        ("It is 3.5.", [0.88, 0.02, 0.1], "3.5"),
+        ("Hello.", [0.89, 0.01, 0.1], "3"),
+        ("It is 3.", [0.899, 0.001, 0.1], "3"),
+    ],
+)
+def test_probability_moves_only_within_a_family(text, chances, right):
+    answers, prior = ("3", "3.5", "4"), np.log([0.99, 0.008, 0.002])
+    corrected = np.exp(calibrate_listed(np.log(chances), prior, answers, text))
+    assert corrected[2] == pytest.approx(0.1) and corrected.sum() == pytest.approx(1)
+    assert answers[corrected.argmax()] == right and corrected.max() > 0.6
