@@ -17,6 +17,25 @@ class InvalidRequest(RailbedError):
     code = "invalid_request"
 
 
+class ContextFull(InvalidRequest):
+    """Agents shorten their history when they see this code, or this wording."""
+
+    code = "context_length_exceeded"
+
+    def __init__(self, tokens: int, limit: int, *, is_exact: bool = True) -> None:
+        self.size = f"{'' if is_exact else 'at least '}{tokens} tokens"
+        self.most = min(limit, tokens - 1)  # The answer needs room for a token.
+        super().__init__(
+            f"This model's maximum context length is {limit} tokens. However, your messages "
+            f"resulted in {self.size}. Please reduce the length of the messages."
+        )
+
+
+class UnsupportedEncoding(RailbedError):
+    status = 415
+    code = "unsupported_encoding"
+
+
 class Unauthorized(RailbedError):
     status = 401
     code = "invalid_api_key"
@@ -35,7 +54,7 @@ class EngineUnavailable(RailbedError):
 
 @contextmanager
 def own_faults(request_id: str) -> Iterator[None]:
-    """Turns a bug of ours into a logged 500. vLLM would make a `ValueError` the caller's 400."""
+    """Turn a bug of ours into a logged 500. vLLM would make a `ValueError` the caller's 400."""
     try:
         yield
     except Exception as error:
@@ -49,7 +68,7 @@ def own_faults(request_id: str) -> Iterator[None]:
 
 
 def _is_our_bug(error: Exception) -> bool:
-    """Ours if it was not raised on purpose, and our code is nearer to its source than vLLM's."""
+    """It is ours if it was not raised on purpose, and our code is nearer to it than vLLM's."""
     if isinstance(error, RailbedError):
         return isinstance(error, InternalError)
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]

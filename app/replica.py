@@ -11,6 +11,7 @@ from app.api.final_check import FinalCheck
 from app.api.generation import Generation
 from app.api.grammars import grammars_router
 from app.api.guard import Guard
+from app.api.models import models_router
 from app.api.outlines import outlines_router
 from app.api.playground import playground_router
 from app.callers.admission import Admission
@@ -18,8 +19,11 @@ from app.callers.keys import Keys, take_api_keys
 from app.decisions.decider import Decider
 from app.engine.chat_prompts import ChatPrompts
 from app.engine.completions import COMPLETION_FIELDS, complete
+from app.engine.full_context import report_full_contexts
 from app.engine.markup import Markup
+from app.engine.routes import continue_prefills, tokenize_as_chat
 from app.engine.startup import build_vllm_app, configure, load_vocabulary, start_engine
+from app.engine.stored_responses import StoredResponses
 from app.engine.warmup import warm_up
 from app.engine.watchdog import Watchdog
 from app.metrics import ReplicaMetrics
@@ -99,6 +103,13 @@ class Replica:
 
     def _with_our_routes(self, app: FastAPI) -> FastAPI:
         limits, metrics = self._settings.limits, self._metrics
+        continue_prefills(app.state.anthropic_serving_messages)
+        tokenize_as_chat(app.state.serving_tokenization)
+        report_full_contexts(app.state.online_renderer, limits.prompt_size)
+        stored = StoredResponses()
+        stored.replace_store_of(app.state.openai_serving_responses)
+        # The relay keeps streams alive on every route, and vLLM would on only two.
+        keep_alive_s, self._args.sse_keep_alive_interval = self._args.sse_keep_alive_interval, 0
         vllms_routes, app.router.routes = app.router.routes, []
         completions = partial(complete, app.state.openai_serving_completion)
         app.include_router(
@@ -108,6 +119,7 @@ class Replica:
         prompts = ChatPrompts(app.state, self._engine.markup, self._grammars.vocabulary)
         decider = Decider(prompts, self._engine.scorer)
         app.include_router(decisions_router(decider, limits, self._engine.require_running))
+        app.include_router(models_router(app.state.openai_serving_models))
         app.include_router(playground_router())
         # The first match wins, and vLLM 0.35 has a /v1/decisions of its own.
         app.router.routes += vllms_routes
@@ -115,7 +127,14 @@ class Replica:
         # Innermost, so that our own errors pass through vLLM's CORS and request id middleware.
         app.user_middleware += [
             Middleware(Guard, self._keys, limits, self._admission, metrics),
-            Middleware(Generation, self._settings, self._engine.require_running, final_check),
+            Middleware(
+                Generation,
+                self._settings,
+                self._engine.require_running,
+                final_check,
+                stored,
+                keep_alive_s,
+            ),
         ]
         app.middleware_stack = None
         return app

@@ -2,29 +2,56 @@
 
 import itertools
 import time
-from collections.abc import Callable
-from contextlib import aclosing
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.bounds import read_json
 from app.api.connection import response_chunks
 from app.api.dialects import DIALECTS, Dialect
+from app.api.dialects.responses import Responses
 from app.api.final_check import FinalCheck
+from app.api.history import mark_prefill, mend_text, restate_history
 from app.api.isolation import isolate
 from app.api.near_misses import refuse_near_misses
 from app.api.notes import notes_on
 from app.api.reading import read_request
 from app.api.relay import Relay
-from app.api.visit import caller_of, visit_of
+from app.api.unsupported import refuse_unsupported
+from app.api.visit import Visit, caller_of, visit_of
 from app.api.wire import Json, route_path, to_bytes
 from app.attempt import attempting
+from app.callers.caller import Caller
 from app.demands import Demands
-from app.errors import own_faults
+from app.engine.stored_responses import StoredResponses
+from app.errors import InvalidRequest, own_faults
 from app.families.blame import ToolRefused
 from app.settings import ReplicaSettings
 from app.sloppy_tools import loosened
 from grammar_cache.errors import RailbedError
+
+
+def read_and_restate(
+    body: Json,
+    dialect: type[Dialect],
+    settings: ReplicaSettings,
+    stored: StoredResponses,
+    request_id: str,
+    caller: Caller,
+) -> Demands:
+    """Return what the request asks for, and leave `body` as vLLM is to get it."""
+    try:
+        refuse_near_misses(body)
+        mend_text(body)
+        mark_prefill(body, dialect)
+        demands = read_request(body, dialect, settings.limits, request_id, settings.answers, caller)
+        refuse_unsupported(body, dialect, has_tool_server=bool(settings.engine.get("tool_server")))
+        isolate(body, dialect, caller)
+        restate_history(body, dialect, stored)
+    except RecursionError:
+        raise InvalidRequest("The request body is nested too deeply.") from None
+    return demands
 
 
 class Generation:
@@ -36,35 +63,55 @@ class Generation:
         settings: ReplicaSettings,
         require_engine: Callable[[], None],
         final_check: FinalCheck,
+        stored: StoredResponses | None = None,
+        keep_alive_s: float = 0,
     ) -> None:
         self._require_engine = require_engine
         self._app = app
-        self._limits = settings.limits
-        self._defaults = settings.answers
+        self._settings = settings
         self._final_check = final_check
+        self._stored = StoredResponses() if stored is None else stored
+        self._keep_alive_s = keep_alive_s
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or (dialect := DIALECTS.get(route_path(scope))) is None:
             await self._app(scope, receive, send)
             return
         self._require_engine()
-        began = time.perf_counter()
-        body = read_json((await receive())["body"], self._limits)
-        refuse_near_misses(body)
-        visit, caller = visit_of(scope), caller_of(scope)
-        demands = read_request(body, dialect, self._limits, visit.id, self._defaults, caller)
-        isolate(body, dialect, caller)
+        began, visit = time.perf_counter(), visit_of(scope)
+        body = read_json((await receive())["body"], self._settings.limits)
+        demands = read_and_restate(
+            body, dialect, self._settings, self._stored, visit.id, caller_of(scope)
+        )
         relay = Relay(send, visit, read_ms=(time.perf_counter() - began) * 1e3)
+        has_events = dialect.has_events and body.get("stream") is True
+        with self._stored_response(body, dialect, visit):
+            try:
+                with own_faults(visit.id), relay.keeping_alive(self._keep_alive_s * has_events):
+                    for attempts in itertools.count(1):
+                        try:
+                            await self._attempt(demands, body, dialect, relay, scope, receive)
+                            break
+                        except ToolRefused as refusal:  # The compiler refuses before any output.
+                            demands = loosened(demands, refusal, attempts)
+            except RailbedError as error:
+                self._stored.settle(_response_id(body, dialect), "failed")
+                await relay.fail(error)
+
+    @contextmanager
+    def _stored_response(self, body: Json, dialect: type[Dialect], visit: Visit) -> Iterator[None]:
+        """Fail a response that is left unchecked, and keep a background one admitted to its end."""
+        response_id = _response_id(body, dialect)
+        is_background = response_id and body.get("background")
+        admitted = visit.until_finished.pop_all() if is_background else None
         try:
-            with own_faults(demands.request_id):
-                for attempts in itertools.count(1):
-                    try:
-                        await self._attempt(demands, body, dialect, relay, scope, receive)
-                        break
-                    except ToolRefused as refusal:  # by the compiler, so nothing has been sent
-                        demands = loosened(demands, refusal, attempts)
-        except RailbedError as error:
-            await relay.fail(error)
+            yield
+        finally:
+            self._stored.settle(response_id, "failed")
+            if admitted and (task := self._stored.background_tasks.get(str(response_id))):
+                task.add_done_callback(lambda _: admitted.close())
+            elif admitted:
+                admitted.close()
 
     async def _attempt(
         self,
@@ -89,5 +136,10 @@ class Generation:
                         with relay.timing_check():
                             spans = await self._final_check.verify(answer, attempt)
                         reader.note(answer, notes_on(answer, attempt, spans))
+                        self._stored.settle(_response_id(body, dialect), "completed")
                     chunk.body = reader.rewritten()
                 await relay.send(chunk)
+
+
+def _response_id(body: Json, dialect: type[Dialect]) -> str | None:
+    return str(body["request_id"]) if dialect is Responses else None

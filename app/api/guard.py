@@ -1,4 +1,4 @@
-"""The outer door: allow-listed routes, API keys, a bound on the body and on requests in flight."""
+"""The first middleware: known routes, API keys, and bounds on the body and on admission."""
 
 import re
 from contextlib import suppress
@@ -12,6 +12,7 @@ from app.api.bounds import read_json
 from app.api.connection import call_with_body
 from app.api.dialects import DIALECTS, Dialect
 from app.api.isolation import require_owner
+from app.api.request_ids import with_request_id
 from app.api.visit import Visit
 from app.api.wire import error_response, read_body, request_id, route_path
 from app.callers.admission import Admission
@@ -23,9 +24,9 @@ from app.settings import Limits
 from grammar_cache.errors import RailbedError
 
 _OPEN_ROUTES = re.compile(r"(GET|HEAD) (/|/health|/playground/[\w.-]+)")
-_READ_BY_VLLM = ("/tokenize", "/detokenize")
+_READ_BY_VLLM = ("/detokenize",)
 _KEYED_ROUTES = re.compile(
-    r"GET (/v1/models|/version|/v1/responses/(?P<read>[\w-]+))"
+    r"GET (/v1/models(/.+)?|/version|/v1/responses/(?P<read>[\w-]+))"
     r"|POST (/v1/grammars|/v1/decisions|/v1/responses/(?P<cancelled>[\w-]+)/cancel|"
     + "|".join([*_READ_BY_VLLM, *DIALECTS])
     + ")"
@@ -64,6 +65,8 @@ class Guard:
 
     async def _visit(self, route: str, scope: Scope, receive: Receive, send: Send) -> None:
         visit = Visit(request_id(scope))
+        visit.until_finished.callback(visit.close, self._metrics)
+        send = with_request_id(send, visit.id, _dialect_of(scope))
         scope, send = visit.attached_to(scope), visit.watching(send)
         try:
             with own_faults(visit.id), suppress(ClientDisconnect):
@@ -74,7 +77,12 @@ class Guard:
                     raise NotFound(f"This server has no route {route[:200]}.")
                 if response_id := known["read"] or known["cancelled"]:
                     require_owner(caller, response_id)
-                await self._pass(caller, scope, receive, send)
+                # A full replica still takes a cancellation, which makes room.
+                if scope["method"] != "POST" or response_id:
+                    await self._app(scope, receive, send)
+                else:
+                    visit.until_finished.enter_context(self._admission.admit(caller))
+                    await self._post(scope, receive, send)
         except RailbedError as error:
             visit.error_code = error.code
             await _refuse(error, scope, receive, send)
@@ -82,17 +90,13 @@ class Guard:
             visit.error_code = RailbedError.code  # vLLM's outer handler answers it
             raise
         finally:
-            visit.close(self._metrics)
+            visit.until_finished.close()
 
-    async def _pass(self, caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["method"] != "POST":
-            await self._app(scope, receive, send)
-            return
-        with self._admission.admit(caller):
-            body = await read_body(scope, receive, self._limits.body_size)
-            if route_path(scope) in _READ_BY_VLLM:
-                read_json(body, self._limits)
-            await call_with_body(self._app, scope, body, receive, send)
+    async def _post(self, scope: Scope, receive: Receive, send: Send) -> None:
+        body = await read_body(scope, receive, self._limits.body_size)
+        if route_path(scope) in _READ_BY_VLLM:
+            read_json(body, self._limits)
+        await call_with_body(self._app, scope, body, receive, send)
 
     def _identify(self, headers: Headers) -> Caller:
         scheme, _, token = headers.get("authorization", "").partition(" ")
@@ -101,6 +105,10 @@ class Guard:
         return replace(caller, is_low_priority=headers.get("x-priority", "").lower() == "low")
 
 
+def _dialect_of(scope: Scope) -> type[Dialect]:
+    return DIALECTS.get(route_path(scope), Dialect)
+
+
 async def _refuse(error: RailbedError, scope: Scope, receive: Receive, send: Send) -> None:
-    body = DIALECTS.get(route_path(scope), Dialect).error_body(error, request_id(scope))
+    body = _dialect_of(scope).error_body(error, request_id(scope))
     await error_response(error, body)(scope, receive, send)

@@ -10,6 +10,9 @@ from app.errors import NotFound
 
 
 def isolate(body: Json, dialect: type[Dialect], caller: Caller) -> None:
+    """Give the body its caller's salt, and a response the id that it will be stored under."""
+    if dialect is Responses and not body.get("request_id"):
+        body["request_id"] = f"resp_{uuid4().hex}"
     if not caller.is_isolated:
         return
     body["cache_salt"] = caller.salted(body.get("cache_salt"))
@@ -17,7 +20,7 @@ def isolate(body: Json, dialect: type[Dialect], caller: Caller) -> None:
         if (previous := body.get("previous_response_id")) is not None:
             require_owner(caller, str(previous))
         # vLLM stores a response under this field, so an unmarked one could replace another's.
-        body["request_id"] = caller.marked(body.get("request_id") or f"resp_{uuid4().hex}")
+        body["request_id"] = caller.marked(body["request_id"])
 
 
 def require_owner(caller: Caller, response_id: str) -> None:

@@ -1,9 +1,10 @@
 """Carrying vLLM's response to the client.
 
 It is held back until the engine's first output, so that an error before then is an HTTP status
-even in a stream.
+even in a stream. Only a keep-alive comment opens it sooner.
 """
 
+import asyncio
 import json
 import time
 from collections.abc import Iterator, Mapping
@@ -18,12 +19,16 @@ from app.api.dialects import Dialect
 from app.api.visit import Visit
 from app.api.wire import error_response
 from app.demands import Demands
+from app.errors import InvalidRequest
 from grammar_cache.artifact import Artifact
 from grammar_cache.errors import RailbedError
 from grammar_cache.service.client import Resolved
 
 # Proxies take a few kilobytes of headers.
 _MAX_SHOWN_WARNINGS = 4
+_KEEP_ALIVE = Chunk(
+    200, [(b"content-type", b"text/event-stream; charset=utf-8")], b": keep-alive\n\n", False
+)
 
 
 class Relay:
@@ -36,6 +41,8 @@ class Relay:
         self._held = b""
         self._opened = False
         self._closed = False
+        self._writing = asyncio.Lock()
+        self._written_at = time.monotonic()
 
     def begin(self, reader: Dialect) -> None:
         """An attempt begins. What an earlier one has left unsent is dropped."""
@@ -51,7 +58,27 @@ class Relay:
         finally:
             self._visit.check_ms = (self._visit.check_ms or 0) + (time.perf_counter() - began) * 1e3
 
+    @contextmanager
+    def keeping_alive(self, interval_s: float) -> Iterator[None]:
+        """Send a comment whenever the stream has been silent for the interval, unless that is 0."""
+        task = asyncio.create_task(self._keep_alive(interval_s)) if interval_s > 0 else None
+        try:
+            yield
+        finally:
+            if task is not None:
+                task.cancel()
+
+    async def _keep_alive(self, interval_s: float) -> None:
+        while not self._closed:
+            if (wait_s := self._written_at + interval_s - time.monotonic()) > 0:
+                await asyncio.sleep(wait_s)
+            else:
+                await asyncio.shield(self._write(_KEEP_ALIVE))
+
     async def send(self, chunk: Chunk) -> None:
+        if self._opened and chunk.status != 200:  # A keep-alive has sent the status already.
+            kind = InvalidRequest if chunk.status < 500 else RailbedError
+            raise kind(json.loads(chunk.body)["error"]["message"])
         self._held += chunk.body
         if self._reader.attempt.started or chunk.is_last:
             body, self._held = self._held, b""
@@ -59,20 +86,21 @@ class Relay:
 
     async def fail(self, error: RailbedError) -> None:
         self._visit.error_code = error.code
-        if self._closed:
-            return
         response = error_response(error, self._reader.error_body(error, self._visit.id))
         body = self._reader.error_event(error) if self._opened else bytes(response.body)
         await self._write(Chunk(response.status_code, response.raw_headers, body, is_last=True))
 
     async def _write(self, chunk: Chunk) -> None:
-        if not self._opened:
-            self._opened = True
-            start = {"status": chunk.status, "headers": self._headers(chunk).raw}
-            await self._send({"type": "http.response.start", **start})
-        self._closed = chunk.is_last
-        part = {"body": chunk.body, "more_body": not chunk.is_last}
-        await self._send({"type": "http.response.body", **part})
+        if self._closed:
+            return
+        is_first, self._opened, self._closed = not self._opened, True, chunk.is_last
+        self._written_at = time.monotonic()
+        async with self._writing:
+            if is_first:
+                start = {"status": chunk.status, "headers": self._headers(chunk).raw}
+                await self._send({"type": "http.response.start", **start})
+            part = {"body": chunk.body, "more_body": not chunk.is_last}
+            await self._send({"type": "http.response.body", **part})
 
     def _headers(self, chunk: Chunk) -> MutableHeaders:
         attempt, headers = self._reader.attempt, MutableHeaders(raw=list(chunk.headers))

@@ -3,6 +3,7 @@
 import json
 import logging
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any
@@ -33,6 +34,8 @@ class Visit:
     grammar_ms: float | None = None
     check_ms: float | None = None
     tally: Tally = field(default_factory=Tally)
+    until_finished: ExitStack = field(default_factory=ExitStack)
+    """This holds the request's admission and its log line. A background response takes it over."""
     _attempt: Attempt | None = None
     _began: float = field(default_factory=time.monotonic)
     _status: int | None = None
@@ -52,7 +55,7 @@ class Visit:
         return watch
 
     def follow(self, attempt: Attempt) -> None:
-        """It is read at the close, which for a client that has left comes before its end."""
+        """Keep the attempt for the log line, which is written early if the client leaves."""
         self._attempt, self.tally = attempt, attempt.tally
 
     def close(self, metrics: ReplicaMetrics) -> None:
@@ -97,7 +100,7 @@ def caller_of(scope: Scope) -> Caller:
 
 
 def _code_of(status: int | None) -> str | None:
-    """For an error that vLLM has answered itself."""
+    """Return the code of an error that vLLM has answered itself."""
     if status is None or status < HTTPStatus.BAD_REQUEST:
         return None
     is_ours = status >= HTTPStatus.INTERNAL_SERVER_ERROR

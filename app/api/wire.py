@@ -1,5 +1,6 @@
 """Reading a JSON body and writing an error, at the level of ASGI."""
 
+import asyncio
 import json
 from typing import Any
 
@@ -8,6 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope
 
+from app.api.compression import decompress
 from app.errors import InvalidRequest
 from grammar_cache.errors import RailbedError, RequestTooLarge
 
@@ -22,19 +24,20 @@ _ERROR_TYPES = {
 
 
 def route_path(scope: Scope) -> str:
-    """The path below the application's route prefix."""
+    """Return the path below the application's route prefix."""
     path: str = scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
     return path or "/"
 
 
 def request_id(scope: Scope) -> str:
-    """The client's own or else Serve's, which returns it in the same header."""
+    """Return the client's own id, or else the one that Serve has made up."""
     return Headers(scope=scope).get("x-request-id", "")[:_MAX_ID_CHARACTERS]
 
 
 async def read_body(scope: Scope, receive: Receive, max_bytes: int) -> bytes:
     too_large = RequestTooLarge(f"The request body is larger than the limit of {max_bytes} bytes.")
-    declared = Headers(scope=scope).get("content-length", "")
+    headers = Headers(scope=scope)
+    declared = headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > max_bytes:
         raise too_large
     body = bytearray()
@@ -46,7 +49,20 @@ async def read_body(scope: Scope, receive: Receive, max_bytes: int) -> bytes:
         if len(body) > max_bytes:
             raise too_large
         if not message.get("more_body"):
-            return bytes(body)
+            break
+    has_body = declared.strip("0") or "transfer-encoding" in headers
+    if has_body and not body and "upgrade" in headers:
+        raise InvalidRequest(
+            "Serve's proxy dropped the body because of the `Upgrade` header. Send plain HTTP/1.1, "
+            "or start Ray with RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH=deploy.proxy:use_h11."
+        )
+    encoding = headers.get("content-encoding", "").strip().lower()
+    if not body or encoding in ("", "identity"):
+        return bytes(body)
+    content = await asyncio.to_thread(decompress, bytes(body), encoding, max_bytes + 1)
+    if len(content) > max_bytes:
+        raise too_large
+    return content
 
 
 def parse_body(body: bytes) -> Json:
@@ -62,15 +78,18 @@ def parse_body(body: bytes) -> Json:
 
 
 def to_bytes(document: Any) -> bytes:
-    # ASCII, since a client's text may hold lone surrogates.
+    # Write ASCII, since a client's text may hold lone surrogates.
     return json.dumps(document, separators=(",", ":")).encode()
 
 
+def error_type(status: int) -> str:
+    return _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
+
+
 def error_object(error: RailbedError, request_id: str) -> Json:
-    fallback = "invalid_request_error" if error.status < 500 else "api_error"
     return {
         "message": str(error),
-        "type": _ERROR_TYPES.get(error.status, fallback),
+        "type": error_type(error.status),
         "param": None,
         "code": error.code,
         "request_id": request_id,

@@ -187,8 +187,8 @@ def test_tools_that_are_added_in_the_input_are_held_too():
     body = {"input": [added, found], "tools": [namespace("f"), namespace("g", parameters=OBJECT)]}
     assert schemas(body, "/v1/responses") == dict.fromkeys(["n__f", "n__g", "n__h"], OBJECT)
     left = read(body, "/v1/responses")[1]
-    assert left["input"] == [found]
-    assert [[tool["name"] for tool in each["tools"]] for each in left["tools"]] == [["f", "g"]]
+    assert left["input"] == [added, found]
+    assert [[tool["name"] for tool in each["tools"]] for each in left["tools"]] == [["f", "g", "h"]]
 
 
 def test_mutated_requests_are_read_or_refused():

@@ -1,7 +1,7 @@
 """Each generating route's way to spell answers and errors."""
 
 from app.api.dialects.base import Answer, Declaration, Dialect
-from app.api.dialects.chat import Chat
+from app.api.dialects.chat import Chat, Tokenize
 from app.api.dialects.completions import Completions, OutlinesGenerate
 from app.api.dialects.messages import CountTokens, Messages
 from app.api.dialects.responses import Responses
@@ -14,5 +14,6 @@ DIALECTS: dict[str, type[Dialect]] = {
     "/v1/responses": Responses,
     "/v1/messages": Messages,
     "/v1/messages/count_tokens": CountTokens,
+    "/tokenize": Tokenize,
     "/generate": OutlinesGenerate,
 }

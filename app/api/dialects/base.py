@@ -48,6 +48,9 @@ class Dialect:
     """One instance reads one response."""
 
     has_parsers: ClassVar[bool] = True
+    generates: ClassVar[bool] = True
+    has_events: ClassVar[bool] = True
+    """Whether its streams are server-sent events."""
     format_field: ClassVar[str] = "response_format"
     own_fields: ClassVar[Mapping[str, str]] = {}
     """Fields of this route alone that hold a constraint, and their kinds."""
@@ -63,26 +66,26 @@ class Dialect:
 
     @staticmethod
     def gather_tools(body: Json) -> None:
-        """Edits the body so that `tools` has each tool, with all that defines it."""
+        """Edit the body so that `tools` has each tool, with all that defines it."""
 
     @staticmethod
     def restate_tools(body: Json) -> None:
-        """Once they are read, edits those that vLLM does not know into some that it does."""
+        """Turn the tools that vLLM does not know into functions. Call this once they are read."""
 
     @staticmethod
     def tools(body: Json) -> Iterator[Declaration]:
-        """Those that may be called. A malformed one is passed over, and vLLM then refuses it."""
+        """Yield the tools that may be called. A malformed one is left for vLLM to refuse."""
         return iter(())
 
     def read_whole(self, response: Json) -> list[Answer]:
         raise NotImplementedError
 
     def read_event(self, event: Json) -> list[Answer]:
-        """The answers that this event finishes, or the call that it announces as done."""
+        """Return the answers that this event finishes, or the call that it announces as done."""
         raise NotImplementedError
 
     def read(self, chunk: bytes, *, is_stream: bool) -> list[Answer]:
-        """The answers in a chunk. vLLM sends one event a chunk."""
+        """Return the answers in a chunk. vLLM sends one event a chunk."""
         self._chunk, self.edited = chunk, False
         head, marker, data = chunk.partition(b"data: ") if is_stream else (b"", b"", chunk)
         if not data.startswith(b"{"):
@@ -98,7 +101,7 @@ class Dialect:
             self.edited = True
 
     def rewritten(self) -> bytes:
-        """The last chunk, as it is to be sent."""
+        """Return the last chunk, as it is to be sent."""
         return to_bytes(self._document).join(self._around) if self.edited else self._chunk
 
     def _count_discarded(self, usage: Json) -> None:
@@ -112,6 +115,11 @@ class Dialect:
     def error_body(cls, error: RailbedError, request_id: str) -> Json:
         return {"error": error_object(error, request_id)}
 
+    @classmethod
+    def restated_error(cls, error: Json, status: int, request_id: str) -> Json:
+        """Return the body for an error that vLLM has answered itself."""
+        return {"error": error | {"request_id": request_id}}
+
     def error_data(self, error: RailbedError) -> bytes:
         return to_bytes(self.error_body(error, self.attempt.demands.request_id))
 
@@ -120,5 +128,5 @@ class Dialect:
 
 
 def entries(value: Any) -> list[Any]:
-    """Of what should be a list."""
+    """Return the value if it is a list. Anything else is left for vLLM to refuse."""
     return value if isinstance(value, list) else []

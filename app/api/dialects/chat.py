@@ -72,7 +72,7 @@ class Chat(Dialect):
         return answer
 
     def _show_as_custom(self, piece: Json, call: tuple[int, int]) -> str:
-        """Returns the piece of the input."""
+        """Rewrite a piece of a function call as a custom one, and return its text."""
         function = piece.pop("function")
         reader = self._inputs.setdefault(call, custom_tools.InputReader())
         text = reader.add(function.pop("arguments", None) or "")
@@ -104,8 +104,17 @@ class Chat(Dialect):
         return "\n".join(part.get("text", "") for part in content)
 
 
+class Tokenize(Chat):
+    """It generates nothing, and is here so that its tokens are those of the chat prompt."""
+
+    generates = has_events = False
+
+    def read_whole(self, response: Json) -> list[Answer]:
+        return []
+
+
 def _take_custom(holder: Any) -> Json | None:
-    """Of a tool, a choice of one or a call of one, which becomes a function's."""
+    """Make a custom tool, choice or call a function's, and return its `custom` object."""
     match holder:
         case {"type": "custom", "custom": dict(custom)} if custom and "function" not in holder:
             del holder["custom"]

@@ -1,10 +1,11 @@
 """/v1/completions and /generate, where no parser stands between the engine and the client."""
 
+import json
 from collections.abc import Mapping
 from typing import ClassVar
 
 from app.api.dialects.base import Answer, Dialect
-from app.api.wire import Json
+from app.api.wire import Json, to_bytes
 from app.attempt import Attempt
 from grammar_cache.errors import RailbedError
 
@@ -20,7 +21,7 @@ class Completions(Dialect):
         self._finished: list[Json] = []
 
     def read(self, chunk: bytes, *, is_stream: bool) -> list[Answer]:
-        """The engine's own texts, which spares telling an echoed prompt from the answer."""
+        """Return the engine's own texts, which never hold an echoed prompt."""
         self._finished = []
         super().read(chunk, is_stream=is_stream)
         endings = self.attempt.endings
@@ -47,12 +48,21 @@ class Completions(Dialect):
 
 class OutlinesGenerate(Completions):
     own_fields: ClassVar[Mapping[str, str]] = {"regex": "regex", "schema": "json", "cfg": "grammar"}
+    has_events = False
 
     def read(self, chunk: bytes, *, is_stream: bool) -> list[Answer]:
-        """Its protocol has no place for notes, and its chunks are no events."""
+        """Its chunks are no events, so only the engine's texts are read."""
         answers = super().read(b"", is_stream=is_stream)
         self._chunk = chunk
         return answers
+
+    def rewritten(self) -> bytes:
+        if not self._chunk or not any(self._notes.values()):
+            return self._chunk
+        text, end, _ = self._chunk.partition(b"\0")
+        reply = json.loads(text)
+        notes = [self._notes.get(index, {}) for index in range(len(reply.get("text", ())))]
+        return to_bytes(reply | {"railbed": notes}) + end
 
     def error_event(self, error: RailbedError) -> bytes:
         return self.error_data(error) + b"\0"

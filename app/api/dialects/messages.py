@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from app.api.dialects.base import Answer, Call, Declaration, Dialect, entries
-from app.api.dialects.typed_tools import with_definition
-from app.api.wire import Json, error_object
+from app.api.dialects.typed_tools import with_definition, with_examples
+from app.api.wire import Json, error_object, error_type
 from app.attempt import Attempt
+from app.errors import ContextFull
 from grammar_cache.errors import RailbedError
 
 
@@ -21,11 +22,11 @@ class Messages(Dialect):
     @staticmethod
     def gather_tools(body: Json) -> None:
         if tools := entries(body.get("tools")):
-            body["tools"] = list(map(with_definition, tools))
+            body["tools"] = [with_examples(with_definition(tool)) for tool in tools]
 
     @staticmethod
     def tools(body: Json) -> Iterator[Declaration]:
-        """As they stand at the end of the conversation, whose messages may add and remove some."""
+        """Yield the tools that remain once the messages have added and removed theirs."""
         declared = entries(body.get("tools")).copy()
         is_removed: dict[str, bool] = {}
         for block in _blocks(body):
@@ -66,7 +67,15 @@ class Messages(Dialect):
 
     @classmethod
     def error_body(cls, error: RailbedError, request_id: str) -> Json:
-        return {"type": "error", "error": error_object(error, request_id), "request_id": request_id}
+        described = error_object(error, request_id)
+        if isinstance(error, ContextFull):
+            described["message"] = f"prompt is too long: {error.size} > {error.most} maximum"
+        return cls.restated_error(described, error.status, request_id)
+
+    @classmethod
+    def restated_error(cls, error: Json, status: int, request_id: str) -> Json:
+        described = error | {"type": error_type(status), "request_id": request_id}
+        return {"type": "error", "error": described, "request_id": request_id}
 
     def error_event(self, error: RailbedError) -> bytes:
         return b"event: error\ndata: " + self.error_data(error) + b"\n\n"
@@ -74,6 +83,8 @@ class Messages(Dialect):
 
 class CountTokens(Messages):
     """It generates nothing, and is here so that its count has the schema and the typed tools."""
+
+    generates = has_events = False
 
     def read_whole(self, response: Json) -> list[Answer]:
         return []

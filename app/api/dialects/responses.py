@@ -11,30 +11,31 @@ from app.api.wire import Json, error_object, to_bytes
 from grammar_cache.errors import RailbedError
 
 _CALL_TEXTS = {"function_call": "arguments", "custom_tool_call": "input"}
+_SEARCH = "tool_search"
 
 
 class Responses(Dialect):
     format_field = "text.format"
     _next_event = 0
     _open_call = ""
+    _is_hidden = False
 
     @staticmethod
     def gather_tools(body: Json) -> None:
-        """Of two with one name, the later holds."""
-        added, others = [], []
+        """Add the tools that input items bring. Of two with one name, the later one counts."""
+        added = []
         for item in entries(body.get("input")):
             match item:
                 case {"type": "additional_tools", "tools": list(tools)}:
                     added += tools
-                case _:
-                    others.append(item)
+                case {"type": "tool_search_output", "tools": list(tools)}:
+                    added += map(_loaded, tools)
         if added:
-            body.update(input=others, tools=_merged(entries(body.get("tools")) + added))
+            body["tools"] = _merged(entries(body.get("tools")) + added)
 
     @staticmethod
     def tools(body: Json) -> Iterator[Declaration]:
-        found = (item for item in entries(body.get("input")) if _is_search_result(item))
-        for tool in (tool for holder in (*found, body) for tool in entries(holder.get("tools"))):
+        for tool in entries(body.get("tools")):
             match tool:
                 case {"type": "function", "name": str(name)}:
                     yield Declaration(name, tool.get("parameters"), tool.get("strict"))
@@ -43,17 +44,20 @@ class Responses(Dialect):
                         name, is_custom=True, input=custom_tools.input_constraint(tool)
                     )
                 case {"type": "tool_search", "execution": "client"}:
-                    yield Declaration("tool_search", tool.get("parameters") or {"type": "object"})
+                    yield Declaration(_SEARCH, tool.get("parameters") or {"type": "object"})
                 case {"type": "namespace", "name": str(namespace)}:
                     for inner in Responses.tools(tool):
                         yield inner._replace(name=f"{namespace}__{inner.name}", namespace=namespace)
 
     @staticmethod
     def restate_tools(body: Json) -> None:
-        """vLLM knows a custom tool only outside any namespace."""
+        """vLLM knows a custom tool only outside any namespace, and 0.32 knows no tool search."""
         tools = []
-        for tool in entries(body.get("tools")):
+        for tool in map(_described, entries(body.get("tools"))):
             match tool:
+                case {"type": "tool_search", "execution": "client"}:
+                    schema = tool.get("parameters") or {"type": "object"}
+                    tools.append(tool | {"type": "function", "name": _SEARCH, "parameters": schema})
                 case {"type": "namespace", "name": str(namespace), "tools": list(inner)} if any(
                     map(_is_custom, inner)
                 ):
@@ -87,6 +91,8 @@ class Responses(Dialect):
         return [answer]
 
     def read_event(self, event: Json) -> list[Answer]:
+        # The protocol has no events for the arguments of a search.
+        self._is_hidden = "_arguments." in event["type"] and self._is_search(self._open_call)
         if event["type"] in ("response.completed", "response.incomplete"):
             return self.read_whole(event["response"])
         self._next_event = event.get("sequence_number", 0) + 1
@@ -102,6 +108,15 @@ class Responses(Dialect):
             case {"type": "response.output_item.done", "item": item}:
                 self._correct(item)
         return []
+
+    def rewritten(self) -> bytes:
+        is_hidden, self._is_hidden = self._is_hidden, False
+        return b"" if is_hidden else super().rewritten()
+
+    def _is_search(self, name: str) -> bool:
+        """A client's search is restated as a function, which keeps its `execution`."""
+        tools = self.request["tools"] if name == _SEARCH else []
+        return any(tool.get("name") == name and "execution" in tool for tool in tools)
 
     def error_event(self, error: RailbedError) -> bytes:
         # The protocol has the fields at the top. The SDK raises only if they are under `error`.
@@ -120,6 +135,11 @@ class Responses(Dialect):
         if is_call and self.attempt.ran_out_of_tokens(0) and not _is_json(item["arguments"]):
             item["status"] = "incomplete"
             self.edited = True
+        if is_call and self._is_search(_full_name(item)):
+            arguments = json.loads(item["arguments"]) if _is_json(item["arguments"]) else {}
+            item.update(type="tool_search_call", execution="client", arguments=arguments)
+            del item["name"]
+            self.edited = True
 
 
 def _full_name(item: Json) -> str:
@@ -134,12 +154,27 @@ def _moved_out(tool: Json, namespace: str) -> Json:
     return {**tool, "name": f"{namespace}__{tool['name']}"}
 
 
-def _is_search_result(item: Any) -> bool:
-    return isinstance(item, dict) and item.get("type") == "tool_search_output"
+def _loaded(tool: Any) -> Any:
+    """Return a copy of a tool that a search has found, which is no longer deferred."""
+    match tool:
+        case {"type": "namespace", "tools": list(inner)}:
+            return tool | {"tools": list(map(_loaded, inner))}
+        case dict():
+            return {name: value for name, value in tool.items() if name != "defer_loading"}
+    return tool
+
+
+def _described(tool: Any) -> Any:
+    """Put a namespace's description before that of its first tool, since vLLM drops it."""
+    match tool:
+        case {"type": "namespace", "description": str(text), "tools": [dict(first), *others]}:
+            both = "\n\n".join(filter(None, [text, str(first.get("description") or "")]))
+            return tool | {"tools": [first | {"description": both}, *others]}
+    return tool
 
 
 def _merged(tools: list[Any]) -> list[Any]:
-    """The last of each name, where a namespace keeps the tools of all that have its name."""
+    """Keep the last tool of each name, and merge the namespaces that share one."""
     merged: dict[Any, Any] = {}
     members = defaultdict[str, list[Any]](list)
     for position, tool in enumerate(tools):

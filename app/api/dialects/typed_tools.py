@@ -1,5 +1,6 @@
 """Anthropic's typed tools. Its models know their arguments, and others have to be told."""
 
+import json
 import re
 from typing import Any
 
@@ -57,8 +58,17 @@ _DEFINITIONS: dict[str, tuple[str, Json]] = {
 }
 
 
+def with_examples(tool: Any) -> Any:
+    """Put a tool's `input_examples` in its description, since vLLM drops them."""
+    match tool:
+        case {"input_examples": [_, *_] as examples}:
+            shown = f"Example inputs: {json.dumps(examples, ensure_ascii=False)}"
+            return tool | {"description": f"{tool.get('description') or ''}\n\n{shown}".lstrip()}
+    return tool
+
+
 def with_definition(tool: Any) -> Any:
-    """Any other tool is left as it is."""
+    """Give a typed tool its description and schema. Any other tool is left as it is."""
     match tool:
         case {"type": str(kind)} if kind != "custom" and "input_schema" not in tool:
             for pattern, (description, schema) in _DEFINITIONS.items():
