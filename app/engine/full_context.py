@@ -76,12 +76,9 @@ def report_full_contexts(online: OnlineRenderer, most_characters: int) -> None:
 
 
 def _prompts_in(rendered: Any) -> list[Any]:
-    match rendered:
-        case ErrorResponse():
-            return []
-        case list(prompts) | tuple((_, prompts)):
-            return list(prompts)
-    return [rendered.engine_input]
+    if isinstance(rendered, list | tuple):
+        return rendered[1] if isinstance(rendered, tuple) else rendered
+    return [] if isinstance(rendered, ErrorResponse) else [rendered.engine_input]
 
 
 def _size(prompt: Any) -> int:

@@ -27,8 +27,8 @@ class StoredResponses(dict[str, Any]):
 
     def settle(self, response_id: str | None, status: str) -> None:
         """Give a response its status, if it is waiting for its check."""
-        if response_id in self and self[response_id].status == _UNCHECKED:
-            self[response_id].status = status
+        if response_id and (response := self.get(response_id)) and response.status == _UNCHECKED:
+            response.status = status
 
     def calls_in(self, response_id: Any) -> list[dict[str, Any]]:
         """Return the tool calls of a stored response, as input items."""

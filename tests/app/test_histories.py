@@ -1,10 +1,13 @@
 """Conversations as real clients send them, and the prompts that they become."""
 
 import base64
+import copy
 import gzip
 import json
 import zlib
 from itertools import permutations
+from pathlib import Path
+from random import Random
 
 import pytest
 import zstandard
@@ -12,7 +15,8 @@ import zstandard
 from app.api.dialects import DIALECTS
 from app.api.wire import read_body
 from app.errors import ContextFull, InvalidRequest, UnsupportedEncoding
-from grammar_cache.errors import RequestTooLarge
+from bench.fuzz import mutate
+from grammar_cache.errors import RailbedError, RequestTooLarge
 from tests.app.rendering import CHAT, COMPLETIONS, CONTEXT, MESSAGES, RESPONSES, Renderer
 
 TALKING = [CHAT, RESPONSES, MESSAGES]
@@ -227,6 +231,23 @@ async def test_a_full_context_is_reported_with_its_real_size(renderer, route, wo
         await renderer.prompt(route, body(words))
     said = DIALECTS[MESSAGES].error_body(caught.value, "id")["error"]["message"]
     assert said == f"prompt is too long: {size} tokens > {min(CONTEXT, size - 1)} maximum"
+
+
+@pytest.mark.parametrize("route", TALKING)
+def test_a_mutated_history_is_read_or_refused(renderer, route):
+    with (Path(__file__).parents[1] / "server/data/reported-requests.jsonl").open() as lines:
+        bodies = [case["request"] for case in map(json.loads, lines) if case["path"] == route]
+    bodies.append(file_body(route, b"a"))
+    bodies.append(body_of(route, *calls(route, *WEATHER), *results(route, *WEATHER)))
+    random, refused = Random(0), 0
+    for _ in range(3000):
+        body = copy.deepcopy(random.choice(bodies))
+        mutate(body, bodies, random)
+        try:
+            renderer.read(route, body)
+        except RailbedError:
+            refused += 1
+    assert 100 < refused < 2900
 
 
 async def read(sent, encoding, limit=100):

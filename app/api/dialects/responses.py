@@ -115,7 +115,7 @@ class Responses(Dialect):
 
     def _is_search(self, name: str) -> bool:
         """A client's search is restated as a function, which keeps its `execution`."""
-        tools = self.request["tools"] if name == _SEARCH else []
+        tools = entries(self.request.get("tools")) if name == _SEARCH else []
         return any(tool.get("name") == name and "execution" in tool for tool in tools)
 
     def error_event(self, error: RailbedError) -> bytes:

@@ -35,8 +35,9 @@ def restate(body: Json, *, may_end_open: bool) -> None:
     if isinstance(body.get("system"), list):
         body["system"] = _blocks(body["system"], "system")
     if given := entries(body.get("messages")):
-        if len(given) > 1 and given[-1] in ({"role": "assistant", "content": c} for c in ("", [])):
-            given = given[:-1]  # An empty prefill is none.
+        match given:
+            case [_, *_, {"role": "assistant", "content": "" | []}]:
+                given = given[:-1]  # An empty prefill is none.
         pieces = [piece for message in given for piece in _pieces(message)]
         ordered = in_call_order(
             pieces, _calls_of, _is_result, "tool_use_id", may_end_open=may_end_open
@@ -107,9 +108,9 @@ def _document(source: Any) -> list[Any]:
             return _blocks(content, "tool_result")
         case {"type": "base64", "media_type": str(kind), "data": data} if kind.startswith("text/"):
             return [_text(decoded(data, "document.source.data"))]
-    kind = source.get("type") if isinstance(source, dict) else None
+    named = source.get("type") if isinstance(source, dict) else None
     raise InvalidRequest(
-        f"A `document` with a `source` of the type {kind!r:.80} is not supported: this server "
+        f"A `document` with a `source` of the type {named!r:.80} is not supported: this server "
         "reads no PDF and fetches no file. Send its text, in a source of the type `text`."
     )
 

@@ -135,7 +135,7 @@ def _joined(parts: Any) -> str:
 
 
 def _as_function_call(item: Json, result_fields: tuple[str, ...]) -> Iterator[Json]:
-    arguments = _shown(item, without=("status", *result_fields))
+    arguments: Any = _shown(item, without=("status", *result_fields))
     name = item["type"].removesuffix("_call")
     if name == "tool_search":
         arguments = item.get("arguments")
