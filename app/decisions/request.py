@@ -58,10 +58,15 @@ def _turn(item: Any) -> tuple[str, str]:
             "name": str(name),
             "input": str(text),
         }:
-            return "tool call", f"{name}({text})"
+            return _with_call_id("tool call", item), f"{name}({text})"
         case {"type": "function_call_output" | "custom_tool_call_output", "output": output}:
-            return "tool", _as_text(output)
+            return _with_call_id("tool result", item), _as_text(output)
     raise ValueError("an item must be a message, a tool call or its output")
+
+
+def _with_call_id(speaker: str, item: dict[str, Any]) -> str:
+    """Show the id, since results need not come in the order of their calls."""
+    return f"{speaker} {item.get('call_id') or ''}".rstrip()
 
 
 def _require_unique(options: list[Any]) -> list[Any]:

@@ -113,3 +113,10 @@ def test_probability_moves_only_within_a_family(text, chances, right):
     corrected = np.exp(calibrate_listed(np.log(chances), prior, answers, text))
     assert corrected[2] == pytest.approx(0.1) and corrected.sum() == pytest.approx(1)
     assert answers[corrected.argmax()] == right and corrected.max() > 0.6
+
+
+def test_a_tool_result_names_its_call():
+    items = [{"type": "function_call", "call_id": n, "name": "f", "arguments": n} for n in "12"]
+    items += [{"type": "function_call_output", "call_id": "2", "output": "two"}]
+    request = DecisionRequest(input=items, questions=[{"type": "predicate", "instructions": "Ok?"}])
+    assert request.input == "tool call 1: f(1)\ntool call 2: f(2)\ntool result 2: two"
