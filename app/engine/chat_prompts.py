@@ -6,7 +6,7 @@ from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionReque
 from vllm.entrypoints.serve.engine.protocol import ErrorResponse
 
 from app.engine.markup import Markup
-from app.errors import InvalidRequest, NotFound
+from app.errors import ContextFull, InvalidRequest, NotFound
 from grammar_cache.vocabulary import Vocabulary
 
 # Chat templates have two names for this switch.
@@ -41,7 +41,7 @@ class ChatPrompts:
 
     def require_room(self, tokens: int) -> None:
         if tokens >= (most := self._renderer.model_config.max_model_len):
-            raise InvalidRequest(f"A question takes {tokens} tokens, and the context has {most}.")
+            raise ContextFull(tokens, most)
 
     async def render(self, text: str, cache_salt: str | None) -> dict[str, Any]:
         """Render `text` as one user message, and close any thinking that the template opens."""

@@ -75,13 +75,16 @@ def test_a_large_request_does_not_hold_up_a_small_one(server):
         ([choosing("a")], {}, "`questions.0.choice.choices`"),
         ([choosing("a", "a")], {}, "'a' is given twice"),
         ([RAIN], {"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "images"),
-        ([RAIN], {"input": "rain " * 9000}, "context"),
         ([RAIN], {"railbed": {"calibrated": False}}, "`railbed.calibrated`"),
     ],
 )
 def test_a_wrong_request_is_named(server, questions, fields, named):
     response = decide(server, *questions, **fields)
     assert named in error_of(response, 400, "invalid_request")["message"]
+
+
+def test_an_input_that_fills_the_context_is_refused(server):
+    error_of(decide(server, RAIN, input="rain " * 9000), 400, "context_length_exceeded")
 
 
 def test_another_model_is_not_found(server):
