@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from bench.servers import default_config
+from tests.browser import chromium, enter, generate, playground
 from tests.live import error_of, events, eventually, is_gone, record, running
 
 SCHEMA = record(name={"type": "string", "maxLength": 10}, ok={"type": "boolean"})
@@ -99,6 +100,18 @@ def test_the_grammar_starts_where_reasoning_ends_even_inside_a_draft(server, str
     )
     assert reasoning == " three four"
     jsonschema.validate(json.loads(content), SCHEMA)
+
+
+def test_the_playground_shows_reasoning_apart_from_the_answer(server):
+    with chromium() as browser, playground(browser, server) as page:
+        enter(page, "regex", "done")
+        page.get_by_label("Show the model").uncheck()
+        page.get_by_label("Prompt").fill(THINKING)
+        assert not page.is_visible("#reasoning")
+        assert generate(page) == ("Valid", "done")
+        assert page.is_visible("#reasoning") and page.text_content("#reasoning") == " three four"
+        enter(page, "regex", "other")
+        assert not page.is_visible("#reasoning")
 
 
 def test_an_answer_that_ends_during_reasoning_is_no_success(server):
