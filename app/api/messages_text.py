@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from app.api.dialects.base import entries
+from app.api.history.files import decoded
 from app.api.wire import Json
 from app.errors import InvalidRequest
 from app.settings import Limits
 
 _TOOL_OUTPUTS = ("function_call_output", "custom_tool_call_output")
-_DEEPEST_PART = 4
+# A document in a tool's result has its parts this deep.
+_DEEPEST_PART = 6
 
 
 def quotable_messages(
@@ -88,5 +90,7 @@ def _parts(content: Any, depth: int) -> Iterator[str]:
                 yield from _parts(part, depth - 1)
         case {"text": str(text)} | {"source": {"type": "text", "data": str(text)}}:
             yield text
-        case {"type": "tool_result", "content": inner} if depth:
+        case {"file_data": str(data)} | {"file": {"file_data": str(data)}}:
+            yield decoded(data, "file_data")
+        case {"content": inner} | {"source": {"content": inner}} if depth:
             yield from _parts(inner, depth - 1)

@@ -46,3 +46,23 @@ def test_only_the_sources_count_towards_the_limit():
     assert quotable_messages(body, limits, [1]) == {1: "A letter."}
     with pytest.raises(InvalidRequest, match="limit of 10 characters"):
         quotable_messages(body, limits)
+
+
+TEXT = {"type": "text", "text": "Zoë"}
+FILE = {"file_data": "data:text/plain;base64,Wm/Dqw=="}
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"type": "input_file", **FILE},
+        {"type": "file", "file": FILE},
+        {"type": "search_result", "title": "A page", "content": [TEXT]},
+        {"type": "document", "source": {"type": "text", "data": "Zoë"}},
+        {"type": "document", "source": {"type": "content", "content": [TEXT]}},
+    ],
+)
+def test_files_and_documents_can_be_quoted_even_in_a_tools_result(part):
+    for content in ([part], [{"type": "tool_result", "content": [part]}]):
+        body = {"messages": [{"role": "user", "content": content}]}
+        assert quotable_messages(body, Limits()) == {0: "Zoë"}
