@@ -33,7 +33,6 @@ MAX_TERMINAL_COPIES = 20_000
 BUNDLED = ("common", "unicode", "python", "lark")
 
 _BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
-_NAME_USES = ("terminal", "nonterminal")
 _Arguments = dict[str, Part | str]
 """What the parameters of a template stand for. A `str` names another template."""
 
@@ -70,7 +69,7 @@ class _Builder(loading.GrammarBuilder):
             return self.build()
         except GrammarError:
             # The package reports these names without `_grammar_error`.
-            for part in (*tree.find_data("term"), *tree.find_data("ignore")):
+            for part in _subtrees(tree, "term", "ignore"):
                 for name in _names_used(part):
                     if name not in self._definitions:
                         raise _BadName(f"`{name}` is used but not defined", name) from None
@@ -126,14 +125,19 @@ def _parse(text: str) -> Tree[Any]:
     return tree
 
 
+def _subtrees(tree: Tree[Any], *kinds: str) -> list[Any]:
+    """Return those of these kinds, in the order of the text."""
+    everything = tree.iter_subtrees_topdown()  # type: ignore[no-untyped-call]
+    return [node for node in everything if node.data in kinds]
+
+
 def _names_used(tree: Tree[Any]) -> list[Any]:
-    uses = (node for node in tree.iter_subtrees_topdown() if node.data in _NAME_USES)
-    return [node.children[0] for node in uses]
+    return [node.children[0] for node in _subtrees(tree, "terminal", "nonterminal")]
 
 
 def _offset_of(name: str, tree: Tree[Any]) -> int | None:
     """Return the position of the name's last definition, or else of its first mention."""
-    definitions = (node for node in tree.iter_subtrees_topdown() if node.data in ("rule", "term"))
+    definitions = _subtrees(tree, "rule", "term")
     defined = [child for node in definitions for child in node.children if child == name]
     mentions = tree.scan_values(lambda leaf: leaf == name)
     return getattr(defined[-1] if defined else next(mentions, None), "start_pos", None)
@@ -142,7 +146,7 @@ def _offset_of(name: str, tree: Tree[Any]) -> int | None:
 def _check_terminals(tree: Tree[Any]) -> None:
     """Run this before the package copies terminals into each other, which can double them."""
     uses: dict[str, list[str]] = {}
-    for term in tree.find_data("term"):
+    for term in _subtrees(tree, "term"):
         uses.setdefault(term.children[0].value, []).extend(map(str, _names_used(term)))
     copies: dict[str, int] = {}
     try:
@@ -274,15 +278,14 @@ class _Reader:
 
 def _blame_a_literal(terminal: Tree[Any]) -> None:
     """Raise the fault of the first literal that fails alone, at its position in the grammar."""
-    for node in terminal.iter_subtrees_topdown():
-        if node.data in ("literal", "range"):
-            token = node.children[0]
-            try:
-                _terminal_of(pattern := _pattern(Tree("value", [node])))
-            except Unreadable as error:
-                is_as_written = error.at is not None and token == f"/{pattern.to_regexp()}/"
-                inside = 1 + (error.at or 0) if is_as_written else 0
-                raise type(error)(str(error), token.start_pos + inside) from None
+    for node in _subtrees(terminal, "literal", "range"):
+        token = node.children[0]
+        try:
+            _terminal_of(pattern := _pattern(Tree("value", [node])))
+        except Unreadable as error:
+            is_as_written = error.at is not None and token == f"/{pattern.to_regexp()}/"
+            inside = 1 + (error.at or 0) if is_as_written else 0
+            raise type(error)(str(error), token.start_pos + inside) from None
 
 
 def _pattern(tree: Tree[Any]) -> Pattern:

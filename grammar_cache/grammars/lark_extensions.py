@@ -58,7 +58,7 @@ class Rewritten:
             else:
                 continue
             self._edits.append(_Edit(found.start(), end, new))
-        pieces, at = [], 0
+        pieces, at = list[str](), 0
         for start, end, new in self._edits:
             pieces += (text[at:start], new)
             at = end

@@ -48,7 +48,11 @@ class Terminal:
         if endings not in self._texts:
             ends = [state for state, banned in automaton.endings.items() if banned in endings]
             texts = elimination.paths(automaton.edges, 0, ends)
-            self._texts[endings] = texts if automata.extent(texts).fits(MAX_SPELLED) else self.cover
+            try:
+                fits = automata.extent(texts).fits(MAX_SPELLED)
+            except RecursionError:
+                fits = False
+            self._texts[endings] = texts if fits else self.cover
         return self._texts[endings]
 
 

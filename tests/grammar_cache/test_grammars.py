@@ -229,3 +229,8 @@ def test_a_long_counted_run_is_not_left_to_xgrammar(build):
 def test_a_grammar_that_both_engines_mask_slowly_is_refused(build):
     with pytest.raises(ConstraintTooComplex):
         build(grammar="root ::= root root | root root root | [a-z ]")
+
+
+def test_a_lazy_terminal_too_deep_to_spell_has_every_text_of_its_pattern(build):
+    compiled = build(grammar='start: A "z"\nA: /.{0,400}?x/')
+    assert compiled.accepts("abxz") and not compiled.accepts("abz")
