@@ -124,11 +124,10 @@ def test_tokenize_gives_the_prompt_of_chat(live):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_response_is_stored_as_completed_only_if_it_passes(live, stream):
-    pair = {"type": "array", "items": {"const": 1}, "minItems": 2, "maxItems": 2}
-    for name, schema in (("completed", pair), ("failed", pair | {"uniqueItems": True})):
-        asked = {"input": "Hi", "guided_json": schema, "request_id": f"{name}-{stream}"}
-        response = live.http.post(RESPONSES, json=asked | {"stream": stream})
-        assert ("output_invalid" in response.text) == (name == "failed"), response.text
+    for name, stop in (("completed", "zero"), ("failed", "two")):
+        asked = {"input": "Hi", "guided_regex": "one two (a|b)", "request_id": f"{name}-{stream}"}
+        response = live.http.post(RESPONSES, json=asked | {"stream": stream, "stop": stop})
+        assert ("`stop` conflicts" in response.text) == (name == "failed"), response.text
         assert live.openai.responses.retrieve(asked["request_id"]).status == name
 
 
