@@ -21,8 +21,8 @@ from vllm.sampling_params import BeamSearchParams, SamplingParams
 from app.attempt import current_recorder
 from app.demands import Demands
 from app.engine.failures import errors_recorded
+from app.engine.generator import Generator
 from app.engine.handoff import Handle
-from app.engine.llm import ConstrainedLLM
 from app.engine.sampling import refuse_ignore_eos
 from app.errors import EngineUnavailable
 from grammar_cache.constraint import Constraint
@@ -31,7 +31,7 @@ from grammar_cache.vocabulary import Vocabulary
 
 
 async def beam_search(
-    engine: ConstrainedLLM,
+    generator: Generator,
     unconstrained: Callable[..., AsyncGenerator[RequestOutput, None]],
     *,
     prompt: Any,
@@ -46,10 +46,10 @@ async def beam_search(
         return
 
     async def search() -> AsyncGenerator[RequestOutput, None]:
-        constraint = _sole_constraint(engine, recorder.attempt.demands, prompt, params)
-        async with engine.handed_over(recorder, constraint) as handle:
-            step = partial(engine.run, recorder, request_id=request_id, **options)
-            beams = await _Search(step, engine.grammars.vocabulary, handle, prompt, params).run()
+        constraint = _sole_constraint(generator, recorder.attempt.demands, prompt, params)
+        async with generator.handover.handle_for(recorder, constraint) as handle:
+            step = partial(generator.submitter.submit, recorder, request_id=request_id, **options)
+            beams = await _Search(step, generator.steerer.vocabulary, handle, prompt, params).run()
         tokens = prompt["prompt_token_ids"]
         yield RequestOutput(request_id, prompt.get("prompt"), tokens, None, beams, finished=True)
 
@@ -59,12 +59,12 @@ async def beam_search(
 
 
 def _sole_constraint(
-    engine: ConstrainedLLM, demands: Demands, prompt: Any, params: BeamSearchParams
+    generator: Generator, demands: Demands, prompt: Any, params: BeamSearchParams
 ) -> Constraint:
     refuse_ignore_eos(params.ignore_eos)
     if demands.tools or demands.format is None:
         raise InvalidConstraint("`use_beam_search` conflicts with `tools`.")
-    if demands.has_parsers and engine.vllm_config.structured_outputs_config.reasoning_parser:
+    if demands.has_parsers and generator.markup.reasoning_parser:
         raise InvalidConstraint(
             "`use_beam_search` with a constraint conflicts with this server's reasoning parser. "
             "Use /v1/completions."

@@ -85,10 +85,10 @@ class Overrulings(msgspec.Struct, frozen=True):
 
 
 class Scoring(msgspec.Struct, frozen=True):
-    trunk: str = ""
+    prefix: str = ""
     """Names the request that has computed the shared prompt."""
     tokens: int | None = None
-    """How many at the end of the prompt are scored. None for the trunk itself."""
+    """How many at the end of the prompt are scored. None for the prefix itself."""
 
 
 class Report(msgspec.Struct, frozen=True):

@@ -7,6 +7,7 @@ cache. So a request that waits for the compiler holds no block and no place in t
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from vllm.config import VllmConfig
@@ -20,7 +21,7 @@ _LEAST_TOKENS = 256
 # Those who wait for the compiler must not crowd out requests that could run.
 _MOST_AT_ONCE = 8
 
-Generate = Callable[[SamplingParams], AsyncGenerator[RequestOutput, None]]
+Generate = Callable[..., AsyncGenerator[RequestOutput, None]]
 
 
 class EarlyPrefill:
@@ -30,12 +31,12 @@ class EarlyPrefill:
         self.cached_tokens: int | None = None
 
     def call_off(self) -> None:
-        """Unless it has begun: the real request then queues behind it."""
+        """Cancel it unless it has begun, in which case the real request queues behind it."""
         if self.timer is not None:
             self.timer.cancel()
 
     def correct_usage(self, output: RequestOutput) -> None:
-        """What the request computed ahead was no hit in the cache."""
+        """Do not count as cached what the request itself computed ahead."""
         if self.cached_tokens is None:
             return
         computed_ahead = max((output.num_cached_tokens or 0) - self.cached_tokens, 0)
@@ -45,22 +46,23 @@ class EarlyPrefill:
 
     async def run(self, generate: Generate) -> None:
         params = SamplingParams(max_tokens=1, temperature=0, detokenize=False)
-        with suppress(Exception):  # the real request will meet the same error, and report it
+        with suppress(Exception):  # The real request will meet the same error, and report it.
             async for output in generate(params):
                 self.cached_tokens = output.num_cached_tokens
 
 
 class EarlyPrefills:
-    def __init__(self, config: VllmConfig) -> None:
+    def __init__(self, generate: Generate, config: VllmConfig) -> None:
+        self._generate = generate
         self._is_on = config.cache_config.enable_prefix_caching and not config.kv_transfer_config
         self._least_tokens = max(_LEAST_TOKENS, 2 * config.cache_config.block_size)
         self._running: set[asyncio.Task[None]] = set()
 
     @contextmanager
     def unless_quick(
-        self, prompt: Any, params: SamplingParams, generate: Generate
+        self, prompt: Any, params: SamplingParams, request_id: str, options: dict[str, Any]
     ) -> Iterator[EarlyPrefill]:
-        """Starts one unless its grammar arrives at once, and aborts it on the way out."""
+        """Run the prompt ahead unless its grammar arrives at once, and abort it on leaving."""
         prefill = EarlyPrefill()
         if (
             self._is_on
@@ -68,6 +70,9 @@ class EarlyPrefills:
             and prompt.get("type") == "token"
             and len(prompt["prompt_token_ids"]) >= self._least_tokens
         ):
+            generate = partial(
+                self._generate, prompt, request_id=f"{request_id}-prefill", **options
+            )
             loop = asyncio.get_running_loop()
             prefill.timer = loop.call_later(_DELAY_S, self._start, prefill, generate)
         try:

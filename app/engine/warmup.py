@@ -3,17 +3,17 @@
 import asyncio
 
 from vllm.sampling_params import SamplingParams
+from vllm.v1.engine.async_llm import AsyncLLM
 
 from app.attempt import attempting
 from app.demands import Demands
-from app.engine.llm import ConstrainedLLM
 from app.settings import Limits
 from grammar_cache.constraint import read_constraint
 
 _SCHEMA = {"type": "object", "properties": {"ready": {"type": "boolean"}}, "required": ["ready"]}
 
 
-async def warm_up(engine: ConstrainedLLM) -> None:
+async def warm_up(engine: AsyncLLM) -> None:
     async def generate(constrained: bool, params: SamplingParams, name: str) -> None:
         constraint = read_constraint({"json": _SCHEMA}) if constrained else None
         prompts = await engine.renderer.render_cmpl_async([{"prompt": "ready ready ready"}])

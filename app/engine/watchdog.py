@@ -9,9 +9,8 @@ from pathlib import Path
 
 import psutil
 from vllm import envs
+from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
-
-from app.engine.llm import ConstrainedLLM
 
 logger = logging.getLogger("railbed")
 
@@ -22,7 +21,7 @@ _VLLM_SHARED_MEMORY = ("psm_", "sem.mp-", "vllm_dist_")
 
 
 class Watchdog:
-    def __init__(self, engine: ConstrainedLLM, timeout_s: float) -> None:
+    def __init__(self, engine: AsyncLLM, timeout_s: float) -> None:
         self._engine = engine
         self._timeout_s = timeout_s
         self._sees_workers = not engine.vllm_config.parallel_config.use_ray

@@ -15,7 +15,7 @@ from vllm.v1.request import Request
 
 from app.engine.handoff import SCORING_ARGUMENT, Scoring
 
-_KEPT_TRUNKS = 128
+_KEPT_PREFIXES = 128
 
 
 class Branching:
@@ -27,12 +27,12 @@ class Branching:
         groups = manager.coordinator.single_type_managers
         self._can_fork = len(groups) == 1 and type(groups[0]) is FullAttentionManager
         self._block_size = groups[0].block_size if groups else 0
-        self._trunks: LRUCache[str, Request] = LRUCache(_KEPT_TRUNKS)
+        self._prefixes: LRUCache[str, Request] = LRUCache(_KEPT_PREFIXES)
 
     def note_finished(self, request: Request) -> None:
         scoring = _scoring_of(request)
         if scoring and scoring.tokens is None and request.num_output_tokens and self._can_fork:
-            self._trunks[scoring.trunk] = request
+            self._prefixes[scoring.prefix] = request
 
     def _computed_blocks(self, request: Request, *args: Any, **kwargs: Any) -> Any:
         scoring = _scoring_of(request)
@@ -40,8 +40,8 @@ class Branching:
         if scoring is None or scoring.tokens is None or params.skip_reading_prefix_cache:
             return self._look_up(request, *args, **kwargs)
         shared = request.num_prompt_tokens - scoring.tokens
-        if (trunk := self._trunks.get(scoring.trunk)) and not self._is_being_written(trunk):
-            blocks, found, boundary = self._look_up(trunk)
+        if (prefix := self._prefixes.get(scoring.prefix)) and not self._is_being_written(prefix):
+            blocks, found, boundary = self._look_up(prefix)
             found = min(found, shared - 1)  # the last token gives the first probability
             # For a hit that ends inside a block, vLLM gives the request a copy of that block.
             kept = blocks.blocks[0][: -(-found // self._block_size)]
@@ -50,10 +50,10 @@ class Branching:
         shortened._all_token_ids = request.all_token_ids[:shared]
         return self._look_up(shortened, *args, **kwargs)
 
-    def _is_being_written(self, trunk: Request) -> bool:
+    def _is_being_written(self, prefix: Request) -> bool:
         """Blocks are cached when a step is scheduled, and copied before that step runs."""
-        count = len(trunk.block_hashes)
-        last = trunk.block_hashes[-1:]
+        count = len(prefix.block_hashes)
+        last = prefix.block_hashes[-1:]
         return any(
             other.block_hashes[count - 1 : count] == last
             and (scoring := _scoring_of(other))

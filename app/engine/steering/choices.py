@@ -2,24 +2,69 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from vllm.outputs import CompletionOutput, RequestOutput
+from vllm.sampling_params import RequestOutputKind, SamplingParams
 from vllm.utils.async_utils import merge_async_iterators
 
-from app.attempt import Recorder
-from app.demands import Demands
+from app.attempt import Attempt, Recorder
+from app.engine.handoff import Handle
+from app.engine.scoring import Job, Scorer
 from app.engine.steering.closing import require_room
 from app.engine.steering.context import Context
-from app.engine.steering.runs import Runs
+from app.engine.steering.runs import OverrulingInbox, Runs, Submit
 from app.engine.steering.sequence import SteeredSequence
 from app.errors import InvalidRequest
-from app.families.markup import Turn
+from grammar_cache.artifact import Artifact
+from grammar_cache.engines.encoder import Encoder
+from grammar_cache.service.checker import Checker
+from grammar_cache.vocabulary import Vocabulary
 
 
-def needs_steering(demands: Demands, turn: Turn | None, prompt: Any) -> bool:
-    obstacle = None
+@dataclass(frozen=True)
+class Steerer:
+    vocabulary: Vocabulary
+    encoder: Encoder
+    checker: Checker
+    scorer: Scorer
+    inbox: OverrulingInbox
+
+    def generate(
+        self,
+        recorder: Recorder,
+        submit: Submit,
+        request: tuple[Any, SamplingParams, str, Handle],
+        options: dict[str, Any],
+    ) -> AsyncGenerator[RequestOutput, None]:
+        """Submit the request as it is where there is nothing to steer."""
+        attempt, (prompt, params, _, handle) = recorder.attempt, request
+        if not _needs_steering(attempt, prompt):
+            return submit(*request)
+        assert attempt.grammar is not None
+        context = Context(
+            attempt.demands,
+            attempt.turn,
+            attempt.grammar.constraint,
+            Artifact.decode(attempt.grammar.artifact).checked_after,
+            budget=len(handle.prefix) + params.max_tokens,
+            is_stream=params.output_kind == RequestOutputKind.DELTA,
+            has_logprobs=params.num_logprobs is not None,
+            vocabulary=self.vocabulary,
+            encoder=self.encoder,
+            checker=self.checker,
+        )
+        score = partial(self._score, Job(attempt.demands.caller, options.get("lora_request")))
+        return _merged(context, Runs(submit, score, self.inbox, *request), recorder)
+
+    async def _score(self, job: Job, prompt: Any, tokens: list[int]) -> list[float]:
+        return (await self.scorer.score(job, prompt, tokens[:-1], tokens[-1:])).logprobs
+
+
+def _needs_steering(attempt: Attempt, prompt: Any) -> bool:
+    demands, turn, obstacle = attempt.demands, attempt.turn, None
     if demands.has_parsers and (turn is None or turn.vllm_reads_thinking):
         obstacle = "an answer that this server's tool or reasoning parser leaves to vLLM"
     elif prompt["type"] not in ("token", "multimodal"):
@@ -30,7 +75,7 @@ def needs_steering(demands: Demands, turn: Turn | None, prompt: Any) -> bool:
     return not obstacle and bool(has_values or demands.options.own_steps)
 
 
-async def steered(
+async def _merged(
     context: Context, runs: Runs, recorder: Recorder
 ) -> AsyncGenerator[RequestOutput, None]:
     if context.demands.options.on_limit == "close":

@@ -14,7 +14,7 @@ from vllm.sampling_params import RequestOutputKind, SamplingParams
 from app.engine.handoff import OVERRULINGS_HEADER, Handle, Overruling, Overrulings
 from app.engine.steering.context import Rewind
 
-Generate = Callable[[Any, SamplingParams, str, Handle | None], AsyncGenerator[RequestOutput, None]]
+Submit = Callable[[Any, SamplingParams, str, Handle | None], AsyncGenerator[RequestOutput, None]]
 Score = Callable[[Any, list[int]], Awaitable[list[float]]]
 
 
@@ -46,7 +46,7 @@ class OverrulingInbox:
 class Runs:
     """Each method takes the tokens of the answer so far, with those of a prefill."""
 
-    generate: Generate
+    submit: Submit
     score_after: Score
     inbox: OverrulingInbox
     prompt: Any
@@ -78,7 +78,7 @@ class Runs:
             )
             request = (self._prompt(tokens), params, f"{self.request_id}-{self.index}", handle)
             count = 0
-            async with aclosing(self.generate(*request)) as outputs:
+            async with aclosing(self.submit(*request)) as outputs:
                 async for output in outputs:
                     count += len(output.outputs[0].token_ids)
                     due = [each for each in arrived if each.position < count]
@@ -89,7 +89,7 @@ class Runs:
         """Yield the pieces of text that the model would write with no mask."""
         params = SamplingParams(temperature=0, max_tokens=most, output_kind=RequestOutputKind.DELTA)
         request = (self._prompt(tokens), params, f"{self.request_id}-{self.index}-free", None)
-        async with aclosing(self.generate(*request)) as outputs:
+        async with aclosing(self.submit(*request)) as outputs:
             async for output in outputs:
                 yield output.outputs[0].text
 
