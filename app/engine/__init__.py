@@ -1,5 +1,5 @@
-"""The only code that imports vLLM's internals.
+"""The only code that imports vLLM.
 
-`core/` runs in vLLM's engine core process and `worker/` in its workers. The rest runs in the
-replica.
+`start/`, `prompts/` and `client/` run in the replica, `core/` in vLLM's engine core process, and
+`worker/` in each of its workers. `seam/` lists what all of them need of vLLM.
 """

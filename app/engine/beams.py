@@ -143,14 +143,15 @@ class _Search:
         return {token: each for token, each in logprobs[0].items() if math.isfinite(each.logprob)}
 
     def _ranked(self, beams: Iterable[Beam]) -> list[Beam]:
-        """One beam per text: a narrow grammar would otherwise fill the set with its spellings."""
+        """Keep one beam for each text, or a narrow grammar would fill the set with its
+        spellings."""
         by_text: dict[bytes, Beam] = {}
         for beam in sorted(beams, key=self._score, reverse=True):
             by_text.setdefault(self._text(beam), beam)
         return list(by_text.values())
 
     def _diverse(self, ranked: list[Beam]) -> list[Beam]:
-        """A beam whose text only lags behind another's, or runs ahead, gets a place left over."""
+        """A beam whose text is a prefix or an extension of another's gets only a spare place."""
         distinct: dict[bytes, Beam] = {}
         spare = []
         for beam in ranked:

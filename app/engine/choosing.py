@@ -42,7 +42,7 @@ def renderer(tokenizer: Any, template: str | None = None) -> Render:
                     copy.deepcopy(messages), tokenize=False, add_generation_prompt=True, **options
                 )
             )
-        except Exception:  # a template is a program, and refuses in any way that it likes
+        except Exception:  # A template is a program, and can refuse with any exception.
             return ""
 
     return render

@@ -1,4 +1,4 @@
-"""vLLM's errors as ours, and ours on their way through vLLM."""
+"""Translating vLLM's errors into ours, and carrying ours through vLLM."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,7 +29,7 @@ def errors_recorded(recorder: Recorder) -> Iterator[None]:
 
 @contextmanager
 def errors_translated(request_id: str) -> Iterator[None]:
-    """For a route of ours that calls vLLM."""
+    """Raise vLLM's errors as ours, in a route of ours that calls vLLM."""
     try:
         with own_faults(request_id):
             yield
@@ -45,7 +45,7 @@ def _translate(error: BaseException | None) -> RailbedError | None:
             return EngineUnavailable(ENGINE_STOPPED)
         case GracefulHTTPError():
             return Overloaded(error.message)
-        case VLLMClientError() | ValueError() | OverflowError():  # as vLLM refuses input
+        case VLLMClientError() | ValueError() | OverflowError():  # vLLM refuses input with these.
             return InvalidRequest(create_error_response(error).error.message)
         case EngineGenerateError():
             return _translate(error.__cause__)

@@ -13,7 +13,7 @@ from grammar_cache.engines.interface import Matcher
 from grammar_cache.engines.matcher import Row, row_of
 
 MAX_FORCED_TOKENS = 64
-"""Of one sequence in one step, so that a long constant is no stall for the others."""
+"""One sequence gets this many in a step, so that a long constant does not stall the others."""
 # More words of a mask than the tokens that are prefixes of one text can fill.
 _MAX_MASK_WORDS = 32
 # A metered matcher tells of no more forced text when its budget runs low, so it is asked often.
@@ -28,7 +28,7 @@ class ForcedRun(NamedTuple):
 
 
 class Trial:
-    """Tokens that a matcher has taken for now."""
+    """A trial counts the tokens that a matcher has accepted, so that they can be rolled back."""
 
     def __init__(self, matcher: Matcher) -> None:
         self.tokens: list[int] = []
@@ -67,7 +67,8 @@ class Speller:
         return next(iter(self.spell(text)), None)
 
     def forced_run(self, matcher: Matcher, stop_tokens: Collection[int], limit: int) -> ForcedRun:
-        """The tokens that leave the model no choice of text. The matcher stays as it was.
+        """Return the tokens that leave the model no choice of text, and leave the matcher as it
+        was.
 
         The run ends where a token could reach past the forced text, as ` null` does past the space
         after a key: taking the space alone would cut the model off from its usual spelling.
@@ -86,8 +87,8 @@ class Speller:
             return ForcedRun(list(trial.tokens), ends_answer)
 
     def _spell(self, text: bytes) -> tuple[int, ...]:
-        """The tokenizer's own split of as much of `text` as is whole characters. Markup that is a
-        special token is spelled as one, which is how the model and its parsers know it."""
+        """Tokenize the whole characters of `text`. Markup that is a special token stays one token,
+        since the model and its parsers know it so."""
         special = self._special.search(text)
         if special is not None and special.start() == 0:
             return (self._specials[special.group()], *self.spell(text[special.end() :]))

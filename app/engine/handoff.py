@@ -1,4 +1,4 @@
-"""What passes between a replica and its engine core, and how.
+"""The messages between a replica, its engine core and its workers.
 
 Bytes travel in anonymous memory files. Each lives exactly as long as its request, and the kernel
 frees it even if the replica is killed.
@@ -17,12 +17,12 @@ from grammar_cache.errors import Failure
 from grammar_cache.vocabulary import Vocabulary
 
 CORE_SETUP_VARIABLE = "RAILBED_CORE_SETUP"
-"""Names the file that holds the `CoreSetup` while the core starts."""
+"""This variable names the file that holds the `CoreSetup` while the core starts."""
 BACKEND_NAME = "railbed"
 SCORING_ARGUMENT = "railbed_scoring"
-"""Among the `extra_args` of sampling parameters, it holds a `Scoring`."""
+"""This key of a request's `extra_args` holds a `Scoring`."""
 OVERRULINGS_HEADER = "railbed-overrulings"
-"""Among the trace headers of an engine output, it holds `Overrulings` as JSON."""
+"""This trace header of an engine output holds `Overrulings` as JSON."""
 
 
 class CoreSetup(msgspec.Struct, frozen=True):
@@ -33,15 +33,15 @@ class CoreSetup(msgspec.Struct, frozen=True):
 
 
 class Quotable(msgspec.Struct, frozen=True):
-    """The texts that verbatim strings are pieces of."""
+    """Verbatim strings must be pieces of these texts."""
 
     texts: tuple[str, ...]
     raw_end: str | None
-    """What closes a string in this model's calls, unless they are JSON."""
+    """This closes a string in the model's calls, unless they are JSON."""
 
 
 class Handle(msgspec.Struct, frozen=True):
-    """Stands in a request's sampling parameters where its constraint was."""
+    """A handle takes the place of the constraint in a request's sampling parameters."""
 
     key: str
     path: str
@@ -86,13 +86,13 @@ class Overrulings(msgspec.Struct, frozen=True):
 
 class Scoring(msgspec.Struct, frozen=True):
     prefix: str = ""
-    """Names the request that has computed the shared prompt."""
+    """This names the request that has computed the shared prefix."""
     tokens: int | None = None
-    """How many at the end of the prompt are scored. None for the prefix itself."""
+    """This many tokens at the end of the prompt are scored. The shared prefix itself has None."""
 
 
 class Report(msgspec.Struct, frozen=True):
-    """Comes back with a sequence's last output, in the place of its stop reason."""
+    """A report comes back with a sequence's last output, in the place of its stop reason."""
 
     stop_reason: int | str | None
     mask_seconds_per_token: float
@@ -101,14 +101,14 @@ class Report(msgspec.Struct, frozen=True):
     forward_passes: int
     jumped_tokens: int
     step_cost_tokens: float | None
-    """As the engine has it now, if it drafts or jumps."""
+    """This is the engine's latest estimate, if it drafts or jumps."""
     drafted_tokens: int = 0
-    """Those that were accepted."""
+    """Only accepted drafts count."""
 
 
 @contextmanager
 def shared(data: bytes) -> Iterator[str]:
-    """A path at which this user's other processes can read `data`."""
+    """Yield a path at which this user's other processes can read `data`."""
     with os.fdopen(os.memfd_create("railbed"), "wb") as file:
         file.write(data)
         file.flush()

@@ -1,4 +1,4 @@
-"""Which rows of the table this server's parsers are, and so what grammar a request gets."""
+"""Finding this server's parsers in the table of families, and so the grammar for each request."""
 
 from argparse import Namespace
 from collections.abc import Callable
@@ -25,12 +25,14 @@ _PROMPT_END_TOKENS = 40
 class Plan(NamedTuple):
     grammar: TurnGrammar
     turn: Turn | None
-    """None where vLLM's parsers read the answer, or none do."""
+    """It is None where vLLM's parsers read the answer, or none do."""
 
     @property
     def reasoning_ended(self) -> bool | None:
-        """None has the engine's reasoning parser say where the grammar starts. vLLM's own choice
-        for `include_reasoning: false` holds the thoughts to it, and then reads them as thoughts."""
+        """Return None to let the engine's reasoning parser say where the grammar starts.
+
+        With `include_reasoning: false`, vLLM's own choice would constrain the reasoning too.
+        """
         return None if self.turn is None or self.turn.vllm_reads_thinking else True
 
 
@@ -65,7 +67,8 @@ class Markup:
         is_harmony: bool = False,
         runs_tools: bool = False,
     ) -> "Markup":
-        """A row knows nothing of a plugin that takes its name, or of tools that vLLM runs."""
+        """The table knows nothing of a plugin that takes a parser's name, or of tools that vLLM
+        runs."""
         tokens = tokenizer.get_vocab()
         family = family_of(tool_parser, tokens)
         if family and ((is_harmony and runs_tools) or _is_plugin(tool_parser)):
@@ -90,7 +93,7 @@ class Markup:
         return [calls, reasoning]
 
     def covers(self, demands: Demands) -> bool:
-        """Whether the grammar and the reader are our own."""
+        """Return whether the grammar and the reader are our own."""
         if not (demands.has_parsers and demands.is_constrained):
             return False
         if demands.prefill:
@@ -114,13 +117,13 @@ class Markup:
 
     @property
     def call_grammar(self) -> Callable[[Demands], TurnGrammar] | None:
-        """For tools that come with no prompt. vLLM derives a grammar only from a whole request."""
+        """Build grammars for tools that come with no prompt, which vLLM's parsers cannot do."""
         if self.family is None:
             return None
         return lambda demands: turn_grammar(demands, self._turn(demands, []))
 
     def answer_opening(self, prompt: list[int]) -> str:
-        """What has to follow a prompt for the answer to begin at once."""
+        """Return what has to follow a prompt for the answer to begin at once."""
         turn = self._after(prompt)
         closing = turn.thinking.closing + turn.thinking.gap if turn.thinking else ""
         return closing * turn.is_thinking + "".join(

@@ -75,7 +75,7 @@ def _made_strict(
         inside = partial(flat_namespace_tool_name, tool.name)
         tools = [_made_strict(inner, offered, inside) for inner in tool.tools]
         return tool.model_copy(update={"tools": tools})
-    function = getattr(tool, "function", tool)  # chat nests the definition, and Responses does not
+    function = getattr(tool, "function", tool)  # Chat nests the definition, and Responses does not.
     ours = offered.get(full_name(function.name)) if tool.type == "function" else None
     if ours is None or (schema := ours.schema) is None:
         return tool
@@ -99,7 +99,7 @@ def _swapped(request: Any, **fields: Any) -> Iterator[None]:
 def _call_or_answer(request: Any, answer: Constraint) -> StructuredOutputsParams | None:
     derived = request.structured_outputs
     if derived is None or derived.structural_tag is None:
-        return None  # the operator has turned vLLM's tool grammars off, so the format alone holds
+        return None  # The operator has turned vLLM's tool grammars off, so only the format applies.
     either = [json.loads(derived.structural_tag)["format"], as_format(answer)]
     tag = {"type": "structural_tag", "format": {"type": "or", "elements": either}}
     return StructuredOutputsParams(structural_tag=json.dumps(tag))

@@ -1,4 +1,4 @@
-"""Our reader in the place of vLLM's parsers, for each answer that our grammar has held."""
+"""Putting our reader in the place of vLLM's parsers, for answers under a grammar of ours."""
 
 import secrets
 from collections.abc import Callable, Sequence
@@ -31,7 +31,7 @@ def with_our_reader(base: type[Parser], markup: Markup) -> type[Parser]:
         tool_parser_cls = None
 
     class ReadingParser(base):
-        """vLLM makes one for each choice of a request, and some outside any."""
+        """vLLM makes a parser for each choice of a request, and some outside any request."""
 
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **kwargs)
@@ -42,7 +42,7 @@ def with_our_reader(base: type[Parser], markup: Markup) -> type[Parser]:
             self._call_id: _CallId | None = None
 
         def adjust_request(self, request: Any) -> Any:
-            """It runs once the prompt is rendered, so the model sees the tools as sent."""
+            """vLLM calls this once the prompt is rendered, so the model sees the tools as sent."""
             demands = self._attempt and self._attempt.demands
             if demands and markup.covers(demands):
                 return request
@@ -64,7 +64,7 @@ def with_our_reader(base: type[Parser], markup: Markup) -> type[Parser]:
             return reader.parse_delta(request=request, **piece)
 
         def count_reasoning_tokens(self, token_ids: Sequence[int]) -> int:
-            """vLLM takes an answer with no thinking before it for thinking."""
+            """vLLM would count an answer with no thinking before it as thinking."""
             if self._choice and not self._choice.has_thought:
                 return 0
             count: int = super().count_reasoning_tokens(token_ids)
@@ -82,7 +82,7 @@ def with_our_reader(base: type[Parser], markup: Markup) -> type[Parser]:
 
 
 class _Choice:
-    """Reads one, and gives it in vLLM's types."""
+    """This reads one choice, and returns it in vLLM's types."""
 
     def __init__(
         self, attempt: Attempt, turn: Turn, new_id: _CallId, thinking: Parser | None

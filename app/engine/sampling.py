@@ -1,4 +1,4 @@
-"""Sampling parameters: which of them conflict with a constraint, and swapping in its handle."""
+"""Refusing sampling parameters that conflict with a constraint, and swapping in its handle."""
 
 from typing import Any
 
@@ -29,7 +29,8 @@ class _DraftableParams(_VettedParams):
 class _BoundedParams(_VettedParams):
     def update_from_tokenizer(self, tokenizer: Any) -> None:
         """The V2 runner has tables of a fixed width, and stops the engine for what does not fit."""
-        from vllm.v1.worker.gpu.sample import logit_bias as widths  # only that runner has Triton
+        # Only the V2 runner needs Triton.
+        from vllm.v1.worker.gpu.sample import logit_bias as widths
 
         super().update_from_tokenizer(tokenizer)
         stop_tokens = self.all_stop_token_ids if self.min_tokens else ()

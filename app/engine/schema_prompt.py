@@ -81,7 +81,7 @@ async def _render(
 
 
 def _with_note(request: Any, note: str, has_system_role: bool) -> dict[str, Any]:
-    """The fields of the request that change."""
+    """Return the fields of the request that change."""
     name = "messages" if isinstance(request, ChatCompletionRequest) else "input"
     given = getattr(request, name)
     messages: list[Any] = (
@@ -89,7 +89,7 @@ def _with_note(request: Any, note: str, has_system_role: bool) -> dict[str, Any]
     )
     roles = [message.get("role") if isinstance(message, dict) else None for message in messages]
     for message in messages:
-        if isinstance(message, dict):  # pydantic's iterators can be read only once
+        if isinstance(message, dict):  # Pydantic's iterators can be read only once.
             message.update({k: list(v) for k, v in message.items() if isinstance(v, Iterator)})
     part_type = "text" if name == "messages" else "input_text"
     has_system = any(role in _SYSTEM_ROLES for role in roles[:1])
@@ -118,7 +118,7 @@ def _joined(message: Any, part_type: str, before: str = "", after: str = "") -> 
 
 
 def _fits(rendered: Any, limits: Any, note: str) -> bool:
-    """With nothing truncated, and with room for the answer."""
+    """Return whether nothing was truncated, and the answer has room."""
     if isinstance(rendered, ErrorResponse):
         return False
     length = len(_tokens_of(rendered))

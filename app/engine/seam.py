@@ -1,4 +1,4 @@
-"""Holding the installed vLLM to `hooks.toml`.
+"""Checking the installed vLLM against `hooks.toml`.
 
 It reads vLLM's source and imports none of it, so one process can check the hooks of all three.
 """
@@ -19,7 +19,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 class Hook(NamedTuple):
     module: str
     owner: str
-    """A class, or empty for the module itself."""
+    """This names a class, or is empty for the module itself."""
     signature: str
     reason: str
 
@@ -58,7 +58,8 @@ def moved_hooks(version: str, package: Path) -> Iterator[str]:
 
 
 def _members(package: Path, module: str, owner: str) -> dict[str, str]:
-    """The signature of each function that the class or module defines, and each other name."""
+    """Return the signature of each function that the class or module defines, and its other
+    names."""
     path = package.joinpath(*module.split("."))
     file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
     body = ast.parse(file.read_bytes()).body if file.exists() else []

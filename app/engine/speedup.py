@@ -1,4 +1,4 @@
-"""Whether an engine gets drafts, jumps or neither."""
+"""Choosing whether an engine gets drafts, jumps or neither."""
 
 import os
 from typing import Literal, NamedTuple
@@ -22,7 +22,7 @@ _SCHEDULERS = {
 class Speedup(NamedTuple):
     method: Literal["drafts", "jumps"] | None
     description: str
-    """For the operator: what is on, and why the rest is not."""
+    """This tells the operator what is on, and why the rest is not."""
 
 
 def wants_our_drafts(settings: ReplicaSettings) -> bool:

@@ -35,7 +35,8 @@ def _rewritten(node: Any, definitions: dict[str, Schema]) -> Any:
         return [_rewritten(each, definitions) for each in node]
     if not isinstance(node, dict):
         return node
-    is_schema = isinstance(node.get("type"), str)  # and not a mapping of fields
+    # A mapping of fields can have a field called "type".
+    is_schema = isinstance(node.get("type"), str)
     schema = {
         key: value if is_schema and key in _NOT_SCHEMAS else _rewritten(value, definitions)
         for key, value in node.items()
@@ -49,7 +50,7 @@ def _rewritten(node: Any, definitions: dict[str, Schema]) -> Any:
 
 
 def _by_type(union: Schema, definitions: dict[str, Schema]) -> Any:
-    """Tries only the choices that an item's `type` does not rule out."""
+    """Try only the choices that an item's `type` does not rule out."""
     choices: dict[str, list[Schema]] = defaultdict(list)
     for choice in union["choices"]:
         if (types := _types_of(choice, definitions)) is None:
@@ -67,7 +68,7 @@ def _by_type(union: Schema, definitions: dict[str, Schema]) -> Any:
 
 
 def _types_of(choice: Any, definitions: dict[str, Schema]) -> list[str] | None:
-    """The values that a choice's `type` field takes, or None where they cannot be listed."""
+    """Return the values that a choice's `type` field takes, or None if they cannot be listed."""
     match choice:
         case {"type": "definition-ref", "schema_ref": ref}:
             return _types_of(definitions[ref], definitions)

@@ -53,7 +53,7 @@ class Watchdog:
             logger.error("The engine %s: killing it.", error)
         except EngineDeadError:
             pass
-        self._kill()  # which fails its requests at once
+        self._kill()  # This fails its requests at once.
 
     def stop_engine(self) -> None:
         self._engine.shutdown()
@@ -90,11 +90,11 @@ class Watchdog:
 
 
 def page_faults(core: psutil.Process) -> int:
-    """How often it and its descendants, living or ended, have touched new memory."""
+    """Count how often the core and its descendants, living or ended, have touched new memory."""
     faults = 0
     with suppress(psutil.Error):
         for process in (core, *core.children(recursive=True)):
             with suppress(OSError):
                 fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-                faults += int(fields[7]) + int(fields[8])  # minflt and cminflt
+                faults += int(fields[7]) + int(fields[8])  # These are minflt and cminflt.
     return faults

@@ -1,1 +1,1 @@
-"""What a replica's workers find out about an answer that is still being written."""
+"""Closing, repairing and respelling an unfinished answer, in a replica's check workers."""

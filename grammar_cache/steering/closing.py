@@ -17,13 +17,13 @@ _IN_NUMBERS = frozenset("0123456789.eE+-")
 
 class Closing(msgspec.Struct, frozen=True, tag=True):
     tokens_kept: int | None
-    """None if no part of the answer can be finished in time."""
+    """It is None if no part of the answer can be finished within the budget."""
     text: str = ""
-    """What follows those tokens."""
+    """This text follows the kept tokens."""
     has_ending: bool = False
-    """Otherwise the answer is whole where it is cut."""
+    """It is false if the answer is whole where it is cut."""
     tokens_needed: int | None = None
-    """By the shortest answer of all, if it does not fit and is not beyond counting."""
+    """The shortest valid answer needs this many, if it does not fit and can be counted."""
 
 
 class _Cut(NamedTuple):
@@ -33,7 +33,7 @@ class _Cut(NamedTuple):
 
 
 class Closer:
-    """For one answer. As the answer grows, its cut never moves back."""
+    """A closer serves one answer. As the answer grows, its cut never moves back."""
 
     def __init__(self, parser: Parser, spell: Callable[[str], list[int]], is_json: bool) -> None:
         self._parser = parser
@@ -61,7 +61,8 @@ class Closer:
         return Closing(None, tokens_needed=needed)
 
     def _places(self, text: str, token_ends: Sequence[int], first: int) -> Iterator[int]:
-        """The latest first: between tokens, and before commas, which tokens often swallow."""
+        """Yield the places to cut, latest first: between tokens, and before commas inside
+        tokens."""
         between = set(token_ends)
         for at in range(len(text), first - 1, -1):
             # A number with its last digits cut off is another, and a comma promises a value.

@@ -1,4 +1,4 @@
-"""The shortest text that finishes each symbol of a grammar."""
+"""Finding the shortest text that finishes each symbol of a grammar."""
 
 import json
 import math
@@ -28,7 +28,7 @@ _NUMBER = rx.concat(rx.repeat(_DIGIT, 1), rx.repeat(rx.either(_DIGIT, rx.Text(".
 
 
 class Members(NamedTuple):
-    """The rest of an object in any order, after the members that `used` has bits for."""
+    """This is the rest of an object in any order, after the members that `used` has bits for."""
 
     order: AnyOrder
     used: int
@@ -36,10 +36,10 @@ class Members(NamedTuple):
 
 
 UNKNOWN = object()
-"""No text, but what is before it can only be read, and not finished."""
+"""This symbol has no text. What comes before it can be parsed, but not finished."""
 
 Rest = tuple[Any, ...]
-"""What is left of an alternative. Its terminals are all regular expressions."""
+"""This is what is left of an alternative. Its terminals are all regular expressions."""
 
 
 class Endings:
@@ -57,7 +57,7 @@ class Endings:
         self._members_length = lru_cache(1024)(lambda left: min(map(self.length, self._ways(left))))
 
     def length(self, rest: Rest) -> float:
-        """In characters, with `null` as none: it is one token, and invents nothing."""
+        """Count characters, and `null` as none, since it is one token and invents nothing."""
         return sum(map(self._length, rest))
 
     def text(self, rest: Rest) -> str:
@@ -105,7 +105,7 @@ class Endings:
         ]
 
     def _ways(self, members: Members) -> list[Rest]:
-        """To end an object with no member that it could do without."""
+        """Return the ways to end an object with only the members that it needs."""
         order = members.order
         comma, closing = self._restated(order.comma), self._restated(order.closing)
         missing = self._missing(members)
@@ -115,7 +115,7 @@ class Endings:
         return [(*joined[len(comma) * members.needs_one :], *closing)]
 
     def _settle(self) -> None:
-        """Gives each rule its shortest alternative, of those that use only rules settled before."""
+        """Give each rule its shortest alternative, of those that use only rules settled before."""
         rules = {
             number: self._ways(self._objects[number]) if number in self._objects else alternatives
             for number, alternatives in self.rules.items()

@@ -12,13 +12,13 @@ from grammar_cache.steering.endings import UNKNOWN, Endings, Members, Rest
 
 
 class _Frame:
-    """A rule that began at one place."""
+    """A frame stands for a rule that began at one place."""
 
     def __init__(self) -> None:
         self.callers: list[_Item] = []
         self.way_out: _Item | None = None
         self.length = math.inf
-        """Of the text from its end to that of the whole."""
+        """The shortest text from this rule's end to the answer's end has this length."""
 
 
 _Item = tuple[Rest, _Frame]
@@ -31,10 +31,10 @@ class Parser:
         self._top.length = 0
         self._text = ""
         self._items = [self._expanded([((Ref(root),), self._top)])]
-        """For each place, those that wait for a character or have finished the whole."""
+        """Each place has the items that wait for a character, or have finished the answer."""
 
     def read(self, text: str) -> None:
-        """In the place of the last text. What they have in common is not read again."""
+        """Replace the last text. What the two have in common is not parsed again."""
         shared = len(self._text)
         while not text.startswith(self._text[:shared]):
             shared //= 2
@@ -49,11 +49,11 @@ class Parser:
             self._items.append(self._expanded(moved))
 
     def ending_length(self, at: int) -> float:
-        """Of the text that `ending` would give, about. Infinite where there is none."""
+        """Estimate the length of `ending(at)`. It is infinite where there is no ending."""
         return min(map(self._length, self._items[at]), default=math.inf)
 
     def ending(self, at: int) -> str:
-        """What finishes the first `at` characters."""
+        """Return the shortest text that finishes the first `at` characters."""
         item: _Item | None = min(self._items[at], key=self._length)
         pieces = []
         while item is not None:

@@ -1,4 +1,4 @@
-"""The subschemas that may apply at a place in an answer."""
+"""Finding the subschemas that may apply at a place in an answer."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ from grammar_cache.steering.scanning import Path
 
 
 class Places:
-    """It errs on the side of too many, since it does not ask which branch a value has taken."""
+    """A lookup may return too many, since it does not ask which branch a value has taken."""
 
     def __init__(self, schema: Any) -> None:
         self._root = list(link(schema).applied_in_place())

@@ -1,4 +1,4 @@
-"""A constraint as rules for a parser that can back up, with no engine to suit."""
+"""Turning a constraint into rules for the Earley parser, which has no engine's limits to suit."""
 
 import json
 
@@ -17,7 +17,7 @@ from grammar_cache.vocabulary import Vocabulary
 
 
 def rules_of(constraint: Constraint, vocabulary: Vocabulary) -> tuple[Rules, int]:
-    """And their root. The constraint is one that has compiled."""
+    """Return the rules and the root rule. The constraint must have compiled."""
     try:
         values, root = _add(constraint, vocabulary)
     except (NeedsXgrammar, Unreadable):

@@ -79,7 +79,7 @@ class ArtifactBackend(StructuredOutputBackend):
         return matcher
 
     def _sources_of(self, quotable: Quotable) -> Sources:
-        """Shared by a request's sequences, and gone with the last of them."""
+        """A request's sequences share one index, which is freed with the last of them."""
         if (sources := self._sources.get(quotable)) is None:
             sources = Sources(quotable.texts, self.engines.index, quotable.raw_end)
             self._sources[quotable] = sources
@@ -97,9 +97,9 @@ class ArtifactBackend(StructuredOutputBackend):
 
 
 class LoadingLanes(Executor):
-    """Where vLLM has a request's grammar made, so that no load waits behind a slower kind.
+    """Grammars load in a quick or a slow lane, so that no load waits behind a slower kind.
 
-    Each lane is one thread: the second request for a key then finds it loaded.
+    Each lane is one thread, so the second request for a key finds it loaded.
     """
 
     def __init__(self, backend: ArtifactBackend) -> None:
@@ -117,7 +117,7 @@ class LoadingLanes(Executor):
             return self._quick.submit(make, *args)
         made: Future[Any] = Future()
         try:
-            made.set_result(make(*args))  # on vLLM's input thread, not in its step loop
+            made.set_result(make(*args))  # This is vLLM's input thread, and not its step loop.
         except Exception as error:
             made.set_exception(error)
         return made

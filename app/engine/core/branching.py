@@ -42,7 +42,7 @@ class Branching:
         shared = request.num_prompt_tokens - scoring.tokens
         if (prefix := self._prefixes.get(scoring.prefix)) and not self._is_being_written(prefix):
             blocks, found, boundary = self._look_up(prefix)
-            found = min(found, shared - 1)  # the last token gives the first probability
+            found = min(found, shared - 1)  # The last shared token gives the first probability.
             # For a hit that ends inside a block, vLLM gives the request a copy of that block.
             kept = blocks.blocks[0][: -(-found // self._block_size)]
             return self._manager.create_kv_cache_blocks((kept,)), found, boundary

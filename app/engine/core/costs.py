@@ -1,4 +1,4 @@
-"""What this engine's steps cost, as it measures them, and so whether a draft or a jump pays."""
+"""Measuring what this engine's steps cost, to tell whether a draft or a jump pays."""
 
 from collections import defaultdict, deque
 from typing import NamedTuple
@@ -15,14 +15,14 @@ _NEWEST_OFFER_WEIGHT = 0.1
 
 
 class Prices(NamedTuple):
-    """The parts of a step's time, each in tokens' worth of arithmetic."""
+    """Each part of a step's time is priced in tokens' worth of arithmetic."""
 
     step: float
-    """Paid once, whatever the batch: reading the weights and launching the kernels."""
+    """Reading the weights and launching the kernels cost this, whatever the batch."""
     sequence: float = 0
-    """Paid for each sequence: its logits, its sampling and reading its context."""
+    """Each sequence costs this for its logits, its sampling and reading its context."""
     uneven: float = 0
-    """Paid once where a sequence has several tokens. On a GPU that loses the full CUDA graph."""
+    """A step costs this if a sequence has several tokens, since a GPU then loses its CUDA graph."""
 
 
 _UNTIL_MEASURED = Prices(step=10)
@@ -60,11 +60,11 @@ class StepCosts:
             self.prices = self._fit() or self.prices
 
     def step_share(self, batch_size: int) -> float:
-        """One sequence's share of a step, in drafted tokens, which have logits to pay for too."""
+        """Return one sequence's share of a step, in drafted tokens, which also pay for logits."""
         return self.prices.step / batch_size / (1 + self.prices.sequence)
 
     def weigh_jump(self, saved_passes: int, batch_size: int) -> bool:
-        """Whether it pays. All the jumps of one step share the price of making it uneven."""
+        """Return whether a jump pays. The jumps of one step share the price of making it uneven."""
         self._offered += saved_passes
         prices = self.prices
         saved = max(saved_passes, self._usually_offered)
@@ -78,7 +78,7 @@ class StepCosts:
             if len(kept) >= _NEEDED_PER_SHAPE
         ]
         if len({step.tokens for step in steps if step.tokens > step.sequences}) < 2:
-            return None  # nothing tells a token's cost from that of an uneven step
+            return None  # Nothing tells a token's cost from that of an uneven step.
         seconds, tokens, sequences = np.array(steps, dtype=float).T
         uneven = tokens > sequences
         # A column that does not vary is all zeros, so that it takes nothing from the first.
@@ -96,7 +96,7 @@ class StepCosts:
 
 
 def _fit_without_negatives(shares: np.ndarray) -> list[float]:
-    """Weights that bring each row's sum near 1, which makes short steps count as long ones do."""
+    """Fit weights that bring each row's sum near 1, so that short steps count as long ones do."""
     for _ in shares.T:
         weights = np.linalg.lstsq(shares, np.ones(len(shares)))[0]
         if weights.min() >= 0:

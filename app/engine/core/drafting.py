@@ -32,10 +32,10 @@ class DraftingScheduler(ForcedTextScheduler):
             self.dynamic_sd_lookup = [self.num_spec_tokens] * (self.max_num_running_reqs + 1)
         # KV transfer assumes that a prompt's step holds only the prompt.
         if self.connector is None:
-            self.num_lookahead_tokens = self.num_spec_tokens  # reserves an opening's KV slots
+            self.num_lookahead_tokens = self.num_spec_tokens  # This reserves an opening's KV slots.
 
     def update_draft_token_ids(self, draft_token_ids: DraftTokenIds) -> None:
-        """After each step: our drafts, then the operator's where they agree with ours."""
+        """Propose our drafts, and keep the operator's where they extend ours."""
         super().update_draft_token_ids(draft_token_ids)
         for request_id in draft_token_ids.req_ids:
             request = self.requests.get(request_id)

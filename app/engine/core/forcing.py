@@ -1,4 +1,4 @@
-"""What the schedulers for drafts and for jumps share."""
+"""The base of the schedulers for drafts and for jumps."""
 
 import time
 from collections import deque
@@ -41,25 +41,25 @@ class ForcedTextScheduler(GrammarScheduler):
         return self.costs.prices.step
 
     def guiding_grammar(self, request: Request) -> SequenceGrammar | None:
-        """The request's grammar, if it holds the next token and has time to look ahead."""
+        """Return the grammar if it masks the next token and has budget to look ahead."""
         grammar = grammar_of(request)
         if grammar is None or not grammar.matcher.has_slack:
             return None
         bounds = self.structured_output_manager._get_constraint_bounds(request, ())
-        return None if bounds.constraint_start else grammar  # else it is still reasoning
+        return None if bounds.constraint_start else grammar  # The model may still be reasoning.
 
     def room_for_opening(self, request: Request, step: SchedulerOutput) -> int:
-        """How many tokens of the answer can join this step, if it is the one to end the prompt."""
+        """Return how many tokens of the answer can join this step, if it ends the prompt."""
         computed = request.num_computed_tokens + step.num_scheduled_tokens[request.request_id]
         if request.num_output_tokens or computed != request.num_tokens:
             return 0
         if request.mm_features or request.sampling_params.prompt_logprobs is not None:
-            return 0  # the workers would take the opening for a part of such a prompt
+            return 0  # The workers would take the opening for a part of such a prompt.
         room = self.max_num_scheduled_tokens - step.total_num_scheduled_tokens
         return int(min(room, self.num_lookahead_tokens, self.tokens_left(request) - 1))
 
     def end_token(self, request: Request, grammar: SequenceGrammar) -> int | None:
-        """The token with which we may end an answer that has one way left."""
+        """Return the token with which we may end an answer whose rest is forced."""
         params = request.sampling_params
         if (
             needs_models_tokens(request, grammar)
@@ -76,7 +76,7 @@ class ForcedTextScheduler(GrammarScheduler):
 
 
 def needs_models_tokens(request: Request, grammar: SequenceGrammar) -> bool:
-    """Whether the client could tell our spelling of a text from the model's own sampling."""
+    """Return whether the client could tell our tokens for a text from the model's own."""
     params = request.sampling_params
     return bool(
         grammar.handle.exact_tokens

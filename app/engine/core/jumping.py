@@ -26,7 +26,7 @@ _LISTS_BY_REQUEST = (
 class JumpingScheduler(ForcedTextScheduler):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.num_lookahead_tokens = _MAX_OPENING_TOKENS  # reserves an opening's KV slots
+        self.num_lookahead_tokens = _MAX_OPENING_TOKENS  # This reserves an opening's KV slots.
         self._ahead_of_workers: set[str] = set()
 
     def _update_after_schedule(self, scheduler_output: SchedulerOutput) -> None:
@@ -40,7 +40,7 @@ class JumpingScheduler(ForcedTextScheduler):
     def _update_request_with_output(
         self, request: Request, new_token_ids: list[int], is_stale: bool = False
     ) -> tuple[list[int], bool]:
-        """Returns the tokens that vLLM then gives to the grammar and to the client."""
+        """Return the tokens that vLLM then gives to the grammar and to the client."""
         sampled, stopped = super()._update_request_with_output(request, new_token_ids, is_stale)
         if (grammar := grammar_of(request)) is None:
             return sampled, stopped
@@ -71,7 +71,7 @@ class JumpingScheduler(ForcedTextScheduler):
         )
 
     def _jump_over_opening(self, request: Request, step: SchedulerOutput) -> None:
-        """The opening rides with the prompt's last step, and goes out with the first token."""
+        """The opening is computed in the prompt's last step, and is sent with the first token."""
         room = self.room_for_opening(request, step)
         if room <= 0 or (grammar := grammar_of(request)) is None or not self._may_jump(request):
             return
@@ -136,4 +136,4 @@ class JumpingScheduler(ForcedTextScheduler):
 
 
 class AsyncJumpingScheduler(JumpingScheduler, AsyncScheduler):
-    """For vLLM's async scheduling, the default on GPUs."""
+    """vLLM's async scheduling is the default on GPUs."""

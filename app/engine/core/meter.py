@@ -44,14 +44,14 @@ class MeteredMatcher:
 
     @property
     def has_slack(self) -> bool:
-        """Whether there is budget for drafting, which must never be what fails a sequence."""
+        """Return whether there is budget for drafting, which must never fail a sequence."""
         return self._balance_s > self._allowance_s * _SAVED_TOKENS * 0.8
 
     def accept(self, token: int) -> bool:
         if not self._call(False, lambda: self._matcher.accept(token)):
             return False
         self._length += 1
-        if self._length > self._longest:  # a position earns once, however often drafts try it
+        if self._length > self._longest:  # A position earns once, however often drafts try it.
             self._longest = self._length
             saved = self._balance_s + self._allowance_s
             self._balance_s = min(saved, self._allowance_s * _SAVED_TOKENS)
@@ -65,7 +65,7 @@ class MeteredMatcher:
     def fill_mask(self, row: NDArray[np.int32]) -> None:
         self._call(None, lambda: self._matcher.fill_mask(row))
         if self.fault:
-            row.fill(-1)  # the sampler needs some token, which is then refused
+            row.fill(-1)  # The sampler needs some token, which is then refused.
 
     def can_stop(self) -> bool:
         return self._call(False, lambda: self._matcher.can_stop())
@@ -79,7 +79,8 @@ class MeteredMatcher:
     def _call(self, after_fault: T, call: Callable[[], T]) -> T:
         if self.fault:
             return after_fault
-        began = time.thread_time()  # not the wall clock: a busy machine is not the grammar's fault
+        # A busy machine is not the grammar's fault, so this is CPU time.
+        began = time.thread_time()
         try:
             result = call()
         except RailbedError as error:

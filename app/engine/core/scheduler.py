@@ -64,7 +64,7 @@ class GrammarScheduler(Scheduler):
         return by_client
 
     def _overrulings_of(self, step: Any) -> Iterator[tuple[str, Overrulings]]:
-        """Read them before vLLM gives the step's tokens to the grammars."""
+        """This must run before vLLM gives the step's tokens to the grammars."""
         choices: FirstChoices | None = getattr(step, "first_choices", None)
         for request_id, first in choices.first_rows.items() if choices else ():
             grammar = grammar_of(self.requests[request_id]) if request_id in self.requests else None
@@ -97,7 +97,7 @@ class GrammarScheduler(Scheduler):
 
 
 class AsyncGrammarScheduler(GrammarScheduler, AsyncScheduler):
-    """For vLLM's async scheduling, the default on GPUs."""
+    """vLLM's async scheduling is the default on GPUs."""
 
 
 def grammar_of(request: Request) -> SequenceGrammar | None:

@@ -23,13 +23,13 @@ class SequenceGrammar(StructuredOutputGrammar):
         self._value_ends = speller.value_ends
         self.drafter: Drafter | None = None
         self.opening: list[int] = []
-        """Tokens that were jumped over before the first was sampled, and are not sent yet."""
+        """These tokens were jumped over before the first was sampled, and are not sent yet."""
         self.forward_passes = 0
         self.jumped_tokens = 0
         self.drafted_tokens = 0
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
-        """Takes all of them or none."""
+        """Accept all of the tokens, or none."""
         count = self._accept_some(tokens)
         if count < len(tokens) and not self.matcher.is_terminated():
             self.matcher.rollback(count)

@@ -1,4 +1,4 @@
-"""What could come next at one place in an answer, before anything is known of the model."""
+"""Listing what could come next at one place in an answer, before anything is known of the model."""
 
 import re
 from collections.abc import Hashable, Mapping
@@ -25,9 +25,9 @@ _SHAPES = bytes.maketrans(
 class Candidates(NamedTuple):
     forced: bytes
     kind: Hashable
-    """Alike across grammars."""
+    """Counts under this key are shared by all grammars."""
     place: Hashable
-    """Alike across the answers to one grammar."""
+    """Counts under this key are shared by the answers to one grammar."""
     tokens: Mapping[str, int]
     prior: Mapping[Move, float]
 
@@ -60,7 +60,7 @@ def _in_forced_text(forced: bytes, speller: Speller) -> Candidates:
 def _before_null(
     forced: bytes, matcher: Matcher, position: Position, speller: Speller
 ) -> Candidates | None:
-    """At the space after a key whose value may be null."""
+    """Offer `null` at the space after a key whose value may be null."""
     token = speller.first_token(b" null") if forced == b" " and not position.in_string else None
     if token is None or not _is_allowed(token, matcher):
         return None
@@ -73,7 +73,7 @@ def _is_allowed(token: int, matcher: Matcher) -> bool:
 
 
 def _in_key(matcher: Matcher, position: Position, source: bytes, speller: Speller) -> Candidates:
-    """Where several may come, a model tends to follow the schema that its prompt shows."""
+    """Where several keys may come, a model tends to follow the schema that its prompt shows."""
     last = max(source.find(b'"%b": {' % position.key), 0)
     names = chain(_PROPERTY.finditer(source, last), _PROPERTY.finditer(source, 0, last))
     tokens = {}
@@ -111,9 +111,9 @@ def _in_value(matcher: Matcher, position: Position, source: bytes, speller: Spel
 
 
 def _following(word: bytes, source: bytes) -> bytes:
-    """What follows the last place where the source has `word` at the start of a word."""
+    """Return what follows the last place where the source has `word` at the start of a word."""
     end = len(source)
-    for _ in range(8):  # a short word is all over a long prompt
+    for _ in range(8):  # A short word is all over a long prompt.
         if (start := source.rfind(word, 0, end)) < 0:
             break
         if not source[start - 1 : start].isalnum() or len(word) > 8:

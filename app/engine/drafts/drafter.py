@@ -20,10 +20,10 @@ _CERTAIN_TOKENS_PER_STEP = 8
 
 
 def paying_length(chances: Sequence[float], step_share: float) -> int:
-    """How much of a chain of guesses to draft. The last chance is that of the token after it.
+    """Return how many guesses of a chain to draft. The last chance is for the token after them.
 
-    A rejected token wastes its arithmetic. An accepted one lets the model sample the next, which
-    is worth a step only where that one is in doubt: a certain one could be drafted next time.
+    A rejected token wastes its arithmetic. An accepted one lets the model sample the next, which is
+    worth a step only where that one is in doubt: a certain one could be drafted next time.
     """
     joint, gain, best = 1.0, 0.0, (0.0, 0)
     for length, (chance, following) in enumerate(pairwise(chances), 1):
@@ -51,11 +51,11 @@ class Drafter:
         self._stop_tokens = stop_tokens
         texts = speller.texts
         self._source = b"".join(texts[t] for t in prompt_tokens[-_PROMPT_TOKENS:] if t < len(texts))
-        """What values are copied from: the prompt, and then the answer's own strings."""
+        """Values are copied from the prompt, and then from the answer's own strings."""
         self._position = Position().after(b"".join(texts[token] for token in prefix))
 
     def propose(self, limit: int, step_share: float) -> list[int]:
-        """The likeliest next tokens, as far as they pay.
+        """Return the likeliest next tokens, as far as they pay.
 
         `step_share` is what one more step would cost this sequence, in drafted tokens.
         """
@@ -71,10 +71,7 @@ class Drafter:
         return draft.tokens[: paying_length(chances, step_share)]
 
     def observe(self, tokens: Sequence[int]) -> list[int] | None:
-        """Learn from tokens that the matcher is about to get.
-
-        Returns the rest of the answer, if after them only one text is left.
-        """
+        """Learn from new tokens, and return the rest of the answer if all of it is forced."""
         with trying(self._matcher) as trial:
             for token in tokens:
                 candidates = self._candidates(self._position)

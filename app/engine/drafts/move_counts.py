@@ -1,4 +1,4 @@
-"""How often the model has made each move in each kind of place.
+"""Counting how often the model has made each move in each kind of place.
 
 A move is a name ("usual", "copy", "null", "other") or a token that spells forced text or
 punctuation. No other value that a request generated is stored, so none can become another's draft.
@@ -44,7 +44,7 @@ class MoveCounts:
 
 @dataclass(frozen=True)
 class GrammarMoveCounts:
-    """One grammar's counts, backed by those of all grammars so that a new one starts well."""
+    """One grammar's counts fall back on those of all grammars, so that a new one starts well."""
 
     counts: MoveCounts
     key: str

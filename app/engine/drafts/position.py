@@ -1,4 +1,4 @@
-"""Where a text stands if it is read as JSON. Any other text merely gets poorer guesses."""
+"""Tracking where a text stands if it is read as JSON. Any other text merely gets poorer guesses."""
 
 from typing import NamedTuple
 
@@ -15,11 +15,11 @@ class Position(NamedTuple):
     expects_key: bool = False
     key: bytes = b""
     word: bytes = b""
-    """The end of the string or number being written."""
+    """This is the end of the string or number that is being written."""
     content_bytes: int = 0
-    """How much of the text was keys and values, not the punctuation between them."""
+    """This much of the text was keys and values, and not punctuation."""
     after_null: bool = False
-    """Whether the last value was null. Models leave fields out in runs."""
+    """Models leave fields out in runs, so it matters whether the last value was null."""
 
     def after(self, text: bytes) -> "Position":
         brackets, in_string, escaped, expects_key, key, word, content_bytes, after_null = self

@@ -14,7 +14,7 @@ class RepeatDrafter:
     def __init__(self, counts: MoveCounts, tokens: Sequence[int]) -> None:
         self._counts = counts
         self._text = "".join(map(chr, tokens[-_WINDOW:]))
-        """A character for each token, so that `rfind` does the searching."""
+        """Each token is one character, so that `rfind` does the searching."""
 
     def propose(self, limit: int, step_share: float) -> list[int]:
         """An accepted token saves a step, and a rejected one wastes its own arithmetic."""
@@ -37,7 +37,7 @@ class RepeatDrafter:
 
 
 def _guess(text: str) -> tuple[int, str] | None:
-    """The length of the longest ending that the text had before, and what followed it then."""
+    """Return the length of the longest suffix that occurred before, and what followed it then."""
     for length in _PRIOR_CHANCES:
         if len(text) > length and (start := text.rfind(text[-length:], 0, -1)) >= 0:
             return length, text[start + length]

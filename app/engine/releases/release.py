@@ -1,4 +1,4 @@
-"""What a release of vLLM has to say of itself."""
+"""The facts that differ between releases of vLLM."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,15 +9,15 @@ from typing import Any
 class Release:
     version: str
     cli_module: str
-    """Where the options of `vllm serve` are defined."""
+    """This module defines the options of `vllm serve`."""
     has_old_runner: bool
     """Only the old model runner takes drafts from the scheduler."""
     install_backend: Callable[[Any, str, Any], None]
-    """Gives the structured output manager a backend, under a name."""
+    """This gives the structured output manager a backend, under a name."""
     tokenize_method: str
-    """The renderer's, which it runs in a thread under this name and `_async`."""
+    """The renderer runs this method in a thread, under this name with `_async`."""
     scoring_from: Callable[[int], dict[str, Any]]
-    """The sampling fields for a prompt's logprobs, where rows before this one may be cached."""
+    """This returns the sampling fields that ask for a prompt's logprobs from a given row on."""
 
     def uses_old_runner(self, vllm_config: Any) -> bool:
         return self.has_old_runner and not vllm_config.use_v2_model_runner

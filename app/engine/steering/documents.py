@@ -1,4 +1,4 @@
-"""The JSON in an answer: its formatted text or its calls' arguments, and where each lies in it."""
+"""Finding the JSON in an answer, its formatted text or its calls' arguments, and where it lies."""
 
 import json
 import math
@@ -17,7 +17,7 @@ from grammar_cache.steering.scanning import Scan, Value
 
 
 class Scalar(NamedTuple):
-    """A finished value, with its places in the answer's text."""
+    """A scalar is a finished value, with its places in the answer's text."""
 
     call: int | None
     document: "Document"
@@ -28,7 +28,7 @@ class Scalar(NamedTuple):
     reach: int
     """A token that starts here or earlier may have been meant as part of it."""
     is_json: bool
-    """Otherwise the markup has a string raw, between its own delimiters."""
+    """It is false where the markup writes a string raw, between delimiters of its own."""
 
     @property
     def data(self) -> Any:

@@ -9,7 +9,7 @@ from app.engine.worker.first_choices import report_first_choices
 
 
 class SilentProposer:
-    """Has vLLM verify drafts, and proposes none: the grammars are in the scheduler."""
+    """This makes vLLM verify drafts. It proposes none, since the grammars are in the scheduler."""
 
     def __init__(self, vllm_config: Any) -> None:
         pass
@@ -36,6 +36,6 @@ class WorkerExtension:
 # A worker imports this module just after registering vLLM's own kernels. Later would be too late:
 # registering scans every module, and fails on those that the n-gram proposer loads.
 if current_platform.is_cpu() and installed_release().has_old_runner:
-    from app.engine.worker.kernels import mend_cpu_kernels
+    from app.engine.worker.kernels import correct_cpu_kernels
 
-    mend_cpu_kernels()
+    correct_cpu_kernels()

@@ -24,7 +24,7 @@ _MOST_ROWS_AT_ONCE = 512
 
 
 def has_plain_cpu_head(runner: GPUModelRunner) -> bool:
-    """Whole on this rank, not quantized, and with no adapter around it."""
+    """Return whether the head is whole on this rank, unquantized, and has no adapter around it."""
     head = getattr(runner.model, "lm_head", None)
     return bool(
         hasattr(head, "cpu_linear")
@@ -77,7 +77,8 @@ class MaskedHeadRunner(GPUModelRunner):
     def _narrow_masks(
         self, step: SchedulerOutput, grammar_output: GrammarOutput | None
     ) -> dict[int, np.ndarray]:
-        """By row of the logits. A request has a row for each draft, and one more."""
+        """Return the masks by row of the logits. A request has a row for each draft, and one
+        more."""
         if grammar_output is None:
             return {}
 
@@ -103,7 +104,7 @@ def project(
     weight: torch.Tensor,
     bias: torch.Tensor | None,
 ) -> torch.Tensor:
-    """What `whole` gives, but for tokens that a row's mask forbids, which may be zero."""
+    """Compute what `whole` would, but leave zeros for the tokens that a row's mask forbids."""
     if not masks:
         return whole(hidden, weight, bias)
     logits = hidden.new_zeros(len(hidden), len(weight))

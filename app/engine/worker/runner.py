@@ -1,4 +1,4 @@
-"""vLLM's old model runner, mended where an ordinary request would stop it, and open to jumps."""
+"""vLLM's old model runner, corrected where an ordinary request would stop it, and open to jumps."""
 
 from dataclasses import replace
 from itertools import accumulate
@@ -20,7 +20,7 @@ from app.engine.worker.head import MaskedHeadRunner, has_plain_cpu_head
 
 def extend(runner: GPUModelRunner, *, has_our_drafts: bool) -> None:
     """Each platform's worker builds its own kind of runner, and takes no other class."""
-    ours = [MendedRunner, *[MaskedHeadRunner] * has_plain_cpu_head(runner), FirstChoiceRunner]
+    ours = [CorrectedRunner, *[MaskedHeadRunner] * has_plain_cpu_head(runner), FirstChoiceRunner]
     runner.__class__ = type("RailbedRunner", (*ours, type(runner)), {})
     runner.sampler.__class__ = NamedTokensSampler
     runner.input_batch.__class__ = JumpingBatch
@@ -37,7 +37,7 @@ def extend(runner: GPUModelRunner, *, has_our_drafts: bool) -> None:
         )
 
 
-class MendedRunner(GPUModelRunner):
+class CorrectedRunner(GPUModelRunner):
     def _update_states(self, scheduler_output: SchedulerOutput) -> Any:
         self.input_batch.answers_so_far = {
             new.req_id: new.prefill_token_ids[new.prompt_len :]
@@ -59,7 +59,7 @@ class MendedRunner(GPUModelRunner):
 
     def _sample(self, logits: torch.Tensor, spec_decode_metadata: Any) -> Any:
         if spec_decode_metadata is not None and not any(spec_decode_metadata.num_draft_tokens):
-            spec_decode_metadata = None  # verifying no drafts is slower, and top-k fails on none
+            spec_decode_metadata = None  # Verifying no drafts is slower, and top-k fails on none.
         batch = self.input_batch
         asked = batch.sampling_metadata
         if not asked.logprob_token_ids:
@@ -98,8 +98,8 @@ class FirstChoiceRunner(GPUModelRunner):
 
 
 class JumpingBatch(InputBatch):
-    """Takes a request that has jumped as the V2 runner does: with its answer so far, kept apart
-    from its prompt, since penalties and `min_tokens` count only the answer."""
+    """A request that has jumped comes with its answer so far, as on the V2 runner. The answer is
+    kept apart from the prompt, since penalties and `min_tokens` count only the answer."""
 
     answers_so_far: dict[str, list[int]] = {}
 
@@ -109,8 +109,8 @@ class JumpingBatch(InputBatch):
 
 
 class NamedTokensSampler(Sampler):
-    """Serves `logprob_token_ids` in the rows of those who asked. vLLM's own way fails under
-    speculation, and without it takes the top tokens from every other request of the batch."""
+    """This serves `logprob_token_ids` in the rows of those who asked. vLLM's own way fails under
+    speculation, and otherwise takes the top tokens from every other request of the batch."""
 
     named_tokens: dict[int, list[int]] = {}
     requests = 0
@@ -122,7 +122,7 @@ class NamedTokensSampler(Sampler):
         for request, tokens in self.named_tokens.items():
             positions = len(logprobs) // self.requests
             rows = slice(request * positions, (request + 1) * positions)
-            columns = slice(1, 1 + len(tokens))  # the first is the sampled token's
+            columns = slice(1, 1 + len(tokens))  # The first column is the sampled token's.
             named = torch.tensor(tokens, device=logprobs.device)
             gathered.logprob_token_ids[rows, columns] = named
             gathered.logprobs[rows, columns] = logprobs[rows][:, named]
