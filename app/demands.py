@@ -47,6 +47,8 @@ class Demands:
     """Whether the route takes reasoning and calls out of the text."""
     wants_token_ids: bool = False
     may_mend: bool = False
+    has_printed_dates: bool = False
+    """The messages have a date in digits that is not spelled as `format: date` wants it."""
     options: Answers = field(default_factory=Answers)
     schema_note: str | None = None
     """What the prompt is to tell the model of the format."""

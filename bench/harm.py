@@ -2,7 +2,8 @@
 
     python -m bench.harm URL LABELLED RECEIPTS --peer STOCK_URL
 
-The runs with no mask and on the peer have the schema in their prompt. Railbed shows it by itself.
+All three runs have the same prompt, with the schema in it, so only the mask differs. A further run
+asks for a receipt's date as a free string and as a `date`, and lets Railbed show the schema.
 """
 
 import json
@@ -24,9 +25,9 @@ from railbed.bench import labelled
 from railbed.bench.records import STRING, Schema, closed
 from railbed.bench.workloads import Body, chat, read_lines
 
-_RECEIPT = closed(
-    company=STRING, date={**STRING, "format": "date"}, address=STRING, total={"type": "number"}
-)
+_DATE = {**STRING, "format": "date"}
+_RECEIPT = closed(company=STRING, date=_DATE, address=STRING, total={"type": "number"})
+_JOB = "Extract the receipt's fields."
 _MAX_TOKENS = 160
 
 
@@ -37,9 +38,8 @@ class Field(NamedTuple):
 
 
 class Case(NamedTuple):
-    unmasked: Body
-    ours: Body
-    peers: Body
+    free: Body
+    masked: Body
     fields: list[Field]
 
 
@@ -48,23 +48,20 @@ class Reply(NamedTuple):
     marked: dict[str, Any]
 
 
-def receipt_cases(path: Path, count: int, *, dates_only: bool) -> Iterator[Case]:
-    """With `dates_only` the run to compare with asks for the date as a free string."""
-    rows = [row for _, row in read_lines(path)]
-    Random(0).shuffle(rows)
-    job = "Extract the receipt's fields."
-    for row in rows[-count:] if dates_only else rows[:count]:
-        if dates_only:
-            case = _case(job, row["text"], closed(date=_RECEIPT["properties"]["date"]), [])
-            free = _case(job, row["text"], closed(date=STRING), []).ours
-            yield case._replace(unmasked=free, fields=[_date(row, "free string to date")])
-            continue
+def receipt_cases(rows: Sequence[labelled.Row]) -> Iterator[Case]:
+    for row in rows:
         texts = [
             Field("receipts: text", name, partial(_is_same_text, row[name]))
             for name in ("company", "address")
         ]
         total = Field("receipts: total", "total", partial(_is_same_amount, row["total"]))
-        yield _case(job, row["text"], _RECEIPT, [*texts, total, _date(row, "receipts: date")])
+        yield _case(_JOB, row["text"], _RECEIPT, [*texts, total, _date(row, "receipts: date")])
+
+
+def date_cases(rows: Sequence[labelled.Row]) -> Iterator[Case]:
+    for row in rows:
+        free, typed = (_asking(_JOB, row["text"], closed(date=each)) for each in (STRING, _DATE))
+        yield Case(free, typed, [_date(row, "free string to date")])
 
 
 def slot_cases(rows: Sequence[labelled.Row]) -> Iterator[Case]:
@@ -84,16 +81,17 @@ def call_cases(rows: Sequence[labelled.Row]) -> Iterator[Case]:
             for name, values in row["answer"].items()
             if values != [""]
         ]
-        yield Case(body | {"tools": free, "tool_choice": "auto"}, body, body, fields)
+        yield Case(body | {"tools": free, "tool_choice": "auto"}, body, fields)
 
 
 def _case(job: str, text: str, schema: Schema, fields: list[Field]) -> Case:
-    def asking(system: str, mask: Schema | None) -> Body:
-        body = chat(text, mask, _MAX_TOKENS)
-        return body | {"messages": [{"role": "system", "content": system}, *body["messages"]]}
-
     shown = f"{job}\n\nAnswer in JSON with this schema:\n{json.dumps(schema)}"
-    return Case(asking(shown, None), asking(job, schema), asking(shown, schema), fields)
+    return Case(_asking(shown, text, None), _asking(shown, text, schema), fields)
+
+
+def _asking(system: str, text: str, schema: Schema | None) -> Body:
+    body = chat(text, schema, _MAX_TOKENS)
+    return body | {"messages": [{"role": "system", "content": system}, *body["messages"]]}
 
 
 def _date(row: labelled.Row, kind: str) -> Field:
@@ -137,11 +135,10 @@ def _replies(url: str, bodies: Sequence[Body]) -> list[Reply]:
 
 
 def _report(cases: list[Case], url: str, peer: str | None) -> None:
-    runs = {"Railbed": _replies(url, [case.ours for case in cases])}
-    if peer:
-        runs["stock vLLM"] = _replies(peer, [case.peers for case in cases])
+    servers = {"Railbed": url} | ({"stock vLLM": peer} if peer else {})
+    runs = {name: _replies(at, [case.masked for case in cases]) for name, at in servers.items()}
     counts = defaultdict[str, dict[str, int]](lambda: defaultdict(int))
-    for at, free in enumerate(_replies(url, [case.unmasked for case in cases])):
+    for at, free in enumerate(_replies(url, [case.free for case in cases])):
         for kind, name, is_right in cases[at].fields:
             was_right = is_right(free.values.get(name))
             counts[kind]["values"] += 1
@@ -162,14 +159,16 @@ def main(
 ) -> None:
     """Print each lost value, and the counts. `only` is receipts, dates, slots or calls."""
     unread = labelled.read_rows(data)
+    scans = [row for _, row in read_lines(receipts)]
+    Random(0).shuffle(scans)
     for name, cases in {
-        "receipts": receipt_cases(receipts, rows, dates_only=False),
-        "dates": receipt_cases(receipts, rows, dates_only=True),
+        "receipts": receipt_cases(scans[:rows]),
+        "dates": date_cases(scans[-rows:]),
         "slots": slot_cases(labelled.take(unread["extraction"], rows)),
         "calls": call_cases(labelled.take(unread["tools"], rows)),
     }.items():
         if only in ("", name):
-            _report(list(cases), url, peer)
+            _report(list(cases), url, None if name == "dates" else peer)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from app.api.dialects import Dialect
-from app.api.messages_text import message_text, quotable_messages
+from app.api.messages_text import all_text, message_text, quotable_messages
 from app.api.offered_tools import read_tools
 from app.api.options import read_options, schema_note
 from app.api.wire import Json
@@ -48,6 +48,7 @@ CONSTRAINT_FIELDS = frozenset(
 )
 # Beams are not steered, and a valid spelling could hold a token that the caller has ruled out.
 _AGAINST_MENDING = ("use_beam_search", "bad_words", "allowed_token_ids", "logit_bias")
+_PRINTED_DATE = re.compile(r"\b\d\d?(?:[/.-]\d\d?[/.-]|[ /-][A-Za-z]{3}[ /-])\d\d(?:\d\d)?\b")
 _SHOWN_KINDS = ("json", "choice")
 # A prefill that is not laid out as `json.dumps` would do it needs a grammar with free white space.
 _OTHER_LAYOUT = re.compile(r'\n|^\s|[{\[]\s|":\S|,"|\s\s')
@@ -110,6 +111,7 @@ def read_request(
         has_parsers=dialect.has_parsers,
         wants_token_ids=bool(body.get("return_token_ids")),
         may_mend=options.repairs > 0 and not any(map(body.get, _AGAINST_MENDING)),
+        has_printed_dates='"date"' in (note or "") and bool(_PRINTED_DATE.search(all_text(body))),
         options=options,
         schema_note=note,
         quotable=quotable_messages(body, limits, options.sources) if is_verbatim else None,

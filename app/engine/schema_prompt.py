@@ -21,11 +21,7 @@ _BUDGETS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # The answer keeps this much of the context, or its budget if that is less, or no schema is shown.
 _LEAST_ROOM_TOKENS = 1024
 _BYTES_A_TOKEN = 3
-_HAS_DATE = re.compile(r'"format": "date(?:-time)?"')
-# A small model that converts a date invents its century or swaps its day and month, and no mask
-# sees that. A date that it copies is overruled, and then converted by a parser.
-_COPY_DATES = "\nIf a date is printed in digits, copy it exactly as it is printed."
-_SPELL_DATES = "\nWrite a date as YYYY-MM-DD."
+_DATE_FORMAT = re.compile(r', "format": "date"|"format": "date", ')
 
 _Render = Callable[..., Awaitable[Any]]
 
@@ -60,9 +56,13 @@ async def _render(
     recorder = current_recorder.get(None)
     if recorder is None or (note := recorder.attempt.demands.schema_note) is None:
         return await render(request, **options)
-    if _HAS_DATE.search(note):
-        demands = recorder.attempt.demands
-        note += _COPY_DATES if demands.may_mend and markup.reads_all_of(demands) else _SPELL_DATES
+    demands = recorder.attempt.demands
+    if not (demands.may_mend and markup.reads_all_of(demands)):
+        note += "\nWrite a date as YYYY-MM-DD." * bool(_DATE_FORMAT.search(note))
+    elif demands.has_printed_dates:
+        # A small model that converts a date invents its century or swaps its day and month, and no
+        # mask sees that. A date that it copies is overruled, and then converted by a parser.
+        note = _DATE_FORMAT.sub("", note)
     fields = _with_note(request, note, has_system_role)
     before = dict(vars(request))
     asked = request.build_tok_params(model_config).max_output_tokens

@@ -60,3 +60,9 @@ def test_an_argument_is_mended(server, stream):
 @pytest.mark.parametrize(("text", "right"), [("I love it!", "positive"), ("Awful.", "negative")])
 def test_the_model_sees_its_choices(server, text, right):
     assert server.answer(text, structured_outputs={"choice": ["positive", "negative"]}) == right
+
+
+def test_a_year_of_two_digits_keeps_its_century(server):
+    schema = record(date={"type": "string", "format": "date"})
+    answer = server.answer("TAX INVOICE\n28/05/18 12:31\nTOTAL 7.60", guided_json=schema)
+    assert answer == '{"date": "2018-05-28"}'
