@@ -58,7 +58,7 @@ class Mender:
         self._buffer = buffer
         self._runs = runs
         self._pending: deque[Overruling] = deque()
-        self._judged = len(buffer.text) - 1
+        self._judged = -1
         self._mends_left = _MAX_MENDS * context.demands.may_mend
         self._undo: tuple[Scalar, Rewind] | None = None
         constraint = context.constraint
@@ -70,7 +70,7 @@ class Mender:
         self._undo = None
 
     def forget_after(self, count: int, characters: int) -> None:
-        """The answer has been cut back to this many tokens and characters."""
+        """Forget the tokens after `count`, and the values that start after `characters`."""
         self._pending = deque(each for each in self._pending if each.position < count)
         self.marks = {start: mark for start, mark in self.marks.items() if start <= characters}
         self._judged = min(self._judged, characters)
@@ -102,7 +102,7 @@ class Mender:
         """Call it once the run has been stopped, since it needs that run's slot."""
         self._mends_left -= 1
         value, buffer = suspect.value, self._buffer
-        as_it_was = Rewind(buffer.end_of(max(buffer.tokens_within(value.end), buffer.sent)))
+        as_it_was = Rewind(buffer.end_of(buffer.tokens_within(value.end - 1) + 1))
         if not suspect.written.is_whole:
             suspect = suspect._replace(written=await self._own_text(suspect))
             if _agrees(suspect.written, value):
@@ -190,7 +190,8 @@ def _read(text: str, value: Scalar) -> Written:
     text = text.lstrip()
     if quoted := _QUOTED.match(text):
         with suppress(ValueError):
-            return Written(json.loads(f'"{quoted[1]}"', strict=False), bool(quoted[2]))
+            content = json.loads(f'"{quoted[1]}"', strict=False)
+            return Written(content.encode(errors="ignore").decode(), bool(quoted[2]))
         return Written(quoted[1], bool(quoted[2]))
     is_raw_string = not value.is_json and isinstance(value.data, str)
     end = (_END_OF_RAW if is_raw_string else _END_OF_BARE).search(text)

@@ -96,7 +96,7 @@ class SteeredSequence:
         kept = buffer.tokens_within(rewind.keep)
         text = buffer.text[buffer.end_of(kept) : rewind.keep] + rewind.insert
         await self._insert(kept, self._context.encoder.encode(text)[: self._context.budget - kept])
-        self._mender.forget_after(kept, rewind.keep)
+        self._mender.forget_after(kept, rewind.keep - bool(rewind.avoid))
         self._documents = Documents(self._context.demands, self._context.turn)
         self._repairer.forget()
         self._last = None
@@ -111,7 +111,7 @@ class SteeredSequence:
         reason, stop = (last.finish_reason, last.stop_reason) if last else ("length", None)
         may_close = reason == "length" and self._options.on_limit == "close"
         if ending := await self._closer.ending() if may_close else None:
-            self._mender.forget_after(ending[0], buffer.end_of(ending[0]))
+            self._mender.forget_after(ending[0], buffer.end_of(ending[0]) - 1)
             await self._insert(*ending)
             reason = "stop"
         shows_tokens = self._context.has_logprobs or self._context.demands.wants_token_ids
