@@ -17,13 +17,13 @@ from app.api.playground import playground_router
 from app.callers.admission import Admission
 from app.callers.keys import Keys, take_api_keys
 from app.decisions.decider import Decider
+from app.engine.assembly import start_engine
 from app.engine.chat_prompts import ChatPrompts
 from app.engine.completions import COMPLETION_FIELDS, complete
-from app.engine.full_context import report_full_contexts
 from app.engine.markup import Markup
-from app.engine.routes import continue_prefills, tokenize_as_chat
-from app.engine.startup import build_vllm_app, configure, load_vocabulary, start_engine
+from app.engine.startup import configure, load_vocabulary
 from app.engine.stored_responses import StoredResponses
+from app.engine.vllm_app import build_vllm_app
 from app.engine.warmup import warm_up
 from app.engine.watchdog import Watchdog
 from app.metrics import ReplicaMetrics
@@ -45,8 +45,7 @@ class Replica:
         cache = MemoryCache(settings.replica_cache, settings.compiler.remember_failures_s)
         vocabulary = load_vocabulary(self._config)
         self._grammars = GrammarClient(compiler, vocabulary, cache, limits.waiting_for_compiler)
-        # The engine's own comes too late for `preload`, which runs while the model loads.
-        self._call_grammar = Markup.of_server(self._args, self._config).call_grammar
+        self._markup = Markup.of_server(self._args, self._config)
         self._checker = Checker(vocabulary, template, limits.check_deadline_s)
         self._admission = Admission(limits, settings.compiler.workers)
 
@@ -59,15 +58,16 @@ class Replica:
             settings,
             self._args,
             self._config,
+            self._markup,
             self._grammars,
             self._checker,
             self._admission,
             self._metrics,
         )
-        self._watchdog = Watchdog(self._engine, settings.engine_timeout_s)
-        app = await build_vllm_app(self._engine, self._args)
+        self._watchdog = Watchdog(self._engine.llm, settings.engine_timeout_s)
+        app = await build_vllm_app(self._engine, settings, self._args)
         await grammars_ready
-        await warm_up(self._engine)
+        await warm_up(self._engine.llm)
         self._watchdog.unlink_shared_memory()
         self._watching = asyncio.create_task(self._watchdog.watch())
         return self._with_our_routes(app)
@@ -83,7 +83,7 @@ class Replica:
         self._metrics.cache_bytes.set(self._grammars.cache.size_bytes, {"tier": "replica"})
         if self._metrics.step_cost_tokens is not None:
             self._metrics.step_cost.set(self._metrics.step_cost_tokens)
-        if self._engine.errored:
+        if self._engine.llm.errored:
             # Not vLLM's own exception: Serve's controller would import torch to read it.
             raise RuntimeError("The vLLM engine has stopped.")
 
@@ -98,14 +98,15 @@ class Replica:
         if settings.preload is not None:
             workers = settings.compiler.workers
             await preload(
-                settings.preload, self._grammars, settings.limits, workers, self._call_grammar
+                settings.preload,
+                self._grammars,
+                settings.limits,
+                workers,
+                self._markup.call_grammar,
             )
 
     def _with_our_routes(self, app: FastAPI) -> FastAPI:
         limits, metrics = self._settings.limits, self._metrics
-        continue_prefills(app.state.anthropic_serving_messages)
-        tokenize_as_chat(app.state.serving_tokenization)
-        report_full_contexts(app.state.online_renderer, limits.prompt_size)
         stored = StoredResponses()
         stored.replace_store_of(app.state.openai_serving_responses)
         # The relay keeps streams alive on every route, and vLLM would on only two.
@@ -113,10 +114,12 @@ class Replica:
         vllms_routes, app.router.routes = app.router.routes, []
         completions = partial(complete, app.state.openai_serving_completion)
         app.include_router(
-            grammars_router(self._grammars, limits, metrics, self._admission, self._call_grammar)
+            grammars_router(
+                self._grammars, limits, metrics, self._admission, self._markup.call_grammar
+            )
         )
         app.include_router(outlines_router(completions, COMPLETION_FIELDS))
-        prompts = ChatPrompts(app.state, self._engine.markup, self._grammars.vocabulary)
+        prompts = ChatPrompts(app.state, self._markup, self._grammars.vocabulary)
         decider = Decider(prompts, self._engine.scorer)
         app.include_router(decisions_router(decider, limits, self._engine.require_running))
         app.include_router(models_router(app.state.openai_serving_models))

@@ -124,7 +124,7 @@ class Generation:
     ) -> None:
         """Generate, judge and relay. It keeps no state, and leaves nothing running if it raises,
         so it can be called again for as long as the relay has sent nothing."""
-        # vLLM's app prepares the prompt, and calls `ConstrainedLLM.generate` for the grammar.
+        # vLLM's app prepares the prompt, and calls `Generator.generate` for the grammar.
         chunks = response_chunks(self._app, scope, to_bytes(body), receive)
         async with attempting(demands) as attempt, aclosing(chunks):
             reader = dialect(attempt, body)

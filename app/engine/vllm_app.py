@@ -10,7 +10,9 @@ from vllm.entrypoints.launchers.app import build_app
 
 from app.engine.assembly import Engine
 from app.engine.beams import beam_search
+from app.engine.full_context import report_full_contexts
 from app.engine.parsing import with_our_reader
+from app.engine.routes import continue_prefills, tokenize_as_chat
 from app.engine.schema_prompt import show_schemas
 from app.engine.speedup import choose_speedup
 from app.engine.validation import quicken_validation
@@ -39,6 +41,9 @@ async def build_vllm_app(engine: Engine, settings: ReplicaSettings, args: Namesp
         if (parser := getattr(holder, name)) is not None:
             setattr(holder, name, with_our_reader(parser, markup))
     await show_schemas(state.online_renderer, markup)
+    report_full_contexts(state.online_renderer, settings.limits.prompt_size)
+    continue_prefills(state.anthropic_serving_messages)
+    tokenize_as_chat(state.serving_tokenization)
     for route in (state.openai_serving_chat, state.openai_serving_completion):
         route.beam_search = partial(beam_search, engine.generator, route.beam_search)
     return app
