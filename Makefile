@@ -35,6 +35,7 @@ test-gpu-path-%: .venv/gpu-path/%/installed
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 bench: $(INSTALLED)

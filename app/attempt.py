@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from app.demands import Demands
-from app.engine.handoff import Report
 from app.families.markup import Turn
+from app.handoff import Report
 from grammar_cache.errors import RailbedError
 from grammar_cache.service.client import Resolved
 

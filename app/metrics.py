@@ -5,7 +5,7 @@ from urllib.parse import quote
 from ray.util.metrics import Counter, Gauge, Histogram
 
 from app.attempt import Tally
-from app.engine.handoff import Report
+from app.handoff import Report
 from grammar_cache.service.metrics import cache_bytes_gauge
 
 

@@ -14,25 +14,25 @@ from app.api.guard import Guard
 from app.api.models import models_router
 from app.api.outlines import outlines_router
 from app.api.playground import playground_router
+from app.api.preload import preload
 from app.callers.admission import Admission
 from app.callers.keys import Keys, take_api_keys
 from app.decisions.decider import Decider
-from app.engine.assembly import start_engine
-from app.engine.chat_prompts import ChatPrompts
-from app.engine.completions import COMPLETION_FIELDS, complete
-from app.engine.markup import Markup
-from app.engine.startup import configure, load_vocabulary
-from app.engine.stored_responses import StoredResponses
-from app.engine.vllm_app import build_vllm_app
-from app.engine.warmup import warm_up
-from app.engine.watchdog import Watchdog
+from app.engine.client.completions import COMPLETION_FIELDS, complete
+from app.engine.client.markup import Markup
+from app.engine.client.stored_responses import StoredResponses
+from app.engine.client.watchdog import Watchdog
+from app.engine.prompts.chat import ChatPrompts
+from app.engine.start.assembly import start_engine
+from app.engine.start.config import configure, load_vocabulary
+from app.engine.start.vllm_app import build_vllm_app
+from app.engine.start.warmup import warm_up
 from app.metrics import ReplicaMetrics
-from app.preload import preload
 from app.settings import ReplicaSettings
 from grammar_cache.service.checker import Checker
 from grammar_cache.service.client import GrammarClient, Transport
 from grammar_cache.service.memory import MemoryCache
-from grammar_cache.workers.process import Template
+from grammar_cache.service.workers.process import Template
 
 
 class Replica:

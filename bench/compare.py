@@ -126,7 +126,7 @@ def _plan(
 def _start(name: str, serve_config: dict[str, Any], out: Path) -> ServerProcess:
     if name == OURS:
         return start_railbed(serve_config, out, free_port())
-    from app.engine.options import as_command_line
+    from app.engine.start.options import as_command_line
 
     settings, port = Settings.model_validate(serve_config["applications"][0]["args"]), free_port()
     command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server"]

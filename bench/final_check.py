@@ -15,9 +15,9 @@ import lark
 from grammar_cache.check import build_validator
 from grammar_cache.constraint import Constraint, read_constraint
 from grammar_cache.service.checker import Checker
+from grammar_cache.service.workers.messages import Check
+from grammar_cache.service.workers.process import Template
 from grammar_cache.vocabulary import Vocabulary
-from grammar_cache.workers.messages import Check
-from grammar_cache.workers.process import Template
 
 # None of these constraints names a token.
 VOCABULARY = Vocabulary.from_tokens([b"<end>"], [0], [0])

@@ -13,8 +13,8 @@ from app.api.dialects import DIALECTS
 from app.api.reading import read_request
 from app.api.wire import to_bytes
 from app.settings import Limits
+from grammar_cache.compiler.key import grammar_key
 from grammar_cache.errors import RailbedError
-from grammar_cache.key import grammar_key
 from railbed.bench.workloads import BUILT_IN
 
 _SCHEMA = {"type": "object", "properties": {"a": {"enum": [1, "b"]}}}

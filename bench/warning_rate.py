@@ -15,9 +15,9 @@ from typing import Annotated
 import typer
 
 from grammar_cache.artifact import SchemaWarning
+from grammar_cache.compiler.warnings import find_warnings
 from grammar_cache.constraint import read_constraint
 from grammar_cache.errors import RailbedError
-from grammar_cache.warnings import find_warnings
 
 _KIND = re.compile(r"is not a keyword|is not a format|is for|is required|a wrapper|allows any")
 

@@ -18,7 +18,7 @@ from deploy.settings import Settings
 from grammar_cache.errors import CompilerUnavailable
 from grammar_cache.service.compiler import Compiler
 from grammar_cache.service.settings import CompilerSettings
-from grammar_cache.workers.process import Template
+from grammar_cache.service.workers.process import Template
 
 
 class CompilerDeployment:
@@ -52,7 +52,7 @@ class ReplicaDeployment:
     async def __serve_build_asgi_app__(self) -> Any:
         # Serve pickles this class by value. A global from `app` could then be imported before
         # `deploy.import_path` is, and find a user's `app.py`.
-        from app.engine.seam import check_vllm
+        from app.engine.seam.hooks import check_vllm
 
         template = Template("checking")  # This process starts while vLLM is imported.
         check_vllm()  # An unsupported release would fail the next import with a poorer message.

@@ -11,6 +11,8 @@ _HEADER_BYTES = len(_MAGIC) + hashlib.sha256().digest_size
 
 EngineName = Literal["xgrammar", "llguidance"]
 Form = Literal["compiled", "source"]
+JSON_MARK, RAW_MARK = "\x01", "\x03"
+"""One of these begins a verbatim string in a grammar. `engines/verbatim.py` has the reason."""
 
 
 class DamagedArtifact(ValueError):

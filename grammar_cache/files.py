@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from grammar_cache import json_text, yaml_text
+from grammar_cache.compiler.schema.wellformed import KEYWORDS
 from grammar_cache.errors import InvalidConstraint, Place
-from grammar_cache.schema.wellformed import KEYWORDS
 
 
 class Kind(StrEnum):

@@ -11,22 +11,22 @@ from typing import Any
 
 import msgspec
 
+from app.api.precompile import Precompiled, precompile
 from app.demands import Tool
 from app.families.grammar import turn_grammar
 from app.families.markup import Turn
 from app.families.table import family_of
-from app.precompile import Precompiled, precompile
 from app.settings import Limits
 from grammar_cache.check import build_validator
-from grammar_cache.compile import compile_constraint
+from grammar_cache.compiler.compile import compile_constraint
+from grammar_cache.compiler.samples import GrammarValidator
+from grammar_cache.compiler.warnings.mistakes import why_unconstraining
 from grammar_cache.constraint import Constraint, may_be_verbatim
 from grammar_cache.engines import Engines
 from grammar_cache.errors import InvalidConstraint, RailbedError
 from grammar_cache.files import Kind, read_bodies
-from grammar_cache.samples import GrammarValidator
 from grammar_cache.service.client import Resolved
 from grammar_cache.vocabulary import Vocabulary
-from grammar_cache.warnings.mistakes import why_unconstraining
 
 Report = dict[str, Any]
 

@@ -9,7 +9,7 @@ from app.api.visit import caller_of, visit_of
 from app.api.wire import request_id, to_bytes
 from app.decisions.decider import Decider
 from app.decisions.request import read_decision_request
-from app.engine.failures import errors_translated
+from app.engine.client.failures import errors_translated
 from app.settings import Limits
 
 

@@ -8,9 +8,9 @@ from app.metrics import ReplicaMetrics
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import InvalidConstraint, OutputInvalid
 from grammar_cache.json_text import place
+from grammar_cache.partial.spans import Span
 from grammar_cache.service.checker import Checker
-from grammar_cache.steering.spans import Span
-from grammar_cache.workers.messages import Check
+from grammar_cache.service.workers.messages import Check
 
 Spans = dict[int | None, dict[str, Span]]
 """Of verbatim values: by the number of the call, or None for the formatted answer."""

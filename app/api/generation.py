@@ -14,6 +14,7 @@ from app.api.dialects.responses import Responses
 from app.api.final_check import FinalCheck
 from app.api.history import mark_prefill, mend_text, restate_history
 from app.api.isolation import isolate
+from app.api.lenient_tools import loosened
 from app.api.near_misses import refuse_near_misses
 from app.api.notes import notes_on
 from app.api.reading import read_request
@@ -24,11 +25,10 @@ from app.api.wire import Json, route_path, to_bytes
 from app.attempt import attempting
 from app.callers.caller import Caller
 from app.demands import Demands
-from app.engine.stored_responses import StoredResponses
+from app.engine.client.stored_responses import StoredResponses
 from app.errors import InvalidRequest, own_faults
 from app.families.blame import ToolRefused
 from app.settings import ReplicaSettings
-from app.sloppy_tools import loosened
 from grammar_cache.errors import RailbedError
 
 

@@ -9,13 +9,13 @@ from fastapi import APIRouter, Request, Response
 from starlette.types import Scope
 
 from app.api.bounds import read_json
+from app.api.precompile import CallGrammar, precompile
 from app.api.relay import grammar_headers
 from app.api.visit import caller_of, visit_of
 from app.api.wire import Json, request_id
 from app.callers.admission import Admission
 from app.errors import InvalidRequest, own_faults
 from app.metrics import ReplicaMetrics
-from app.precompile import CallGrammar, precompile
 from app.settings import Limits
 from grammar_cache.service.client import GrammarClient
 

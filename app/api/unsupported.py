@@ -10,7 +10,7 @@ from app.api.dialects.completions import Completions
 from app.api.dialects.messages import CountTokens, Messages
 from app.api.dialects.responses import Responses
 from app.api.wire import Json
-from app.engine.request_fields import NOT_ON_MESSAGES, NOT_ON_RESPONSES
+from app.engine.client.request_fields import NOT_ON_MESSAGES, NOT_ON_RESPONSES
 from app.errors import InvalidRequest
 
 

@@ -29,8 +29,8 @@ from app.decisions.request import (
 )
 from app.decisions.spellings import Spellings, spellings_of
 from app.decisions.wording import Wording, wording_of
-from app.engine.chat_prompts import ChatPrompts, Model
-from app.engine.scoring import Job, Scorer
+from app.engine.client.scoring import Job, Scorer
+from app.engine.prompts.chat import ChatPrompts, Model
 from grammar_cache.service.shared_work import SharedWork
 
 T = TypeVar("T")

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from app.demands import Demands
+from grammar_cache.compiler.tags import formats
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import ConstraintError, ConstraintTooComplex, InvalidConstraint
-from grammar_cache.tags import formats
 
 
 class _InTool(ConstraintError):

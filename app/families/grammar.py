@@ -8,10 +8,10 @@ import msgspec
 from app.demands import Demands, Tool
 from app.families.blame import TurnGrammar
 from app.families.markup import Family, Layout, Turn
+from grammar_cache.compiler.rules.notation import JSON, Notation
+from grammar_cache.compiler.tags import formats
+from grammar_cache.compiler.tags.formats import Format
 from grammar_cache.constraint import Constraint
-from grammar_cache.rules.notation import JSON, Notation
-from grammar_cache.tags import formats
-from grammar_cache.tags.formats import Format
 
 
 def holds_calls_or_answer(demands: Demands, family: Family) -> bool:

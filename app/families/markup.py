@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from grammar_cache.rules.notation import JSON, Notation
+from grammar_cache.compiler.rules.notation import JSON, Notation
 
 
 class Layout(NamedTuple):

@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from grammar_cache.compiler.schema.references import References
 from grammar_cache.errors import InvalidConstraint
-from grammar_cache.schema.references import References
 
 _FIRST_CHARACTERS = {
     "null": "n",

@@ -7,11 +7,11 @@ to the grammar's matcher, and until the string ends allows only tokens that keep
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from grammar_cache.artifact import JSON_MARK, RAW_MARK
 from grammar_cache.engines.interface import Matcher
 from grammar_cache.engines.matcher import Row, empty_row
 from grammar_cache.engines.pieces import Pieces, Progress
 from grammar_cache.engines.token_index import TokenIndex
-from grammar_cache.rules.notation import JSON_MARK, RAW_MARK
 
 # Free text accepts the marks too. Only free text also accepts this byte.
 _NO_MARK = b"\x02"

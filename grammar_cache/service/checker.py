@@ -1,10 +1,10 @@
 """A replica's final check. It never runs on the event loop, since its cost is not known ahead."""
 
 from grammar_cache.check import Violation
+from grammar_cache.service.workers.messages import AnswerJob, Check, Checked, Setup
+from grammar_cache.service.workers.pool import R, WorkerPool
+from grammar_cache.service.workers.process import Template
 from grammar_cache.vocabulary import Vocabulary
-from grammar_cache.workers.messages import AnswerJob, Check, Checked, Setup
-from grammar_cache.workers.pool import R, WorkerPool
-from grammar_cache.workers.process import Template
 
 _WORKERS = 4
 _SLOW_WORKERS = 2

@@ -10,9 +10,9 @@ from typing import TypeVar
 import msgspec
 
 from grammar_cache.check import SampleVerdict
+from grammar_cache.compiler.key import grammar_key
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import CompilerUnavailable, Failure, Overloaded, RailbedError
-from grammar_cache.key import grammar_key
 from grammar_cache.service.memory import MemoryCache
 from grammar_cache.service.messages import (
     Done,
@@ -28,8 +28,8 @@ from grammar_cache.service.messages import (
     UnknownVocabulary,
 )
 from grammar_cache.service.shared_work import SharedWork
+from grammar_cache.service.workers.messages import Judged, JudgeSamples
 from grammar_cache.vocabulary import Vocabulary
-from grammar_cache.workers.messages import Judged, JudgeSamples
 
 R = TypeVar("R", bound=Reply)
 T = TypeVar("T")

@@ -33,10 +33,10 @@ from grammar_cache.service.messages import (
 from grammar_cache.service.metrics import CompilerMetrics
 from grammar_cache.service.settings import CompilerSettings
 from grammar_cache.service.shared_work import Commit, SharedWork
+from grammar_cache.service.workers.messages import Compile, Compiled, Judged, Setup
+from grammar_cache.service.workers.pool import WorkerPool
+from grammar_cache.service.workers.process import Template
 from grammar_cache.vocabulary import Vocabulary
-from grammar_cache.workers.messages import Compile, Compiled, Judged, Setup
-from grammar_cache.workers.pool import WorkerPool
-from grammar_cache.workers.process import Template
 
 logger = logging.getLogger("railbed")
 

@@ -6,8 +6,8 @@ import msgspec
 
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import Failure
+from grammar_cache.service.workers.messages import Judged, JudgeSamples
 from grammar_cache.vocabulary import Vocabulary
-from grammar_cache.workers.messages import Judged, JudgeSamples
 
 Tier = Literal["replica", "actor", "disk", "miss"]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from grammar_cache.compile import compile_constraint
+from grammar_cache.compiler.compile import compile_constraint
 from grammar_cache.constraint import read_constraint
 
 

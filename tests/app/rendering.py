@@ -21,9 +21,9 @@ import app.engine
 from app.api.dialects import DIALECTS
 from app.api.generation import read_and_restate
 from app.callers.caller import Caller
-from app.engine.full_context import report_full_contexts
-from app.engine.routes import with_prefill
-from app.engine.stored_responses import StoredResponses
+from app.engine.client.stored_responses import StoredResponses
+from app.engine.prompts.full_context import report_full_contexts
+from app.engine.start.handlers import with_prefill
 from app.errors import InvalidRequest
 from app.settings import ReplicaSettings
 from tests.models import COMMITS
@@ -35,7 +35,7 @@ MODEL, CONTEXT = "HuggingFaceTB/SmolLM2-135M-Instruct", 2048
 TEMPLATE = (
     "{{ reasoning_effort }}{% for each in messages %}{{ each.name }}{{ each.reasoning }}"
     "{% endfor %}{% for each in tools or [] %}{{ each.function.defer_loading or '' }}{% endfor %}"
-) + next(Path(app.engine.__file__).parent.glob("chat_templates/*.jinja")).read_text()
+) + next(Path(app.engine.__file__).parent.glob("start/chat_templates/*.jinja")).read_text()
 
 
 class Renderer:

@@ -20,9 +20,9 @@ from vllm.v1.outputs import ModelRunnerOutput
 from vllm.v1.request import Request
 from vllm.v1.structured_output import StructuredOutputManager
 
-from app.engine.handoff import CORE_SETUP_VARIABLE, CoreSetup, Handle, Report, shared
-from app.engine.sampling import for_engine
-from app.engine.speedup import scheduler_for
+from app.engine.client.sampling import for_engine
+from app.engine.start.speedup import scheduler_for
+from app.handoff import CORE_SETUP_VARIABLE, CoreSetup, Handle, Report, shared
 from app.settings import ReplicaSettings
 from tests.live import record
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from app.engine.core.costs import StepCosts
-from app.engine.drafts.drafter import Drafter, paying_length
-from app.engine.drafts.move_counts import MoveCounts
-from app.engine.drafts.position import Position
-from app.engine.forced_text import Speller
+from app.engine.core.drafts.drafter import Drafter, paying_length
+from app.engine.core.drafts.move_counts import MoveCounts
+from app.engine.core.drafts.position import Position
+from app.engine.core.forced_text import Speller
 from tests.live import record
 
 PERSON = record(name={"type": "string"}, age={"type": "integer"})

@@ -13,7 +13,7 @@ from app.settings import Limits
 from grammar_cache.constraint import read_constraint
 from grammar_cache.errors import InvalidConstraint, OutputInvalid
 from grammar_cache.service.checker import Checker
-from grammar_cache.workers.process import Template
+from grammar_cache.service.workers.process import Template
 from tests.live import record
 
 SCHEMA = record(n={"type": "integer", "maximum": 3})

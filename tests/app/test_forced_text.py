@@ -3,8 +3,8 @@ from functools import partial
 
 import pytest
 
+from app.engine.core.forced_text import Speller
 from app.engine.core.meter import MeteredMatcher
-from app.engine.forced_text import Speller
 from tests.live import record
 
 NULLABLE = {"type": ["string", "null"]}

@@ -1,7 +1,7 @@
 import pytest
 
-from app.engine.options import InvalidOption, parse_options
-from app.engine.speedup import wants_our_drafts
+from app.engine.start.options import InvalidOption, parse_options
+from app.engine.start.speedup import wants_our_drafts
 from app.settings import ReplicaSettings
 
 

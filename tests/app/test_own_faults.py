@@ -13,7 +13,7 @@ from app.attempt import Recorder
 from app.callers.admission import Admission
 from app.callers.keys import Keys
 from app.demands import Demands
-from app.engine.failures import errors_recorded
+from app.engine.client.failures import errors_recorded
 from app.metrics import ReplicaMetrics
 from app.settings import Limits, ReplicaSettings
 from grammar_cache.service.client import GrammarClient

@@ -1,5 +1,5 @@
-from app.engine.drafts.move_counts import MoveCounts
-from app.engine.drafts.repeats import RepeatDrafter
+from app.engine.core.drafts.move_counts import MoveCounts
+from app.engine.core.drafts.repeats import RepeatDrafter
 
 
 def test_text_goes_on_as_its_longest_match_did():

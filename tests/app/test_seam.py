@@ -9,8 +9,8 @@ import pytest
 import vllm
 
 import app.engine
-from app.engine.releases import RELEASES, UnsupportedVllm, installed_release, release_of
-from app.engine.seam import check_vllm, hooks_of, moved_hooks
+from app.engine.seam.hooks import check_vllm, hooks_of, moved_hooks
+from app.engine.seam.releases import RELEASES, UnsupportedVllm, installed_release, release_of
 from tests import sampling_fields as fields
 
 VLLM, OURS = Path(vllm.__file__).parent, Path(app.engine.__file__).parent

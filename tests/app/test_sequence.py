@@ -3,10 +3,10 @@ from functools import partial
 import pytest
 import torch
 
+from app.engine.core.forced_text import Speller
 from app.engine.core.meter import MeteredMatcher
 from app.engine.core.sequence import SequenceGrammar
-from app.engine.forced_text import Speller
-from app.engine.handoff import Handle
+from app.handoff import Handle
 
 HANDLE = Handle("", "", False)
 BOTH_ENGINES = pytest.mark.parametrize("pattern", ["abc[0-9]", r"(\w+\s?){1,450}"])

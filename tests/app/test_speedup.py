@@ -5,8 +5,8 @@ import os
 import pytest
 from transformers import AutoConfig, AutoTokenizer
 
-from app.engine.speedup import choose_speedup
-from app.engine.startup import configure
+from app.engine.start.config import configure
+from app.engine.start.speedup import choose_speedup
 from app.settings import ReplicaSettings
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

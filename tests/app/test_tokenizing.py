@@ -2,7 +2,7 @@ import pytest
 from vllm.renderers.params import TokenizeParams
 from vllm.tokenizers import get_tokenizer
 
-from app.engine.tokenizing import text_to_keep
+from app.engine.prompts.tokenizing import text_to_keep
 
 PROSE = "".join(f"Line {number}: naïve cafés sell 🚂 for $1,{number}.\n" for number in range(3000))
 

@@ -6,7 +6,7 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 from vllm.entrypoints.openai.responses.protocol import ResponsesRequest
 
-from app.engine.validation import quicken
+from app.engine.start.validation import quicken
 from bench.fuzz_server import odd_requests
 
 

@@ -5,7 +5,7 @@ import time
 import psutil
 import pytest
 
-from app.engine.watchdog import page_faults
+from app.engine.client.watchdog import page_faults
 from tests.live import eventually
 
 COMPILER = "import subprocess, sys\nwhile True: subprocess.run([sys.executable, '-c', ''])"

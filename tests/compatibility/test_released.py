@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from app.engine.options import parse_options
+from app.engine.start.options import parse_options
 from deploy.builder import build
 from deploy.config_file import load_config
 from deploy.placement import with_executor
 from deploy.settings import Settings
+from grammar_cache.compiler.key import grammar_key
 from grammar_cache.constraint import read_constraint
-from grammar_cache.key import grammar_key
 from grammar_cache.service.disk import DiskCache
 from tests.test_batch_support import Job, line, serving
 

@@ -9,7 +9,7 @@ from tests.test_batch_support import serving
 DATA_FILES = [
     "deploy/config.yaml",
     "deploy/profiles/cpu.yaml",
-    "app/engine/chat_templates/chatml_tools.jinja",
+    "app/engine/start/chat_templates/chatml_tools.jinja",
     "app/api/playground/static/index.html",
 ]
 

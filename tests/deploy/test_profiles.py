@@ -45,7 +45,7 @@ def test_serve_and_vllm_take_the_profile(name):
     from vllm.reasoning import ReasoningParserManager
     from vllm.tool_parsers import ToolParserManager
 
-    from app.engine.options import parse_options
+    from app.engine.start.options import parse_options
     from app.families.table import family_of
 
     settings = settings_of(name)

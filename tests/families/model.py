@@ -13,18 +13,18 @@ from vllm.entrypoints.openai.responses.protocol import ResponsesRequest
 from vllm.parser.parser_manager import ParserManager
 
 from app.api.dialects import DIALECTS
+from app.api.lenient_tools import loosened
 from app.api.reading import read_request
 from app.attempt import Ending, Recorder, current_recorder
-from app.engine.markup import Markup
-from app.engine.parsing import with_our_reader
+from app.engine.client.markup import Markup
+from app.engine.client.parsing import with_our_reader
 from app.families.blame import ToolRefused
 from app.families.table import FAMILIES, THINKING
 from app.settings import Limits
-from app.sloppy_tools import loosened
-from grammar_cache.compile import compile_constraint
+from grammar_cache.compiler.compile import compile_constraint
+from grammar_cache.compiler.rules.notation import JSON, JSON_WORDS
 from grammar_cache.engines import Engines
 from grammar_cache.engines.matcher import empty_row
-from grammar_cache.rules.notation import JSON, JSON_WORDS
 from grammar_cache.vocabulary import Vocabulary
 from tests.grammar_cache.support import Compiled, dumps
 

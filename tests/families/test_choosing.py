@@ -5,7 +5,7 @@ import json
 import pytest
 from transformers import AutoTokenizer
 
-from app.engine.choosing import renderer, with_parsers_chosen
+from app.engine.start.parsers import renderer, with_parsers_chosen
 from app.families.recognizing import reasoning_parser_for, tool_parser_for
 from app.families.table import FAMILIES
 from app.settings import ReplicaSettings

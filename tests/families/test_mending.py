@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.engine.steering.documents import Documents
+from app.engine.client.steering.documents import Documents
 from tests.families.model import written
 from tests.families.test_matrix import every_family
 from tests.families.test_steering import TEXT, calling

@@ -9,11 +9,11 @@ from vllm.sampling_params import SamplingParams
 from vllm.tokenizers.mistral import MistralTokenizer
 from vllm.v1.engine.detokenizer import IncrementalDetokenizer
 
-from app.engine.choosing import renderer
-from app.engine.handoff import Handle
-from app.engine.mistral import mistral_vocabulary
-from app.engine.sampling import for_engine
+from app.engine.client.sampling import for_engine
+from app.engine.start.mistral import mistral_vocabulary
+from app.engine.start.parsers import renderer
 from app.families.recognizing import reasoning_parser_for, tool_parser_for
+from app.handoff import Handle
 
 FILES = {
     "tekken_240911.json": "tekken.json",

@@ -8,14 +8,14 @@ from fastapi import FastAPI
 
 from app.api.grammars import grammars_router
 from app.api.guard import Guard
+from app.api.precompile import precompile
+from app.api.preload import preload
 from app.api.relay import warning_headers
 from app.callers.admission import Admission
 from app.callers.keys import Keys
 from app.families.blame import ToolRefused
 from app.families.table import FAMILIES
 from app.metrics import ReplicaMetrics
-from app.precompile import precompile
-from app.preload import preload
 from app.settings import Limits
 from grammar_cache.errors import RailbedError
 from grammar_cache.service.client import GrammarClient, Resolved

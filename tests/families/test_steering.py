@@ -2,12 +2,12 @@
 
 import json
 
-from app.engine.steering.documents import Documents
+from app.engine.client.steering.documents import Documents
 from grammar_cache.engines.verbatim import Sources, VerbatimMatcher
-from grammar_cache.steering.endings import Endings
-from grammar_cache.steering.inspecting import Inspector
-from grammar_cache.steering.parsing import Parser
-from grammar_cache.steering.rules import rules_of
+from grammar_cache.partial.endings import Endings
+from grammar_cache.partial.inspecting import Inspector
+from grammar_cache.partial.parsing import Parser
+from grammar_cache.partial.rules import rules_of
 from tests.families.model import CHAT, asking, written
 from tests.families.test_matrix import BOOKED, TOOLS, every_family
 from tests.grammar_cache.support import record

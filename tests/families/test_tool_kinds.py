@@ -3,9 +3,9 @@
 import pytest
 
 from app.api.dialects.custom_tools import InputReader, as_arguments
+from app.api.lenient_tools import MAX_ATTEMPTS
 from app.errors import InvalidRequest
 from app.families.blame import ToolRefused
-from app.sloppy_tools import MAX_ATTEMPTS
 from tests.families.model import CHAT, MESSAGES, RESPONSES, asking, written
 from tests.grammar_cache.support import record
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import lark
 
-from grammar_cache import compile as compiling
+from grammar_cache.compiler import compile as compiling
 from grammar_cache.constraint import read_constraint
 from grammar_cache.engines import Engines
 from grammar_cache.engines.matcher import empty_row, tokens_of

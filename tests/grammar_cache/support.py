@@ -7,14 +7,14 @@ import zstandard
 
 from grammar_cache.artifact import Artifact
 from grammar_cache.check import build_validator
-from grammar_cache.compile import compile_constraint
+from grammar_cache.compiler.compile import compile_constraint
+from grammar_cache.compiler.rules.ebnf import rule_name, to_ebnf
+from grammar_cache.compiler.rules.json_values import JsonRules
+from grammar_cache.compiler.rules.lark import to_lark
+from grammar_cache.compiler.rules.model import Builder
+from grammar_cache.compiler.samples import GrammarValidator
 from grammar_cache.constraint import read_constraint
 from grammar_cache.engines.matcher import empty_row, tokens_of
-from grammar_cache.rules.ebnf import rule_name, to_ebnf
-from grammar_cache.rules.json_values import JsonRules
-from grammar_cache.rules.lark import to_lark
-from grammar_cache.rules.model import Builder
-from grammar_cache.samples import GrammarValidator
 
 LIFTED = {"disable_any_whitespace": False, "disable_additional_properties": False}
 

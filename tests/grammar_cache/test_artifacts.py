@@ -8,8 +8,8 @@ import tokenizers
 import transformers
 import zstandard
 
-from grammar_cache import compile as compiling
 from grammar_cache.artifact import Artifact, DamagedArtifact
+from grammar_cache.compiler import compile as compiling
 from grammar_cache.engines import Engines, shrink
 from grammar_cache.engines.matcher import empty_row
 from grammar_cache.vocabulary import Vocabulary

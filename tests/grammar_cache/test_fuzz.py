@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 from grammar_cache.artifact import Artifact, DamagedArtifact
+from grammar_cache.compiler.key import grammar_key
 from grammar_cache.constraint import read_constraint
 from grammar_cache.errors import RailbedError
-from grammar_cache.key import grammar_key
 from tests.grammar_cache import random_schemas
 from tests.grammar_cache.test_tags import WEATHER, tag, triggered
 

@@ -8,10 +8,10 @@ import lark
 import pytest
 
 from grammar_cache.check import build_validator
+from grammar_cache.compiler.grammars.terminals import Terminal
+from grammar_cache.compiler.regular.derivatives import matches
 from grammar_cache.constraint import read_constraint
 from grammar_cache.errors import InvalidConstraint
-from grammar_cache.grammars.terminals import Terminal
-from grammar_cache.regular.derivatives import matches
 from tests.grammar_cache import random_grammars as made
 from tests.grammar_cache.random_grammars import SAMPLES, Built
 

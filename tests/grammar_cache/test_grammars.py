@@ -5,8 +5,8 @@ import re
 
 import pytest
 
+from grammar_cache.compiler.grammars import lark, model
 from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
-from grammar_cache.grammars import lark, model
 from tests.grammar_cache.random_grammars import SAMPLES, Built
 
 SQL = """\

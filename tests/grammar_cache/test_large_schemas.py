@@ -4,9 +4,9 @@ import random
 
 import pytest
 
+from grammar_cache.compiler.rules.objects import MAX_OPTIONAL_IN_A_ROW
+from grammar_cache.compiler.schema.linking import MAX_SUBSCHEMAS
 from grammar_cache.errors import ConstraintTooComplex
-from grammar_cache.rules.objects import MAX_OPTIONAL_IN_A_ROW
-from grammar_cache.schema.linking import MAX_SUBSCHEMAS
 from tests.grammar_cache.support import Compiled, dumps, record
 
 INTEGER = {"type": "integer"}

@@ -4,10 +4,10 @@ from fractions import Fraction
 
 import pytest
 
-from grammar_cache.regular.derivatives import matches
-from grammar_cache.rules.numbers import spellings
-from grammar_cache.schema.intersection import admits_number, meet
-from grammar_cache.schema.shapes import Bound, Number
+from grammar_cache.compiler.regular.derivatives import matches
+from grammar_cache.compiler.rules.numbers import spellings
+from grammar_cache.compiler.schema.intersection import admits_number, meet
+from grammar_cache.compiler.schema.shapes import Bound, Number
 
 
 def decimal(rng):

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
+from grammar_cache.compiler.key import grammar_key
 from grammar_cache.constraint import Constraint, read_constraint
 from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
-from grammar_cache.key import grammar_key
 from tests.grammar_cache.support import record
 
 SCHEMA = record(title={"type": "string"}, b={"const": {"title": "x"}})
@@ -94,7 +94,7 @@ def test_the_key_tells_apart_whatever_changes_the_grammar():
 
 def test_what_the_event_loop_imports_is_light():
     modules = ", ".join(
-        f"grammar_cache.{name}" for name in ("key", "vocabulary", "check", "engines")
+        f"grammar_cache.{name}" for name in ("compiler.key", "vocabulary", "check", "engines")
     )
     script = (
         f"import sys, {modules}; print(sorted({{'torch', 'xgrammar', 'numpy'}} & set(sys.modules)))"

@@ -4,12 +4,12 @@ import random
 import pytest
 import xgrammar
 
+from grammar_cache.compiler.regular import expressions as rx
+from grammar_cache.compiler.regular.derivatives import is_empty, matches
+from grammar_cache.compiler.regular.patterns import found_anywhere, whole_match
+from grammar_cache.compiler.rules.ebnf import rule_name, to_ebnf
+from grammar_cache.compiler.rules.xgrammar_regex import is_built_faithfully
 from grammar_cache.errors import InvalidConstraint
-from grammar_cache.regular import expressions as rx
-from grammar_cache.regular.derivatives import is_empty, matches
-from grammar_cache.regular.patterns import found_anywhere, whole_match
-from grammar_cache.rules.ebnf import rule_name, to_ebnf
-from grammar_cache.rules.xgrammar_regex import is_built_faithfully
 from tests.grammar_cache.support import dumps
 
 TEXTS = ["".join(text) for size in range(5) for text in itertools.product("ab1", repeat=size)]

@@ -11,11 +11,11 @@ from collections import Counter
 import pytest
 import regress
 
-from grammar_cache.regular import elimination
-from grammar_cache.regular import expressions as rx
-from grammar_cache.regular.derivatives import after, boundaries, is_empty, matches
-from grammar_cache.regular.patterns import found_anywhere, whole_match
-from grammar_cache.regular.syntax import RegexError
+from grammar_cache.compiler.regular import elimination
+from grammar_cache.compiler.regular import expressions as rx
+from grammar_cache.compiler.regular.derivatives import after, boundaries, is_empty, matches
+from grammar_cache.compiler.regular.patterns import found_anywhere, whole_match
+from grammar_cache.compiler.regular.syntax import RegexError
 
 REGEXES = int(os.environ.get("RAILBED_TEST_REGEXES", 120))
 SHORT = ["".join(text) for size in range(5) for text in itertools.product("ab \n", repeat=size)]

@@ -5,12 +5,12 @@ import random
 import jsonschema
 import pytest
 
-from grammar_cache.regular.derivatives import matches
-from grammar_cache.schema.assertions import exact
-from grammar_cache.schema.intersection import admits_number, admits_string
-from grammar_cache.schema.linking import link
-from grammar_cache.schema.normal_form import NormalForm
-from grammar_cache.schema.shapes import Array, Number, Object, String, Word, term_of
+from grammar_cache.compiler.regular.derivatives import matches
+from grammar_cache.compiler.schema.assertions import exact
+from grammar_cache.compiler.schema.intersection import admits_number, admits_string
+from grammar_cache.compiler.schema.linking import link
+from grammar_cache.compiler.schema.normal_form import NormalForm
+from grammar_cache.compiler.schema.shapes import Array, Number, Object, String, Word, term_of
 from tests.grammar_cache import random_schemas
 from tests.grammar_cache.support import dumps
 

@@ -7,12 +7,12 @@ import pytest
 from openai.lib._pydantic import to_strict_json_schema
 from pydantic import BaseModel, Field
 
+from grammar_cache.compiler.key import grammar_key, keyed_text
+from grammar_cache.compiler.rules.json_values import JsonRules
+from grammar_cache.compiler.rules.lark import to_lark
+from grammar_cache.compiler.rules.model import Builder
 from grammar_cache.constraint import read_constraint
 from grammar_cache.errors import RailbedError
-from grammar_cache.key import grammar_key, keyed_text
-from grammar_cache.rules.json_values import JsonRules
-from grammar_cache.rules.lark import to_lark
-from grammar_cache.rules.model import Builder
 from tests.grammar_cache.support import record
 
 NUMBER = {"type": "integer"}

@@ -8,8 +8,8 @@ from pathlib import Path
 from bench.conformance import Result, listing, outcome_of
 from grammar_cache.check import SampleVerdict
 from grammar_cache.check.by_schema import SchemaValidator
+from grammar_cache.compiler.samples import judge_samples
 from grammar_cache.errors import InvalidConstraint
-from grammar_cache.samples import judge_samples
 from tests.grammar_cache.support import LIFTED, dumps
 
 RECORDED = Path(__file__).parents[2] / "bench" / "outcomes" / "maskbench-dev-defaults.json"

@@ -6,8 +6,8 @@ import random
 import jsonschema
 import pytest
 
+from grammar_cache.compiler.schema import string_formats
 from grammar_cache.errors import InvalidConstraint
-from grammar_cache.schema import string_formats
 from tests.grammar_cache import random_schemas
 from tests.grammar_cache.support import LIFTED, dumps
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from grammar_cache.compiler.warnings import MAX_WARNINGS, find_warnings
 from grammar_cache.constraint import read_constraint
-from grammar_cache.warnings import MAX_WARNINGS, find_warnings
 from tests.grammar_cache.support import record
 
 TEXT = {"type": "string"}

@@ -8,8 +8,8 @@ import pytest
 from grammar_cache.constraint import read_constraint
 from grammar_cache.errors import ConstraintTooComplex
 from grammar_cache.service.checker import Checker
-from grammar_cache.workers.messages import Check
-from grammar_cache.workers.process import Template
+from grammar_cache.service.workers.messages import Check
+from grammar_cache.service.workers.process import Template
 
 QUICK = read_constraint({"json": {"maximum": 3}})
 ENDLESS_TEXT = f'"{"a" * 60}"'

@@ -25,9 +25,9 @@ from grammar_cache.service.compiler import Compiler
 from grammar_cache.service.memory import MemoryCache
 from grammar_cache.service.messages import Done, Ping, Register
 from grammar_cache.service.settings import CompilerSettings
-from grammar_cache.workers.messages import Compile, Compiled, Setup
-from grammar_cache.workers.pool import WorkerPool
-from grammar_cache.workers.process import Template
+from grammar_cache.service.workers.messages import Compile, Compiled, Setup
+from grammar_cache.service.workers.pool import WorkerPool
+from grammar_cache.service.workers.process import Template
 from tests.live import eventually, is_gone, new_schema
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from grammar_cache.workers.lane import Lane
+from grammar_cache.service.workers.lane import Lane
 
 
 async def queue(lane, owners, order):

@@ -8,10 +8,10 @@ import pytest
 from grammar_cache.constraint import read_constraint
 from grammar_cache.engines.encoder import Encoder
 from grammar_cache.errors import InvalidConstraint
-from grammar_cache.steering.closing import NEAR_TOKENS, Closer
-from grammar_cache.steering.endings import Endings
-from grammar_cache.steering.parsing import Parser
-from grammar_cache.steering.rules import rules_of
+from grammar_cache.partial.closing import NEAR_TOKENS, Closer
+from grammar_cache.partial.endings import Endings
+from grammar_cache.partial.parsing import Parser
+from grammar_cache.partial.rules import rules_of
 from tests.grammar_cache.support import LIFTED, Compiled, dumps, record
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}

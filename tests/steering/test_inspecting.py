@@ -6,8 +6,8 @@ import pytest
 
 from grammar_cache.artifact import CheckedAfter
 from grammar_cache.engines.avoiding import AvoidingMatcher
-from grammar_cache.steering.inspecting import Inspector
-from grammar_cache.steering.scanning import scan
+from grammar_cache.partial.inspecting import Inspector
+from grammar_cache.partial.scanning import scan
 from tests.grammar_cache.support import Compiled, dumps, record
 
 TEXT = {"type": "string"}

@@ -4,8 +4,8 @@ import pytest
 
 from grammar_cache.check.by_schema import SchemaValidator
 from grammar_cache.check.verbatim import quoting
-from grammar_cache.steering.filling import fill
-from grammar_cache.steering.inspecting import Inspector
+from grammar_cache.partial.filling import fill
+from grammar_cache.partial.inspecting import Inspector
 from tests.grammar_cache.support import record
 
 DATE, TIME, MOMENT = ({"type": "string", "format": name} for name in ("date", "time", "date-time"))

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from grammar_cache.check.verbatim import collapse, quoting
+from grammar_cache.compiler.samples import judge_samples
 from grammar_cache.engines.pieces import Pieces
 from grammar_cache.engines.verbatim import Sources, VerbatimMatcher
 from grammar_cache.errors import InvalidConstraint
-from grammar_cache.samples import judge_samples
-from grammar_cache.steering.places import Places
-from grammar_cache.steering.spans import Span, find_spans
+from grammar_cache.partial.places import Places
+from grammar_cache.partial.spans import Span, find_spans
 from tests.grammar_cache.support import LIFTED, Compiled, dumps, record
 
 TEXT = {"type": "string"}

@@ -7,11 +7,11 @@ from anthropic import transform_schema
 from pydantic import BaseModel, Field, RootModel
 
 from grammar_cache.check.verbatim import quoting
+from grammar_cache.compiler.warnings import find_warnings
 from grammar_cache.constraint import may_be_verbatim, read_constraint
 from grammar_cache.errors import InvalidConstraint
-from grammar_cache.steering.places import Places
-from grammar_cache.steering.spans import Span, find_spans
-from grammar_cache.warnings import find_warnings
+from grammar_cache.partial.places import Places
+from grammar_cache.partial.spans import Span, find_spans
 from tests.grammar_cache.support import Compiled, dumps, record
 from tests.steering.test_verbatim import MESSAGES, TEXT, Quoting
 

@@ -13,7 +13,7 @@ from app.api.dialects.messages import Messages
 from app.api.dialects.responses import Responses
 from app.api.history import chat, messages, responses
 from app.api.wire import Json
-from app.engine.stored_responses import StoredResponses
+from app.engine.client.stored_responses import StoredResponses
 
 _TEXT_FIELDS = ("messages", "input", "system", "instructions", "prompt")
 _SURROGATE = re.compile("[\ud800-\udfff]")

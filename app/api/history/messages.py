@@ -47,7 +47,7 @@ def restate(body: Json, *, may_end_open: bool) -> None:
         ]
     options = body.get("chat_template_kwargs") or {}
     if body.get("continue_final_message") and isinstance(options, dict):
-        # vLLM drops the field on this route, so app/engine/routes.py reads it from here.
+        # vLLM drops the field on this route, so app/engine/start/handlers.py reads it from here.
         body["chat_template_kwargs"] = options | {"continue_final_message": True}
 
 

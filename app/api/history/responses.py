@@ -8,7 +8,7 @@ from app.api.dialects.base import entries
 from app.api.history.files import file_as_text
 from app.api.history.pairing import in_call_order
 from app.api.wire import Json
-from app.engine.stored_responses import StoredResponses
+from app.engine.client.stored_responses import StoredResponses
 from app.errors import InvalidRequest
 
 _CALLS = ("function_call", "custom_tool_call")

@@ -15,10 +15,10 @@ import torch
 from cachetools import LRUCache
 from vllm.v1.structured_output.backend_types import StructuredOutputBackend
 
+from app.engine.core.forced_text import Speller
 from app.engine.core.meter import MeteredMatcher
 from app.engine.core.sequence import SequenceGrammar
-from app.engine.forced_text import Speller
-from app.engine.handoff import CoreSetup, Handle, Quotable
+from app.handoff import CoreSetup, Handle, Quotable
 from grammar_cache.artifact import Artifact, DamagedArtifact
 from grammar_cache.engines import Engines
 from grammar_cache.engines.avoiding import AvoidingMatcher

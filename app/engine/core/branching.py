@@ -13,7 +13,7 @@ from cachetools import LRUCache
 from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
 from vllm.v1.request import Request
 
-from app.engine.handoff import SCORING_ARGUMENT, Scoring
+from app.handoff import SCORING_ARGUMENT, Scoring
 
 _KEPT_PREFIXES = 128
 

@@ -9,11 +9,11 @@ from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.outputs import DraftTokenIds
 from vllm.v1.request import Request
 
+from app.engine.core.drafts.drafter import Drafter
+from app.engine.core.drafts.move_counts import MoveCounts
+from app.engine.core.drafts.repeats import RepeatDrafter
 from app.engine.core.forcing import ForcedTextScheduler, is_seeded, lengthen
 from app.engine.core.scheduler import grammar_of
-from app.engine.drafts.drafter import Drafter
-from app.engine.drafts.move_counts import MoveCounts
-from app.engine.drafts.repeats import RepeatDrafter
 
 logger = logging.getLogger("vllm.railbed")
 

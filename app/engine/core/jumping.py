@@ -8,10 +8,10 @@ from vllm.v1.core.sched.output import NewRequestData, SchedulerOutput
 from vllm.v1.core.sched.utils import check_stop
 from vllm.v1.request import Request
 
+from app.engine.core.forced_text import MAX_FORCED_TOKENS, trying
 from app.engine.core.forcing import ForcedTextScheduler, is_seeded, lengthen, needs_models_tokens
 from app.engine.core.scheduler import grammar_of
 from app.engine.core.sequence import SequenceGrammar
-from app.engine.forced_text import MAX_FORCED_TOKENS, trying
 
 _MAX_OPENING_TOKENS = 16
 _LISTS_BY_REQUEST = (

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from app.engine.forced_text import few_allowed
-from app.engine.handoff import Handle
+from app.engine.core.forced_text import few_allowed
+from app.handoff import Handle
 from grammar_cache.engines.matcher import Row
 
 # A comma after a digit can be a separator of thousands, or a decimal mark.

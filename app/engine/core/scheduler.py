@@ -17,7 +17,8 @@ from vllm.v1.request import Request
 from app.engine.core.backend import ArtifactBackend, LoadingLanes
 from app.engine.core.branching import Branching, keep_scored_rows
 from app.engine.core.sequence import SequenceGrammar
-from app.engine.handoff import (
+from app.engine.seam.releases import installed_release
+from app.handoff import (
     BACKEND_NAME,
     CORE_SETUP_VARIABLE,
     OVERRULINGS_HEADER,
@@ -26,7 +27,6 @@ from app.engine.handoff import (
     Overruling,
     Overrulings,
 )
-from app.engine.releases import installed_release
 
 
 class GrammarScheduler(Scheduler):

@@ -4,11 +4,11 @@ from typing import Any
 
 from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 
+from app.engine.core.drafts.drafter import Drafter
+from app.engine.core.forced_text import Speller
 from app.engine.core.meter import MeteredMatcher
 from app.engine.core.overruling import WatchedPositions
-from app.engine.drafts.drafter import Drafter
-from app.engine.forced_text import Speller
-from app.engine.handoff import Handle, Report
+from app.handoff import Handle, Report
 from grammar_cache.errors import Failure
 
 

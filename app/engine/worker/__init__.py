@@ -4,7 +4,7 @@ from typing import Any
 
 from vllm.platforms import current_platform
 
-from app.engine.releases import installed_release
+from app.engine.seam.releases import installed_release
 from app.engine.worker.first_choices import report_first_choices
 
 

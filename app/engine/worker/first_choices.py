@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from app.engine.handoff import FirstChoices
+from app.handoff import FirstChoices
 
 
 class Best(NamedTuple):

@@ -13,9 +13,9 @@ from vllm.v1.sample.sampler import Sampler
 from vllm.v1.worker.gpu_input_batch import CachedRequestState, InputBatch
 from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
-from app.engine.handoff import FirstChoices
 from app.engine.worker.first_choices import Best, attach, best_of, compare
 from app.engine.worker.head import MaskedHeadRunner, has_plain_cpu_head
+from app.handoff import FirstChoices
 
 
 def extend(runner: GPUModelRunner, *, has_our_drafts: bool) -> None:

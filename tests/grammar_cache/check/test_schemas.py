@@ -4,8 +4,8 @@ import pytest
 
 from grammar_cache.check import SampleVerdict
 from grammar_cache.check.by_regex import Pattern
+from grammar_cache.compiler.samples import judge_samples
 from grammar_cache.errors import InvalidConstraint
-from grammar_cache.samples import judge_samples
 from tests.grammar_cache.support import dumps, record
 
 DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}

@@ -1,0 +1,111 @@
+"""Compiling a body of `POST /v1/grammars` as a request would have it compiled. The route,
+`preload` and `railbed check` all come here."""
+
+import itertools
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from app.api.lenient_tools import loosened
+from app.api.offered_tools import read_tools
+from app.api.tool_spellings import with_dialect
+from app.api.wire import Json
+from app.demands import Demands, Tool
+from app.errors import InvalidRequest
+from app.families.blame import ToolRefused, TurnGrammar
+from app.settings import Limits
+from grammar_cache.artifact import Artifact, SchemaWarning
+from grammar_cache.constraint import Constraint
+from grammar_cache.errors import InvalidConstraint
+from grammar_cache.service.client import Resolved
+
+_NARROWING = ("disable_any_whitespace", "disable_additional_properties")
+
+Resolve = Callable[[Constraint], Awaitable[Resolved]]
+CallGrammar = Callable[[Demands], TurnGrammar]
+
+
+@dataclass(frozen=True)
+class Precompiled:
+    grammar: Resolved
+    tools: Mapping[str, Tool]
+    owners: Mapping[str, str | None]
+
+    @cached_property
+    def artifact(self) -> Artifact:
+        return Artifact.decode(self.grammar.artifact)
+
+    @property
+    def warnings(self) -> list[SchemaWarning]:
+        mended = (
+            SchemaWarning("", fault).of_tool(tool.name)
+            for tool in self.tools.values()
+            for fault in tool.warnings
+        )
+        return [*mended, *self.artifact.warnings]
+
+    @property
+    def checked_after(self) -> list[Json]:
+        """Those of a tool name it, and point into its own schema."""
+        entries = []
+        for entry in self.artifact.checked_after:
+            form, _, inside = entry.pointer.partition("/json_schema")
+            own = {"pointer": inside, "tool": self.owners[form]} if form in self.owners else {}
+            entries.append(msgspec.structs.asdict(entry) | own)
+        return entries
+
+    def description(self) -> Json:
+        return {
+            "id": self.grammar.key,
+            "engine": self.artifact.engine,
+            "form": self.artifact.form,
+            "compile_ms": round(self.artifact.compile_ms, 1),
+            "bytes": len(self.grammar.artifact),
+            "checked_after": self.checked_after,
+            "warnings": msgspec.to_builtins(self.warnings),
+        }
+
+
+async def precompile(
+    body: Json, limits: Limits, resolve: Resolve, call_grammar: CallGrammar | None
+) -> Precompiled:
+    """`body` is without its samples. Tools get the grammar of `tool_choice: "auto"`."""
+    fields = {name: value for name, value in body.items() if value is not None}
+    if "tools" not in fields:
+        return Precompiled(await resolve(limits.read_constraint(fields)), {}, {})
+    if call_grammar is None:
+        raise InvalidRequest(
+            "`tools` can be compiled ahead only under a `tool_call_parser` that Railbed has its "
+            "own grammar for, and this server has none."
+        )
+    demands = _demands_of(fields, limits)
+    attempts = itertools.count(1)
+    while True:
+        turn = call_grammar(demands)
+        assert turn.constraint is not None
+        try:
+            with turn.in_callers_terms():
+                return Precompiled(await resolve(turn.constraint), demands.tools, turn.owners)
+        except ToolRefused as refusal:
+            demands = loosened(demands, refusal, next(attempts))
+
+
+def _demands_of(fields: Json, limits: Limits) -> Demands:
+    offered: Any = fields.pop("tools")
+    for name in fields:
+        if name not in _NARROWING:
+            raise InvalidConstraint(
+                f"{name!r:.80} cannot come with `tools`, which takes the place of a constraint."
+            )
+    if not isinstance(offered, list) or not 0 < len(offered) <= limits.tools:
+        raise InvalidRequest(f"`tools` must be a list of 1 to {limits.tools} tools.")
+    tools: dict[str, Tool] = {}
+    for position, given in enumerate(offered):
+        tool, dialect = with_dialect(given, position)
+        tools |= read_tools({"tools": [tool]}, dialect, limits).tools
+    if not tools:
+        raise InvalidRequest("`tools` has no tool that could be called.")
+    return Demands(limits, tools=tools, narrowing=fields, has_parsers=True)

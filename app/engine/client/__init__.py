@@ -1,0 +1,1 @@
+"""The replica's side of the engine: generating, scoring and steering."""

@@ -1,0 +1,74 @@
+"""The way of a prompt through the engine. Every route that generates passes here."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from vllm.outputs import RequestOutput
+from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+from app.attempt import Recorder, current_recorder
+from app.engine.client.failures import errors_recorded
+from app.engine.client.handover import Handover
+from app.engine.client.markup import Markup
+from app.engine.client.prefill import EarlyPrefills
+from app.engine.client.sampling import refuse_ignore_eos
+from app.engine.client.steering.choices import Steerer
+from app.engine.client.submitter import Submitter
+
+
+@dataclass(frozen=True)
+class Generator:
+    markup: Markup
+    early_prefills: EarlyPrefills
+    handover: Handover
+    steerer: Steerer
+    submitter: Submitter
+
+    async def generate(
+        self, prompt: Any, sampling_params: SamplingParams, request_id: str, **options: Any
+    ) -> AsyncGenerator[RequestOutput, None]:
+        """Take the place of `AsyncLLM.generate`."""
+        recorder = current_recorder.get()
+        outputs = recorder.record_outputs(
+            self._generate(recorder, prompt, sampling_params, request_id, options),
+            sampling_params.stop or [],
+            are_deltas=sampling_params.output_kind == RequestOutputKind.DELTA,
+        )
+        with errors_recorded(recorder):
+            async with aclosing(outputs):
+                async for output in outputs:
+                    yield output
+
+    async def _generate(
+        self,
+        recorder: Recorder,
+        prompt: Any,
+        params: SamplingParams,
+        request_id: str,
+        options: dict[str, Any],
+    ) -> AsyncGenerator[RequestOutput, None]:
+        plan = self.markup.plan(recorder.attempt.demands, prompt, params)
+        recorder.record_turn(plan.turn)
+        options = options | {"reasoning_ended": plan.reasoning_ended}
+        submit = partial(self.submitter.submit, recorder, **options)
+        if (constraint := plan.grammar.constraint) is None:
+            async with aclosing(submit(prompt, params, request_id, None)) as outputs:
+                async for output in outputs:
+                    yield output
+            return
+        refuse_ignore_eos(params.ignore_eos)
+        with (
+            plan.grammar.in_callers_terms(),
+            self.early_prefills.unless_quick(prompt, params, request_id, options) as early,
+        ):
+            async with self.handover.handle_for(recorder, constraint) as handle:
+                early.call_off()
+                request = (prompt, params, request_id, handle)
+                outputs = self.steerer.generate(recorder, submit, request, options)
+                async with aclosing(outputs):
+                    async for output in outputs:
+                        early.correct_usage(output)
+                        yield output

@@ -1,0 +1,110 @@
+"""The model's own probabilities for given tokens, under no mask."""
+
+import time
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import msgspec
+import numpy as np
+from vllm.config import VllmConfig
+from vllm.outputs import RequestOutput
+from vllm.sampling_params import SamplingParams
+
+from app.attempt import Tally
+from app.callers.caller import Caller
+from app.callers.slots import Slots
+from app.engine.seam.releases import installed_release
+from app.errors import EngineUnavailable
+from app.handoff import SCORING_ARGUMENT, Scoring
+
+# Models with recurrent state have larger blocks than this, which would cost too much to pad.
+_MOST_PADDING = 128
+
+
+class Job(NamedTuple):
+    """A job names the caller and the LoRA adapter that the scores are for."""
+
+    caller: Caller
+    adapter: Any
+    tally: Tally | None = None
+
+
+class SharedPrefix(NamedTuple):
+    """The engine has cached this prompt, so that several texts can continue it."""
+
+    id: str
+    cached_tokens: int
+
+
+class Scored(NamedTuple):
+    logprobs: list[float]
+    """These are each token's log-probability, then the total for the end tokens."""
+    computed_tokens: int
+
+
+class Scorer:
+    def __init__(
+        self,
+        generate: Callable[..., AsyncGenerator[RequestOutput, None]],
+        config: VllmConfig,
+        slots: Slots,
+    ) -> None:
+        self._generate = generate
+        self._config = config
+        self.width = max(slots.size // 2, 1)
+        """Scoring never has more of the batch than this, so generation always has room."""
+        self._places = Slots(self.width)
+        self._slots = slots
+
+    async def compute_prefix(self, job: Job, prompt: Any) -> SharedPrefix:
+        """Compute a prompt once. Pad its last block, since the cache keeps only full ones."""
+        tokens, block = prompt["prompt_token_ids"], self._config.cache_config.block_size
+        padding = -len(tokens) % block if block <= _MOST_PADDING else 0
+        if len(tokens) + padding < self._config.model_config.max_model_len:
+            prompt = prompt | {"prompt_token_ids": tokens + tokens[-1:] * padding}
+        prefix_id = uuid4().hex
+        output = await self._run(job, prompt, Scoring(prefix_id), {})
+        return SharedPrefix(prefix_id, min(output.num_cached_tokens or 0, len(tokens)))
+
+    async def score(
+        self,
+        job: Job,
+        prompt: Any,
+        tokens: Sequence[int],
+        ends: Sequence[int],
+        prefix: SharedPrefix | None = None,
+    ) -> Scored:
+        """Score `tokens` after the prompt, and then any one of `ends`."""
+        whole = [*prompt["prompt_token_ids"], *tokens]
+        asked = {
+            **(installed_release().scoring_from(len(whole) - len(tokens) - 1) if tokens else {}),
+            "logprob_token_ids": list(ends),
+            # Scored tokens must be computed, and our scheduler cannot limit a KV connector's hits.
+            "skip_reading_prefix_cache": self._config.kv_transfer_config is not None,
+        }
+        scoring = Scoring(prefix.id if prefix else "", len(tokens))
+        output = await self._run(job, prompt | {"prompt_token_ids": whole}, scoring, asked)
+        rows = output.prompt_logprobs[-len(tokens) :] if tokens else []
+        logprobs = [row[token].logprob for token, row in zip(tokens, rows, strict=True)]
+        last = output.outputs[0].logprobs[0]
+        ending = float(np.logaddexp.reduce([last[end].logprob for end in ends]))
+        return Scored([*logprobs, ending], len(whole) - (output.num_cached_tokens or 0))
+
+    async def _run(
+        self, job: Job, prompt: Any, scoring: Scoring, asked: dict[str, Any]
+    ) -> RequestOutput:
+        extra = {SCORING_ARGUMENT: msgspec.to_builtins(scoring)}
+        params = SamplingParams(
+            max_tokens=1, temperature=0, detokenize=False, extra_args=extra, **asked
+        )
+        run = self._generate(prompt, params, f"scoring-{uuid4().hex}", lora_request=job.adapter)
+        asked_at = time.monotonic()
+        async with self._places.hold(job.caller), self._slots.hold(job.caller), aclosing(run):
+            output = [output async for output in run][-1]
+        if job.tally is not None:
+            job.tally.note_first_output(output.metrics, asked_at)
+        if not output.outputs[0].token_ids:
+            raise EngineUnavailable("The engine aborted the scoring.")
+        return output

@@ -1,0 +1,109 @@
+"""One sequence's drafter. It leaves the matcher as it found it."""
+
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+from math import prod
+
+from app.engine.core.drafts.candidates import Candidates, find_candidates
+from app.engine.core.drafts.move_counts import GrammarMoveCounts, Move
+from app.engine.core.drafts.position import PUNCTUATION, Position
+from app.engine.core.forced_text import MAX_FORCED_TOKENS, Speller, trying
+from grammar_cache.engines.interface import Matcher
+
+# Values are copied from this much of the prompt's end, which bounds each search.
+_PROMPT_TOKENS = 4096
+_SOURCE_BYTES = 32_768
+# A wrong guess takes the tokens drafted after it along: usually a key and its punctuation.
+_TOKENS_LOST_WITH_A_GUESS = 4
+# Even certain text takes a step now and then, since a draft has an end.
+_CERTAIN_TOKENS_PER_STEP = 8
+
+
+def paying_length(chances: Sequence[float], step_share: float) -> int:
+    """Return how many guesses of a chain to draft. The last chance is for the token after them.
+
+    A rejected token wastes its arithmetic. An accepted one lets the model sample the next, which is
+    worth a step only where that one is in doubt: a certain one could be drafted next time.
+    """
+    joint, gain, best = 1.0, 0.0, (0.0, 0)
+    for length, (chance, following) in enumerate(pairwise(chances), 1):
+        joint *= chance
+        to_guess_it = (1 - following) * (step_share + _TOKENS_LOST_WITH_A_GUESS)
+        worth = min(step_share, to_guess_it + step_share / _CERTAIN_TOKENS_PER_STEP)
+        gain += joint * worth - (1 - joint)
+        best = max(best, (gain, length))
+    return best[1]
+
+
+class Drafter:
+    def __init__(
+        self,
+        matcher: Matcher,
+        speller: Speller,
+        counts: GrammarMoveCounts,
+        prompt_tokens: Sequence[int],
+        stop_tokens: Collection[int],
+        prefix: Sequence[int] = (),
+    ) -> None:
+        self._matcher = matcher
+        self._speller = speller
+        self._counts = counts
+        self._stop_tokens = stop_tokens
+        texts = speller.texts
+        self._source = b"".join(texts[t] for t in prompt_tokens[-_PROMPT_TOKENS:] if t < len(texts))
+        """Values are copied from the prompt, and then from the answer's own strings."""
+        self._position = Position().after(b"".join(texts[token] for token in prefix))
+
+    def propose(self, limit: int, step_share: float) -> list[int]:
+        """Return the likeliest next tokens, as far as they pay.
+
+        `step_share` is what one more step would cost this sequence, in drafted tokens.
+        """
+        position, chances = self._position, []
+        with trying(self._matcher) as draft:
+            while True:
+                token, chance = self._likeliest(self._candidates(position))
+                is_possible = token is not None and draft.accept(token)
+                chances.append(chance * is_possible)
+                if token is None or len(chances) > limit or prod(chances) * (1 + step_share) < 1:
+                    break
+                position = position.after(self._speller.texts[token])
+        return draft.tokens[: paying_length(chances, step_share)]
+
+    def observe(self, tokens: Sequence[int]) -> list[int] | None:
+        """Learn from new tokens, and return the rest of the answer if all of it is forced."""
+        with trying(self._matcher) as trial:
+            for token in tokens:
+                candidates = self._candidates(self._position)
+                if not trial.accept(token) or token in self._stop_tokens:
+                    return None
+                self._learn(candidates, token)
+                self._advance(token)
+            run = self._speller.forced_run(self._matcher, self._stop_tokens, MAX_FORCED_TOKENS)
+        return run.tokens if run.ends_answer else None
+
+    def _advance(self, token: int) -> None:
+        before, self._position = self._position, self._position.after(self._speller.texts[token])
+        if before.in_string and before.word and not (before.expects_key or self._position.word):
+            self._source = self._source[-_SOURCE_BYTES:] + b'"%b"' % before.word
+
+    def _candidates(self, position: Position) -> Candidates:
+        return find_candidates(self._matcher, position, self._source, self._speller)
+
+    def _likeliest(self, candidates: Candidates) -> tuple[int | None, float]:
+        chances = self._counts.chances(candidates.kind, candidates.place, candidates.prior)
+        best: tuple[int | None, float] = (None, 0.0)
+        for move, chance in chances.items():
+            token = candidates.tokens.get(move) if isinstance(move, str) else move
+            if token is not None and chance > best[1]:
+                best = (token, chance)
+        return best
+
+    def _learn(self, candidates: Candidates, token: int) -> None:
+        text = self._speller.texts[token]
+        at_choice = self._position.after(text[: len(candidates.forced)])
+        chose_content = self._position.after(text).content_bytes > at_choice.content_bytes
+        move: Move = "other" if chose_content else token
+        move = next((name for name, known in candidates.tokens.items() if known == token), move)
+        is_general = isinstance(move, str) or not text.strip(PUNCTUATION)
+        self._counts.count(candidates.kind, candidates.place, move, is_general=is_general)

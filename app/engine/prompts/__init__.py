@@ -1,0 +1,1 @@
+"""Rendering and tokenizing prompts, in the replica."""

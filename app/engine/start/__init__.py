@@ -1,0 +1,1 @@
+"""Configuring and starting vLLM, which a replica does once."""

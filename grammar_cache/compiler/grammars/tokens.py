@@ -1,0 +1,56 @@
+"""Whole tokens in a grammar, such as `<think>` or `<[7,10-12]>`."""
+
+import re
+from functools import lru_cache
+
+from grammar_cache.compiler.grammars.model import Unreadable
+from grammar_cache.compiler.rules.model import Tokens
+from grammar_cache.vocabulary import Vocabulary
+
+_NUMBERED = re.compile(r"<\[(\^?)(\d{1,9}(?:-\d{1,9})?(?:, *\d{1,9}(?:-\d{1,9})?)*)\]>")
+
+
+def read_tokens(written: str, vocabulary: Vocabulary) -> Tokens:
+    if written == "<[*]>":
+        # A stop token is never text, so leaving one out changes nothing.
+        return Tokens(((vocabulary.stop_tokens[0],) * 2,), negated=True)
+    if not (numbered := _NUMBERED.fullmatch(written)):
+        number = _numbers(vocabulary).get(written.encode())
+        if number is None:
+            raise Unreadable(f"{written:.80} is not one of this model's tokens")
+        return Tokens(((number, number),))
+    merged: list[tuple[int, int]] = []
+    for low, high in _spans(numbered[2]):
+        if not low <= high < len(vocabulary.tokens):
+            raise Unreadable(
+                f"{written:.80} must rise within this model's {len(vocabulary.tokens)} tokens"
+            )
+        if merged and low <= merged[-1][1] + 1:
+            merged[-1] = (merged[-1][0], max(high, merged[-1][1]))
+        else:
+            merged.append((low, high))
+    return Tokens(tuple(merged), negated=bool(numbered[1]))
+
+
+def tokens_named_in(texts: list[str], vocabulary: Vocabulary) -> tuple[int, ...]:
+    """The special tokens that they spell or number, and any other that they number by itself."""
+    joined = "\0".join(texts)
+    lists = (numbers for negated, numbers in _NUMBERED.findall(joined) if not negated)
+    spans = {span for numbers in lists for span in _spans(numbers)}
+    named = {low for low, high in spans if low == high < len(vocabulary.tokens)}
+    wide, encoded = [range(low, high + 1) for low, high in spans if low < high], joined.encode()
+    for token in vocabulary.special_tokens:
+        name = vocabulary.tokens[token]
+        if (name and name in encoded) or any(token in span for span in wide):
+            named.add(token)
+    return tuple(sorted(named))
+
+
+def _spans(numbers: str) -> list[tuple[int, int]]:
+    ends = (span.split("-") for span in numbers.split(","))
+    return sorted((int(span[0]), int(span[-1])) for span in ends)
+
+
+@lru_cache(maxsize=1)
+def _numbers(vocabulary: Vocabulary) -> dict[bytes, int]:
+    return {text: at for at, text in enumerate(vocabulary.tokens) if text.startswith(b"<")}

@@ -1,0 +1,82 @@
+"""The named character classes of regex syntax, and which letters differ only in case."""
+
+import re
+from functools import cache, lru_cache
+from typing import Literal, TypeAlias
+
+from grammar_cache.compiler.regular.expressions import Chars, chars, one_of, other_than
+
+Alphabet: TypeAlias = Literal["ascii", "javascript", "unicode"]
+
+DIGIT = chars([(0x30, 0x39)])
+WORD = chars([(0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)])
+_JAVASCRIPT_SPACE = chars(
+    [*one_of("\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff").ranges, (0x2000, 0x200A)]
+)
+
+POSIX = {
+    "alnum": chars([(0x30, 0x39), (0x41, 0x5A), (0x61, 0x7A)]),
+    "alpha": chars([(0x41, 0x5A), (0x61, 0x7A)]),
+    "ascii": chars([(0, 0x7F)]),
+    "blank": one_of(" \t"),
+    "cntrl": chars([(0, 0x1F), (0x7F, 0x7F)]),
+    "digit": DIGIT,
+    "graph": chars([(0x21, 0x7E)]),
+    "lower": chars([(0x61, 0x7A)]),
+    "print": chars([(0x20, 0x7E)]),
+    "punct": chars([(0x21, 0x2F), (0x3A, 0x40), (0x5B, 0x60), (0x7B, 0x7E)]),
+    "space": one_of(" \t\n\v\f\r"),
+    "upper": chars([(0x41, 0x5A)]),
+    "word": WORD,
+    "xdigit": chars([(0x30, 0x39), (0x41, 0x46), (0x61, 0x66)]),
+}
+
+
+@cache
+def by_letter(letter: str, alphabet: Alphabet) -> Chars:
+    """The members of `\\d`, `\\w`, `\\s` or one of their capitals."""
+    if letter.isupper():
+        return other_than(by_letter(letter.lower(), alphabet))
+    if alphabet == "unicode":
+        runs = re.finditer(rf"\{letter}+", _every_character())
+        return chars((run.start(), run.end() - 1) for run in runs)
+    space = _JAVASCRIPT_SPACE if alphabet == "javascript" else POSIX["space"]
+    return {"d": DIGIT, "w": WORD, "s": space}[letter]
+
+
+@lru_cache(maxsize=256)
+def unicode_property(name: str) -> Chars | None:
+    """The members of `\\p{name}`, or None if there is no such property."""
+    import regex  # type: ignore[import-untyped]
+
+    if not re.fullmatch(r"[\w=]+", name):
+        return None
+    try:
+        runs = regex.finditer(rf"\p{{{name}}}+", _every_character())
+    except regex.error:
+        return None
+    return chars((run.start(), run.end() - 1) for run in runs)
+
+
+@lru_cache(maxsize=1024)
+def in_either_case(members: Chars, *, wide: bool, across: bool) -> Chars:
+    """`wide`: letters outside ASCII have twins too. `across`: those may be ASCII, as k is the
+    Kelvin sign's."""
+    if not members.ranges:
+        return members
+    spans = "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in members.ranges)
+    twins = re.findall(f"(?ai)[{spans}]", _cased())
+    if wide:
+        twins += re.findall(f"(?i){'' if across else '(?![a-z])'}[{spans}]", _cased())
+    return chars(members.ranges + one_of("".join(twins)).ranges)
+
+
+@cache
+def _every_character() -> str:
+    return "".join(map(chr, range(0x110000)))
+
+
+@cache
+def _cased() -> str:
+    """No plane after the second has letters with a case."""
+    return "".join(one for one in map(chr, range(0x20000)) if one.lower() != one.upper())

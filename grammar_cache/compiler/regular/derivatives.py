@@ -1,0 +1,111 @@
+"""Membership and emptiness, by Brzozowski derivatives."""
+
+import heapq
+from functools import lru_cache
+
+from grammar_cache.compiler.regular.expressions import (
+    EMPTY,
+    NOTHING,
+    Both,
+    Chars,
+    Concat,
+    Either,
+    Not,
+    Regular,
+    Repeat,
+    Text,
+    both,
+    complement,
+    concat,
+    either,
+    is_nullable,
+    is_plain,
+    lengths,
+    repeat,
+)
+
+# Tens of milliseconds. An intersection can have exponentially many states.
+_MAX_DERIVATIVES = 3000
+
+
+def matches(expression: Regular, text: str) -> bool:
+    for character in text:
+        expression = after(expression, ord(character))
+        if expression == NOTHING:
+            return False
+    return is_nullable(expression)
+
+
+def is_empty(expression: Regular) -> bool:
+    """True only where it is shown that nothing matches."""
+    return has_match(expression) is False
+
+
+@lru_cache(maxsize=1 << 12)
+def has_match(expression: Regular) -> bool | None:
+    """None where the search for one was given up."""
+    if is_plain(expression):
+        return expression != NOTHING
+    seen = {expression, NOTHING}
+    # Nearest to a match first, so that a language that has one shows it soon.
+    frontier = [(0, 0, expression)]
+    work = 0
+    while frontier:
+        state = heapq.heappop(frontier)[2]
+        if is_nullable(state):
+            return True
+        if work > _MAX_DERIVATIVES:
+            return None
+        for point in sorted(boundaries(state) - {0xD800, 0x110000} | {0, 0xE000}):
+            work += 1
+            following = after(state, point)
+            if following not in seen:
+                seen.add(following)
+                shortest, longest = lengths(following)
+                if longest is None or shortest <= longest:
+                    heapq.heappush(frontier, (shortest, -work, following))
+    return False
+
+
+@lru_cache(maxsize=1 << 16)
+def after(expression: Regular, point: int) -> Regular:
+    """What may follow once one character has been read."""
+    match expression:
+        case Chars():
+            return EMPTY if point in expression else NOTHING
+        case Text(text):
+            return Text(text[1:]) if text[:1] == chr(point) else NOTHING
+        case Concat(parts):
+            options = []
+            for index, part in enumerate(parts):
+                options.append(concat(after(part, point), *parts[index + 1 :]))
+                if not is_nullable(part):
+                    break
+            return either(*options)
+        case Either(parts):
+            return either(*(after(part, point) for part in parts))
+        case Both(parts):
+            return both(*(after(part, point) for part in parts))
+        case Repeat(body, low, high):
+            fewer = 0 if is_nullable(body) else max(low - 1, 0)
+            return concat(after(body, point), repeat(body, fewer, high and high - 1))
+        case Not(body):
+            return complement(after(body, point))
+
+
+@lru_cache(maxsize=1 << 14)
+def boundaries(expression: Regular) -> frozenset[int]:
+    """The code points at which the derivative may differ from that of the point before."""
+    match expression:
+        case Chars(ranges):
+            return frozenset(point for low, high in ranges for point in (low, high + 1))
+        case Text(text):
+            return frozenset((ord(text[0]), ord(text[0]) + 1) if text else ())
+        case Repeat(body, _, _) | Not(body):
+            return boundaries(body)
+    points: set[int] = set()
+    for part in expression.parts:
+        points |= boundaries(part)
+        if isinstance(expression, Concat) and not is_nullable(part):
+            break
+    return frozenset(points)

@@ -1,0 +1,72 @@
+"""A language of strings, as the language of their JSON spellings."""
+
+import json
+from functools import lru_cache
+
+from grammar_cache.compiler.regular import expressions as rx
+from grammar_cache.compiler.regular.expressions import Regular
+from grammar_cache.compiler.regular.patterns import whole_match
+
+_QUOTE = rx.Text('"')
+_MUST_ESCAPE = rx.chars([(0, 0x1F), *rx.one_of('"\\').ranges])
+# Surrogates come only in pairs, each pair one character.
+_ANY_ESCAPE = whole_match(
+    r'\\(?:["\\/bfnrt]|u(?:[0-9a-cefA-CEF]HHH|[dD](?:[0-7]HH|[89abAB]HH\\u[dD][c-fC-F]HH)))'.replace(
+        "H", "[0-9a-fA-F]"
+    )
+).expression
+
+
+def literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+@lru_cache(maxsize=1024)
+def quoted(language: Regular) -> Regular:
+    """Free text may use any escape. Other text has one spelling, so that complements stay true."""
+    match language:
+        case rx.Repeat(rx.ANY_CHAR, low, high):
+            character = rx.either(rx.other_than(_MUST_ESCAPE), _ANY_ESCAPE)
+            return rx.concat(_QUOTE, rx.repeat(character, low, high), _QUOTE)
+        case rx.Both() | rx.Not():
+            # With the quotes inside each part, llguidance masks whole classes of tokens at once.
+            parts = language.parts if isinstance(language, rx.Both) else {language}
+            wanted = [part for part in parts if not isinstance(part, rx.Not)] or [rx.ANYTHING]
+            unwanted = [part.body for part in parts if isinstance(part, rx.Not)]
+            return rx.both(
+                *(rx.concat(_QUOTE, escaped(part), _QUOTE) for part in wanted),
+                *(rx.Not(rx.concat(_QUOTE, escaped(part), _QUOTE)) for part in unwanted),
+            )
+    return rx.concat(_QUOTE, escaped(language), _QUOTE)
+
+
+def escaped(language: Regular) -> Regular:
+    match language:
+        case rx.Text(text):
+            return rx.Text(literal(text)[1:-1])
+        case rx.Chars():
+            return _escaped_class(language)
+        case rx.Concat(parts):
+            return rx.concat(*map(escaped, parts))
+        case rx.Either(parts):
+            return rx.either(*map(escaped, parts))
+        case rx.Both(parts):
+            return rx.both(*map(escaped, parts))
+        case rx.Repeat(body, low, high):
+            return rx.repeat(escaped(body), low, high)
+        case rx.Not(body):
+            return rx.both(escaped(rx.ANYTHING), rx.Not(escaped(body)))
+
+
+@lru_cache(maxsize=1024)
+def _escaped_class(members: rx.Chars) -> Regular:
+    last_letters: dict[str, str] = {}
+    for low, high in _MUST_ESCAPE.ranges:
+        for point in range(low, high + 1):
+            if point in members:
+                escape = literal(chr(point))[2:-1]
+                last_letters[escape[:-1]] = last_letters.get(escape[:-1], "") + escape[-1]
+    escapes = (rx.concat(rx.Text(start), rx.one_of(last)) for start, last in last_letters.items())
+    return rx.either(
+        rx.without(members, _MUST_ESCAPE), rx.concat(rx.Text("\\"), rx.either(*escapes))
+    )

@@ -1,0 +1,28 @@
+"""The default that an object which lists its properties gets no others.
+
+It comes last: inside a negation it would widen the language, and before a merge empty it.
+"""
+
+from msgspec.structs import replace
+
+from grammar_cache.compiler.regular import expressions as rx
+from grammar_cache.compiler.schema.shapes import NEVER, KeyRule, Object, Shape
+
+
+def will_close(shape: Shape) -> bool:
+    return (
+        isinstance(shape, Object)
+        and shape.listed is not None
+        and not shape.speaks_of_others
+        and shape.least <= sum(value != NEVER for _, value in shape.properties)
+    )
+
+
+def has_only_named_properties(shape: Shape) -> bool:
+    return isinstance(shape, Object) and will_close(shape) and shape.patterns == rx.NOTHING
+
+
+def close(shape: Shape) -> Shape:
+    if not isinstance(shape, Object) or not will_close(shape):
+        return shape
+    return replace(shape, rules=(*shape.rules, KeyRule(rx.complement(shape.patterns), NEVER)))

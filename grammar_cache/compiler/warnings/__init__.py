@@ -1,0 +1,46 @@
+"""A constraint's warnings. They are found beside its compile, and kept in its artifact."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+
+from grammar_cache.artifact import SchemaWarning
+from grammar_cache.compiler.key import keyed_text
+from grammar_cache.compiler.tags import formats
+from grammar_cache.compiler.warnings.mistakes import mistakes_in
+from grammar_cache.constraint import Constraint
+
+# Each request that finds the artifact decodes them.
+MAX_WARNINGS = 100
+_MAX_POINTER_CHARACTERS = 1000
+
+
+def find_warnings(constraint: Constraint) -> tuple[SchemaWarning, ...]:
+    """Of a constraint that compiles. They come from the text that its key is made of, so
+    constraints that share an artifact have the same."""
+    if constraint.kind not in ("json", "structural_tag"):
+        return ()
+    document = json.loads(keyed_text(constraint))
+    found = mistakes_in(document) if constraint.kind == "json" else _in_tag(document)
+    return tuple(map(_shortened, islice(found, MAX_WARNINGS)))
+
+
+def _shortened(warning: SchemaWarning) -> SchemaWarning:
+    """A pointer that is too long gives way to that of a schema around it."""
+    pointer = f"{warning.pointer}/"[:_MAX_POINTER_CHARACTERS].rpartition("/")[0]
+    return SchemaWarning(pointer, warning.message, warning.tool)
+
+
+def _in_tag(tag: formats.Format) -> Iterator[SchemaWarning]:
+    """The caller has never seen a tag of the server's, which says whose each schema is."""
+    owners, seen = tag.get("owners", {}), set()
+    for pointer, form in formats.walk(tag["format"]):
+        if "json_schema" not in form:
+            continue
+        if pointer not in owners:
+            for each in mistakes_in(form["json_schema"]):
+                yield SchemaWarning(f"{pointer}/json_schema{each.pointer}", each.message)
+        elif (tool := owners[pointer]) not in seen:  # a family may write a call in several ways
+            seen.add(tool)
+            for each in mistakes_in(form["json_schema"]):
+                yield each if tool is None else each.of_tool(tool)
