@@ -95,13 +95,13 @@ def _asking(system: str, text: str, schema: Schema | None) -> Body:
 
 
 def _date(row: labelled.Row, kind: str) -> Field:
-    """The receipts are Malaysian, so the day comes first unless a whole year does."""
+    """The receipts are Malaysian, so the day comes first. A time beside the date is no fault."""
     label = row["date"]
     with suppress(ValueError):
         due = parser.parse(label, dayfirst=not re.match(r"\d{4}", label))
         kind += ", one reading" if parser.parse(label) == due else ", day or month first"
         spellings = (label, due.date().isoformat())
-        return Field(kind, "date", lambda given: any(_is_same_text(s, given) for s in spellings))
+        return Field(kind, "date", lambda given: any(each in str(given) for each in spellings))
     return Field(kind, "date", lambda _: False)
 
 
