@@ -23,6 +23,7 @@ from ray.serve.schema import ServeDeploySchema
 from bench.processes import engine_cores
 from bench.servers import free_port
 from bench.sessions import converse
+from tests.browser import watching_the_engine_die
 from tests.cluster.lora import write_adapter
 from tests.deploy.kubernetes import cpu_overlay
 from tests.live import Server, error_of, events, eventually, is_gone, new_schema
@@ -150,11 +151,12 @@ def test_a_dead_engine_fails_its_requests_and_health_and_is_replaced(cluster):
     (replica,), other = cluster.replicas(application="other"), Server(f"{cluster.url}/other", None)
     body = {"prompt": "a", "guided_regex": r"\d{900}", "max_tokens": 900, "stream": True}
     try:
-        with other.http.stream("POST", "/v1/completions", json=body) as stream:
-            engine_of(replica).kill()
-            assert last_events([stream])[0]["error"]["code"] == "engine_unavailable"
-        assert httpx.get(f"{other.url}/health").status_code == 503
-        error_of(other.http.post("/v1/completions", json=body), 503, "engine_unavailable")
+        with watching_the_engine_die(other):
+            with other.http.stream("POST", "/v1/completions", json=body) as stream:
+                engine_of(replica).kill()
+                assert last_events([stream])[0]["error"]["code"] == "engine_unavailable"
+            assert httpx.get(f"{other.url}/health").status_code == 503
+            error_of(other.http.post("/v1/completions", json=body), 503, "engine_unavailable")
         eventually(lambda: cluster.replicas(application="other", state="STARTING"))
     finally:
         del cluster.config["applications"][1]  # its memory is needed for a second replica

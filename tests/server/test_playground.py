@@ -275,6 +275,28 @@ def test_an_answer_that_was_closed_early_or_repaired_says_so(page):
     assert generate(page)[0] == "Valid" and int(facts(page, "answer")["Repairs"]) > 0
 
 
+@pytest.mark.parametrize("is_call", [False, True])
+def test_an_overruled_value_is_named(page, is_call):
+    schema = record(quantity={"type": "integer", "minimum": 1, "maximum": 100})
+    enter(page, "json", json.dumps(schema))
+    page.get_by_label("Show the model").uncheck()
+    page.get_by_label("Prompt").fill('Repeat exactly: {"quantity": 2500}')
+
+    def as_a_tool(route):
+        body = route.request.post_data_json
+        del body["structured_outputs"]
+        tools = [{"type": "function", "function": {"name": "order", "parameters": schema}}]
+        route.continue_(post_data=body | {"tools": tools, "tool_choice": "required"})
+
+    if is_call:
+        page.route("**/chat/completions", as_a_tool)
+    outcome, text = generate(page)
+    assert outcome == "Valid, but overruled"
+    assert page.text_content("#answer th") == "call 1 " * is_call + "/quantity overruled"
+    if not is_call:
+        assert page.text_content("#output mark") == str(json.loads(text)["quantity"])
+
+
 def test_a_decision_has_a_bar_for_each_option_and_needs_no_sampling_fields(page):
     page.get_by_label("Max tokens").clear()
     page.get_by_label("Example").select_option(label="Route a ticket")

@@ -14,15 +14,17 @@ from random import Random
 
 import httpx
 import pytest
+from playwright.sync_api import expect
 
 from bench.hard_constraints import stuck_in_compiler
 from bench.servers import default_config
 from railbed.bench.workloads import requests_for
 from tests import sampling_fields
+from tests.browser import chromium, enter, enter_key, generate, playground, press, verdict
 from tests.installing import build_wheel, install
 from tests.jumps import SMALL_ENGINE, Jumps
 from tests.live import error_of, events, eventually, is_gone, new_schema, record, running
-from tests.server.sharing import Sharing
+from tests.server.sharing import Sharing, new_caller
 
 LIMITS = {
     "body_size": "200kB",
@@ -127,6 +129,22 @@ class TestSharing(Sharing):
     @pytest.fixture(scope="class")
     def shared(self, second):
         return second
+
+
+def test_the_playground_asks_for_a_key_and_works_until_that_is_revoked(second):
+    before, visitor = second.keys_file.read_text(), new_caller(second, "visitor")
+    with chromium() as browser, playground(browser, visitor) as page:
+        page.reload()
+        expect(page.locator("#model")).to_have_text("This server needs a valid API key.")
+        enter_key(page, visitor.api_key)
+        enter(page, "choice", "yes")
+        assert generate(page) == ("Valid", "yes")
+        second.keys_file.write_text(before)
+        press(page, "Generate")
+        assert verdict(page, "grammar") == "Failed"
+        assert page.text_content("#grammar .error").startswith("invalid_api_key: ")
+        enter_key(page, second.api_key)
+        assert generate(page) == ("Valid", "yes")
 
 
 def test_every_pair_of_sampling_fields_beside_jumps(second):
