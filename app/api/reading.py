@@ -19,6 +19,7 @@ from app.errors import InvalidRequest
 from app.settings import Answers, Limits
 from grammar_cache.constraint import Constraint, may_be_verbatim
 from grammar_cache.errors import InvalidConstraint
+from grammar_cache.partial.readings import PRINTED_DATE
 
 _NARROWING = ("disable_any_whitespace", "disable_additional_properties")
 _OLD_FIELDS = {
@@ -48,7 +49,6 @@ CONSTRAINT_FIELDS = frozenset(
 )
 # Beams are not steered, and a valid spelling could hold a token that the caller has ruled out.
 _AGAINST_MENDING = ("use_beam_search", "bad_words", "allowed_token_ids", "logit_bias")
-_PRINTED_DATE = re.compile(r"\b\d\d?(?:[/.-]\d\d?[/.-]|[ /-][A-Za-z]{3}[ /-])\d\d(?:\d\d)?\b")
 _SHOWN_KINDS = ("json", "choice")
 # A prefill that is not laid out as `json.dumps` would do it needs a grammar with free white space.
 _OTHER_LAYOUT = re.compile(r'\n|^\s|[{\[]\s|":\S|,"|\s\s')
@@ -111,7 +111,7 @@ def read_request(
         has_parsers=dialect.has_parsers,
         wants_token_ids=bool(body.get("return_token_ids")),
         may_mend=options.repairs > 0 and not any(map(body.get, _AGAINST_MENDING)),
-        has_printed_dates='"date"' in (note or "") and bool(_PRINTED_DATE.search(all_text(body))),
+        has_printed_dates='"date"' in (note or "") and bool(PRINTED_DATE.search(all_text(body))),
         options=options,
         schema_note=note,
         quotable=quotable_messages(body, limits, options.sources) if is_verbatim else None,

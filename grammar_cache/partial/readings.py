@@ -12,6 +12,7 @@ from dateutil import parser
 
 # A part that the text lacks comes from the default, so two defaults show which parts it has.
 _DEFAULTS = datetime(2000, 1, 1, 0), datetime(2004, 3, 3, 1)
+PRINTED_DATE = re.compile(r"\b\d\d?(?:[/.-]\d\d?[/.-]|[ /-][A-Za-z]{3}[ /-])\d\d(?:\d\d)?\b")
 _YEAR_FIRST = re.compile(r"\D*(?:\d{4}\D|(?:19|20)\d{6}(?!\d))")
 _AMOUNT = re.compile(
     r"(?P<before>[-+(]? ?(?:[A-Za-z]{0,3}¤|[A-Z]{2,3}|(?i:rs|kr|fr|rp)\.?|R)? ?[-+]?)"
@@ -28,6 +29,8 @@ def moments(text: str, *, any_order: bool = False) -> list[tuple[str | None, str
     A year of two digits seldom comes first, so that reading is a last resort without `any_order`.
     """
     text = re.sub(r"\s*[年月]\s*", "-", _plain(text)).replace("日", " ")
+    if _moment(text) is None and len(dates := PRINTED_DATE.findall(text)) == 1:
+        text = dates[0]  # A receipt's line may also have a till's number or a weekday in brackets.
     found = []
     if not _YEAR_FIRST.match(text):
         found = [_moment(text, dayfirst=True), _moment(text, dayfirst=False)]
