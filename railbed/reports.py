@@ -32,7 +32,7 @@ Report = dict[str, Any]
 
 # There is no server whose markup to use, and a tool's schema fares alike in each.
 _CALL_GRAMMAR = partial(turn_grammar, turn=Turn(family_of("hermes", ())))
-_OPENING, _CLOSING = "<tool_call>\n", "\n</tool_call>"
+_CALL_START, _CALL_END = "<tool_call>\n", "\n</tool_call>"
 _CALL = re.compile(r'\s*\{\s*"name"\s*:\s*"([^"]*)"\s*,\s*"arguments"\s*:')
 
 
@@ -124,19 +124,19 @@ def _why_unenforced(tool: Tool) -> str | None:
 
 def _markup_around(sample: str, tools: Mapping[str, Tool]) -> tuple[str, str]:
     """Make a call of the sample. Any text is a valid turn where calls are optional."""
-    if _OPENING.strip() in sample:
+    if _CALL_START.strip() in sample:
         return "", ""
     named = _CALL.match(sample)
     name = named[1] if named else next(iter(tools))
     if name in tools and (reason := _why_unenforced(tools[name])):
         raise InvalidConstraint(f"any sample would pass {reason}")
     if named:
-        return _OPENING, _CLOSING
+        return _CALL_START, _CALL_END
     if len(tools) > 1:
         raise InvalidConstraint(
             'there are several tools, so a sample must be a call: {"name": "…", "arguments": {…}}'
         )
-    return f'{_OPENING}{{"name": "{name}", "arguments": ', f"}}{_CLOSING}"
+    return f'{_CALL_START}{{"name": "{name}", "arguments": ', f"}}{_CALL_END}"
 
 
 def _refusal(error: RailbedError) -> Report:

@@ -38,8 +38,8 @@ def grammars_router(
         began = time.perf_counter()
         body = read_json(sent, limits)
         samples = _read_samples(body.pop("samples", None), limits.samples)
-        visit, turn = visit_of(scope), partial(admission.compiler_turn, caller_of(scope))
-        resolve = partial(grammars.resolve, turn=turn)
+        visit, permit = visit_of(scope), partial(admission.compile_permit, caller_of(scope))
+        resolve = partial(grammars.resolve, permit=permit)
         compiled = await precompile(body, limits, resolve, call_grammar)
         grammar = visit.grammar = compiled.grammar
         visit.grammar_ms = (time.perf_counter() - began) * 1e3
@@ -47,7 +47,7 @@ def grammars_router(
         metrics.lookups.inc(tags={"tier": grammar.tier})
         description: Json = compiled.description() | {"cache": grammar.tier, "samples": []}
         if samples:
-            async with turn():
+            async with permit():
                 description["samples"] = await grammars.judge(grammar, samples)
         return Response(
             msgspec.json.encode(description), headers=headers, media_type="application/json"

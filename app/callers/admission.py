@@ -63,7 +63,7 @@ class Admission:
             self.in_flight -= 1
 
     @asynccontextmanager
-    async def compiler_turn(self, caller: Caller) -> AsyncIterator[None]:
+    async def compile_permit(self, caller: Caller) -> AsyncIterator[None]:
         """Let one caller use all compiler workers but one, so that others never wait behind it."""
         self._compiling.require_room(caller)
         limited = replace(caller, max_concurrent=self._compiles_each)

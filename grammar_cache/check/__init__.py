@@ -11,7 +11,7 @@ from grammar_cache.check.by_regex import RegexValidator
 from grammar_cache.check.by_schema import SchemaValidator
 from grammar_cache.check.by_tag import read_tag
 from grammar_cache.check.recognizer import ExpressionValidator
-from grammar_cache.check.tokens import Tokens
+from grammar_cache.check.tokens import TokenTexts
 from grammar_cache.check.verdicts import SampleVerdict, Validator, Violation
 from grammar_cache.constraint import Constraint
 from grammar_cache.vocabulary import Vocabulary
@@ -37,7 +37,7 @@ def build_validator(constraint: Constraint, vocabulary: Vocabulary) -> Validator
         case "regex":
             return RegexValidator(constraint.text)
         case "grammar":
-            return ExpressionValidator(read_grammar(constraint.text, Tokens(vocabulary)))
+            return ExpressionValidator(read_grammar(constraint.text, TokenTexts(vocabulary)))
         case "structural_tag":
             root = json.loads(constraint.text)["format"]
-            return ExpressionValidator(read_tag(root, Tokens(vocabulary)))
+            return ExpressionValidator(read_tag(root, TokenTexts(vocabulary)))

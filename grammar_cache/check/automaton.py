@@ -15,13 +15,13 @@ from typing import Any, TypeAlias
 
 from grammar_cache.check.expressions import (
     Character,
+    Delegated,
     Either,
     Expression,
     Lockstep,
     Repeat,
     Rule,
     Series,
-    Span,
     Text,
 )
 
@@ -42,7 +42,7 @@ class State:
     accepts: bool = False
     waiting: list[Item] = field(default_factory=list)
     """The items that take a character next."""
-    after_spans: dict[Span, list[Item]] = field(default_factory=dict)
+    after_delegated: dict[Delegated, list[Item]] = field(default_factory=dict)
     moves: dict[str, State] = field(default_factory=dict)
 
 
@@ -140,10 +140,10 @@ class Automaton:
                     accepts, goes_on = _verdict(node, parts)
                     pending += [(after, frame)] * accepts
                     state.waiting += [((node, parts, after), frame)] * goes_on
-                case Span():
-                    state.after_spans.setdefault(node, []).append((after, frame))
+                case Delegated():
+                    state.after_delegated.setdefault(node, []).append((after, frame))
         frames = self._settled_frames(callers)
-        for items in (state.waiting, *state.after_spans.values()):
+        for items in (state.waiting, *state.after_delegated.values()):
             items[:] = ((rest, frames.get(frame, frame)) for rest, frame in items)
         return state
 

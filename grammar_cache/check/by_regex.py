@@ -46,7 +46,7 @@ def part(source: str) -> Expression:
     if not regex.has_assertion:
         return regex.expression
     compiled = regex.compiled
-    return ex.Span(
+    return ex.Delegated(
         lambda scanner, start: scanner.ends(regex.expression, start, len(scanner.text)),
         lambda text, start, end: compiled.fullmatch(text[start:end]),
     )
@@ -69,7 +69,7 @@ def first_match(regex: Regex) -> Expression:
         found = compiled.match(text[start:end])
         return found is not None and start + found.end() == end
 
-    return ex.Span(ends, confirms)
+    return ex.Delegated(ends, confirms)
 
 
 class Pattern:

@@ -106,12 +106,12 @@ def _list_of(source: str, names: set[str], index: int) -> str:
 
 def _names(value: Any) -> Iterator[str]:
     pending = [value]
-    for held in pending:
-        if isinstance(held, dict):
-            yield from held
-            pending += held.values()
-        elif isinstance(held, list):
-            pending += held
+    for node in pending:
+        if isinstance(node, dict):
+            yield from node
+            pending += node.values()
+        elif isinstance(node, list):
+            pending += node
 
 
 def _never_fetch(_address: str) -> Any:

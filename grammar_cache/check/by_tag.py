@@ -12,7 +12,7 @@ from grammar_cache.check.by_grammar import read_grammar
 from grammar_cache.check.by_schema import SchemaValidator
 from grammar_cache.check.embedded_json import json_value
 from grammar_cache.check.expressions import Expression
-from grammar_cache.check.tokens import Tokens
+from grammar_cache.check.tokens import TokenTexts
 from grammar_cache.check.verdicts import Violation
 from grammar_cache.check.xml_arguments import STYLES
 from grammar_cache.errors import InvalidConstraint
@@ -30,12 +30,12 @@ class _Ending(NamedTuple):
     tokens: list[int | str]
 
 
-def read_tag(root: Format, tokens: Tokens) -> Expression:
+def read_tag(root: Format, tokens: TokenTexts) -> Expression:
     return _Reader(tokens).read(root, _Ending([], []))
 
 
 class _Reader:
-    def __init__(self, tokens: Tokens) -> None:
+    def __init__(self, tokens: TokenTexts) -> None:
         self._tokens = tokens
         self._validator = cache(lambda schema: SchemaValidator(json.loads(schema)))
 
@@ -95,12 +95,12 @@ class _Reader:
     def _tag(self, tag: Format) -> Expression:
         begin, end = tag["begin"], tag["end"]
         if isinstance(end, dict):
-            ending, closing = _Ending([], [end["token"]]), self._tokens.one_of([end["token"]])
+            ending, end_marker = _Ending([], [end["token"]]), self._tokens.one_of([end["token"]])
         else:
             ending = _Ending([end] if isinstance(end, str) else end, [])
-            closing = ex.either(*map(ex.Text, ending.texts))
+            end_marker = ex.either(*map(ex.Text, ending.texts))
         opening = ex.Text(begin) if isinstance(begin, str) else self.read(begin, ending)
-        return ex.series(opening, self.read(tag["content"], ending), closing)
+        return ex.series(opening, self.read(tag["content"], ending), end_marker)
 
     def _any_tag(self, form: Format) -> Expression:
         return ex.either(*map(self._tag, form["tags"]))

@@ -33,7 +33,7 @@ def xml_value(style: Style, stops: list[str], validator: SchemaValidator) -> ex.
             else:
                 yield root.end
 
-    return ex.series(ex.Span(ends), JSON_SPACE)
+    return ex.series(ex.Delegated(ends), JSON_SPACE)
 
 
 def _violation(root: Element, validator: SchemaValidator) -> Violation | None:
@@ -63,11 +63,11 @@ def _violation(root: Element, validator: SchemaValidator) -> Violation | None:
     return violation_of(first)
 
 
-def _value(held: Any, choices: _Choices, path: _Path, places: dict[_Path, Element]) -> Any:
-    if not isinstance(held, Element):
-        return held
-    places[path] = held
-    match held.readings[choices.get(held, 0)]:
+def _value(node: Any, choices: _Choices, path: _Path, places: dict[_Path, Element]) -> Any:
+    if not isinstance(node, Element):
+        return node
+    places[path] = node
+    match node.readings[choices.get(node, 0)]:
         case dict(members):
             return {k: _value(v, choices, (*path, k), places) for k, v in members.items()}
         case list(items):

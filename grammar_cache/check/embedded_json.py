@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 
-from grammar_cache.check.expressions import Character, Repeat, Scanner, Span
+from grammar_cache.check.expressions import Character, Delegated, Repeat, Scanner
 from grammar_cache.check.verdicts import Violation
 
 JSON_SPACE = Repeat(Character(" \t\r\n".__contains__))
@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?", re.ASCII)
 _OTHER_OPENINGS = ("{", "[", '"', "true", "false", "null")
 
 
-def json_value(judge: Callable[[str], Violation | None]) -> Span:
+def json_value(judge: Callable[[str], Violation | None]) -> Delegated:
     def ends(scanner: Scanner, start: int) -> Iterator[int]:
         for end in value_ends(scanner.text, start):
             if violation := judge(scanner.text[start:end]):
@@ -21,7 +21,7 @@ def json_value(judge: Callable[[str], Violation | None]) -> Span:
             else:
                 yield end
 
-    return Span(ends)
+    return Delegated(ends)
 
 
 def value_ends(text: str, start: int) -> list[int]:

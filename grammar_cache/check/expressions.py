@@ -54,7 +54,7 @@ class Rule:
 
 @dataclass(eq=False, slots=True)
 class Lockstep:
-    """Parts that each read the same text, none with a `Span` inside.
+    """Parts that each read the same text, none with a `Delegated` inside.
 
     all: they all match it. not: the part does not match it. first: the part matches it, and no
     shorter start of it. never: the part matches neither it nor a start of it.
@@ -76,7 +76,7 @@ class Scanner(Protocol):
 
 
 @dataclass(eq=False, slots=True)
-class Span:
+class Delegated:
     """A stretch that another judge reads. Given its start, that says where it can end."""
 
     ends: Callable[[Scanner, int], Iterable[int]]
@@ -84,14 +84,14 @@ class Span:
     """A costly second test of a text, a start and an end. It is spared ends that lead nowhere."""
 
 
-Expression: TypeAlias = Text | Character | Series | Either | Repeat | Rule | Lockstep | Span
+Expression: TypeAlias = Text | Character | Series | Either | Repeat | Rule | Lockstep | Delegated
 
 EMPTY = Series(())
 NOTHING = Either(())
 ANY_CHARACTER = Character(lambda _: True)
 ANY_TEXT = Repeat(ANY_CHARACTER)
-START = Span(lambda _, at: [at] * (at == 0))
-END: Span = Span(lambda scanner, at: [at] * (at == len(scanner.text)))
+START = Delegated(lambda _, at: [at] * (at == 0))
+END: Delegated = Delegated(lambda scanner, at: [at] * (at == len(scanner.text)))
 
 
 def series(*parts: Expression) -> Expression:

@@ -9,7 +9,7 @@ from grammar_cache.check import by_regex
 from grammar_cache.check import expressions as ex
 from grammar_cache.check.expressions import Expression
 from grammar_cache.check.regex_characters import members
-from grammar_cache.check.tokens import Tokens
+from grammar_cache.check.tokens import TokenTexts
 from grammar_cache.errors import InvalidConstraint
 
 _NAME = r"[\w.-]+"
@@ -28,12 +28,12 @@ def is_gbnf(source: str) -> bool:
     return bool(re.match(rf"(?:\s|#.*)*+{_HEAD}", source))
 
 
-def read_gbnf(source: str, tokens: Tokens) -> Expression:
+def read_gbnf(source: str, tokens: TokenTexts) -> Expression:
     return _Reader(source, tokens).root()
 
 
 class _Reader:
-    def __init__(self, source: str, tokens: Tokens) -> None:
+    def __init__(self, source: str, tokens: TokenTexts) -> None:
         self._source = source
         self._tokens = tokens
         self._at = 0

@@ -16,7 +16,7 @@ from grammar_cache.check.by_schema import SchemaValidator
 from grammar_cache.check.embedded_json import JSON_SPACE, json_value
 from grammar_cache.check.expressions import Expression, Scanner
 from grammar_cache.check.lark_extensions import Extension, PlainLark
-from grammar_cache.check.tokens import Tokens
+from grammar_cache.check.tokens import TokenTexts
 from grammar_cache.errors import InvalidConstraint
 
 
@@ -27,7 +27,7 @@ class _Call(NamedTuple):
     parameter: int
 
 
-def read_lark(source: str, tokens: Tokens) -> Expression:
+def read_lark(source: str, tokens: TokenTexts) -> Expression:
     try:
         return _Reader(PlainLark(source), tokens).start()
     except (LarkError, ValueError, LookupError, SyntaxError) as error:
@@ -38,7 +38,7 @@ def read_lark(source: str, tokens: Tokens) -> Expression:
 
 
 class _Reader:
-    def __init__(self, plain: PlainLark, tokens: Tokens) -> None:
+    def __init__(self, plain: PlainLark, tokens: TokenTexts) -> None:
         self._plain = plain
         self._tokens = tokens
         builder = GrammarBuilder(import_paths=[_bundled_only])
@@ -195,7 +195,7 @@ def _lazy(body: Expression, ending: Expression, attributes: Any) -> Expression:
         return [at] * any(True for _ in scanner.ends(ending, at, len(scanner.text)))
 
     if "stop" in attributes:  # llguidance leaves a stop for the next rule to take.
-        readings.append(ex.series(unended, ex.Span(before_ending)))
+        readings.append(ex.series(unended, ex.Delegated(before_ending)))
     if "max_tokens" in attributes or "max_chars" in attributes:
         readings.append(unended)
     return ex.either(*readings)

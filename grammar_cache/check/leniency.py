@@ -13,12 +13,12 @@ ADDRESS = "https://schema.invalid/"
 
 Schema = dict[str, Any]
 
-_HOLD_SCHEMAS = {
+_SCHEMA_KEYWORDS = {
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
     *("items", "prefixItems", "additionalItems", "contains", "unevaluatedItems"),
     *("additionalProperties", "propertyNames", "unevaluatedProperties"),
 }
-_NAME_SCHEMAS = {
+_SCHEMA_MAP_KEYWORDS = {
     *("$defs", "definitions", "properties", "patternProperties"),
     *("dependencies", "dependentSchemas"),
 }
@@ -46,7 +46,7 @@ class LenientSchema:
         self._targets = {id(schema): self._target(schema) for schema in self.subschemas}
         for schema in self.subschemas:
             address, draft = self._scopes[id(schema)]
-            _drop_what_is_idle(schema, draft)
+            _drop_ignored(schema, draft)
             _restate_old_spellings(schema)
             _restate_recursion(schema, self._resources[address])
             if draft is None and schema.get("nullable") is True:
@@ -123,17 +123,17 @@ def _declared_draft(schema: Schema) -> int | None:
 
 
 def _children(schema: Schema) -> Iterator[Schema]:
-    for keyword, held in schema.items():
-        if keyword in _NAME_SCHEMAS and isinstance(held, dict):
-            held = list(held.values())
-        elif keyword not in _HOLD_SCHEMAS:
+    for keyword, value in schema.items():
+        if keyword in _SCHEMA_MAP_KEYWORDS and isinstance(value, dict):
+            value = list(value.values())
+        elif keyword not in _SCHEMA_KEYWORDS:
             continue
         yield from (
-            one for one in (held if isinstance(held, list) else [held]) if type(one) is dict
+            one for one in (value if isinstance(value, list) else [value]) if type(one) is dict
         )
 
 
-def _drop_what_is_idle(schema: Schema, draft: int | None) -> None:
+def _drop_ignored(schema: Schema, draft: int | None) -> None:
     """Nulls, repeated names, and what the older drafts ignore beside a reference."""
     schema.pop("$schema", None)
     for keyword in [name for name, value in schema.items() if value is None and name != "const"]:

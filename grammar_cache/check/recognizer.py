@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from grammar_cache.check.automaton import Automaton, Item, State
-from grammar_cache.check.expressions import Expression, Span
+from grammar_cache.check.expressions import Delegated, Expression
 from grammar_cache.check.verdicts import Violation
 
 _PEEKED_CHARACTERS = 8
@@ -43,8 +43,8 @@ class _Scanner:
         while True:
             if at in resuming:
                 state = self._automaton.state(state.kernel | resuming.pop(at))
-            if state.after_spans:
-                state = self._read_spans(state, at, resuming)
+            if state.after_delegated:
+                state = self._read_delegated(state, at, resuming)
             if state.accepts:
                 yield at
             if state.waiting and at < limit:
@@ -58,16 +58,16 @@ class _Scanner:
                 return
             state, at = self._automaton.state(frozenset()), following
 
-    def _read_spans(self, state: State, at: int, resuming: dict[int, set[Item]]) -> State:
-        """An empty span adds to the state here, which may bring more spans."""
-        ends: dict[Span, list[int]] = {}
+    def _read_delegated(self, state: State, at: int, resuming: dict[int, set[Item]]) -> State:
+        """An empty node adds to the state here, which may bring more spans."""
+        ends: dict[Delegated, list[int]] = {}
         while True:
-            for span, items in state.after_spans.items():
-                if span not in ends:
-                    ends[span] = list(span.ends(self, at))
-                for end in ends[span]:
-                    if not span.confirms or (
-                        self._can_go_on(items, end) and span.confirms(self.text, at, end)
+            for node, items in state.after_delegated.items():
+                if node not in ends:
+                    ends[node] = list(node.ends(self, at))
+                for end in ends[node]:
+                    if not node.confirms or (
+                        self._can_go_on(items, end) and node.confirms(self.text, at, end)
                     ):
                         resuming[end].update(items)
             if (here := resuming.pop(at, set())) <= state.kernel:
@@ -77,7 +77,7 @@ class _Scanner:
     def _can_go_on(self, items: list[Item], at: int) -> bool:
         state = self._automaton.state(frozenset(items))
         for character in self.text[at : at + _PEEKED_CHARACTERS]:
-            if state.after_spans or not state.kernel:
+            if state.after_delegated or not state.kernel:
                 break
             state = state.moves.get(character) or self._automaton.move(state, character)
         return bool(state.kernel)

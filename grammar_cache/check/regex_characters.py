@@ -63,10 +63,10 @@ def members(written: str, alphabet: Alphabet) -> str:
         return ranges_of(written)
     if alphabet == "unicode":
         return written
-    held = _ASCII_SETS[letter.lower()]
+    listed = _ASCII_SETS[letter.lower()]
     if alphabet == "javascript" and letter in "sS":
-        held = _JAVASCRIPT_SPACE
-    return held if letter.islower() else _OPPOSITES.get(held) or ranges_of(f"[^{held}]")
+        listed = _JAVASCRIPT_SPACE
+    return listed if letter.islower() else _OPPOSITES.get(listed) or ranges_of(f"[^{listed}]")
 
 
 def character_class(written: str, alphabet: Alphabet) -> str:

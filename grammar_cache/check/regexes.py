@@ -140,15 +140,15 @@ class Regex:
             spelled = f"(?m:{written})"
         else:
             spelled = {"^": r"\A", "$": ending, r"\z": r"\Z"}.get(written, written)
-        held = {r"\A": ex.START, r"\Z": ex.END}.get(spelled) if self._anchored else None
+        anchor = {r"\A": ex.START, r"\Z": ex.END}.get(spelled) if self._anchored else None
         # At either end of a whole match these hold anyway.
-        is_idle = not self._anchored and (
+        is_redundant = not self._anchored and (
             (spelled == r"\A" and not any(self._spelled))
             or (spelled in ("$", r"\Z") and piece.end() == len(self.source))
         )
-        self.has_assertion |= not (held or is_idle)
-        group.options[-1].append(held or ex.EMPTY)
-        return "" if is_idle else f"(?:{spelled})"
+        self.has_assertion |= not (anchor or is_redundant)
+        group.options[-1].append(anchor or ex.EMPTY)
+        return "" if is_redundant else f"(?:{spelled})"
 
     def _character(self, piece: re.Match[str], group: _Group) -> str:
         written, alphabet, folds = piece[0], self._alphabet_in(group), "i" in group.flags

@@ -17,7 +17,7 @@ _MARKUP = re.compile(r"<.+>|\[.+\]")
 _MAX_LISTED = 256
 
 
-class Tokens:
+class TokenTexts:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._stops = set(map(self.text, vocabulary.stop_tokens))
@@ -52,7 +52,7 @@ class Tokens:
             text = scanner.text
             return (end for end in self._ends(text, start) if text[start:end] in texts)
 
-        return ex.either(ex.Span(ends), *unseen)
+        return ex.either(ex.Delegated(ends), *unseen)
 
     def other_than(self, tokens: Iterable[int | str]) -> Expression:
         """Any other token. Markup such as `</think>` is kept out however it is split."""
@@ -66,7 +66,7 @@ class Tokens:
                 if scanner.text[start:end] not in texts:
                     yield end
 
-        return ex.Span(ends)
+        return ex.Delegated(ends)
 
     def marks(self, tokens: Iterable[int | str]) -> list[str]:
         return list(filter(_MARKUP.fullmatch, map(self.text, tokens)))

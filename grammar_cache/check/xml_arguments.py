@@ -18,7 +18,7 @@ _SPACES = re.compile(r"[ \t\r\n]*")
 class Style(NamedTuple):
     opening: str
     """A regex for the element's `name`, and its `kind` if the style tells one."""
-    closing: str
+    end_marker: str
     escapes_names: bool = False
     nests: bool = False
 
@@ -98,24 +98,24 @@ def _readings_of(raw: str, kind: str | None = None) -> list[Any]:
 
 def _element(style: Style, text: str, opening: re.Match[str]) -> Element | None:
     name, kind, start = opening["name"], opening.groupdict().get("kind"), opening.end()
-    closing = style.closing.replace("{name}", name or "")
+    end_marker = style.end_marker.replace("{name}", name or "")
     if style.escapes_names and name:
         name = re.sub("&(amp|lt|gt|quot);", lambda entity: html.unescape(entity[0]), name)
     if style.nests and kind in (None, "dict", "list"):
         inner = list(_elements(style, text, start))
         end = _after_space(text, inner[-1].end if inner else start)
-        if text.startswith(closing, end):
+        if text.startswith(end_marker, end):
             blank = [] if inner or kind else _readings_of(text[start:end])
-            return Element(name, blank + _containers(inner, kind), end + len(closing))
+            return Element(name, blank + _containers(inner, kind), end + len(end_marker))
         if inner or kind:
             return None
-    # JSON may have the closing inside one of its strings.
+    # JSON may have the end_marker inside one of its strings.
     ends = [] if kind in _STRING_KINDS else value_ends(text, _after_space(text, start))
     end = _after_space(text, ends[-1]) if ends and text[ends[-1] - 1] in "]}" else start
-    if not text.startswith(closing, end) and (end := text.find(closing, start)) < 0:
+    if not text.startswith(end_marker, end) and (end := text.find(end_marker, start)) < 0:
         return None
     readings = _readings_of(text[start:end], kind)
-    return Element(name, readings, end + len(closing)) if readings else None
+    return Element(name, readings, end + len(end_marker)) if readings else None
 
 
 def _containers(inner: list[Element], kind: str | None) -> list[Any]:

@@ -12,7 +12,7 @@ from grammar_cache.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection
 
-    from grammar_cache.engines.matcher import Parser
+    from grammar_cache.engines.matcher import EngineParser
     from grammar_cache.engines.token_index import TokenIndex
 
 
@@ -60,7 +60,7 @@ class Engines:
 
     def grammar(
         self,
-        start: "Callable[[], Parser]",
+        start: "Callable[[], EngineParser]",
         size_bytes: int,
         named_tokens: "Collection[int]",
         short_forced_text: bool,

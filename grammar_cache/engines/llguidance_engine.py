@@ -6,7 +6,7 @@ from functools import partial
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
 from grammar_cache.engines.encoder import Encoder
-from grammar_cache.engines.matcher import Parser, Row
+from grammar_cache.engines.matcher import EngineParser, Row
 from grammar_cache.engines.stack import on_deep_stack
 from grammar_cache.errors import ConstraintTooComplex
 from grammar_cache.vocabulary import Vocabulary
@@ -37,7 +37,7 @@ class LlguidanceEngine:
     def __init__(self, vocabulary: Vocabulary, encoder: Encoder) -> None:
         self._tokenizer = LLTokenizer(TokenizerWrapper(_Tokens(vocabulary, encoder)))
 
-    def parsers(self, source: str) -> tuple[Callable[[], Parser], int]:
+    def parsers(self, source: str) -> tuple[Callable[[], EngineParser], int]:
         first = self._build(source)
         if first.is_error():
             raise LlguidanceError(first.get_error())

@@ -17,7 +17,7 @@ Row = NDArray[np.int32]
 MAX_FORCED_BYTES = 256
 
 
-class Parser(Protocol):
+class EngineParser(Protocol):
     """One engine's parsing state, over text tokens only."""
 
     def accept(self, token: int) -> bool: ...
@@ -45,7 +45,7 @@ def tokens_of(row: Row) -> NDArray[np.intp]:
 class LoadedGrammar:
     def __init__(
         self,
-        start: Callable[[], Parser],
+        start: Callable[[], EngineParser],
         size_bytes: int,
         vocabulary: Vocabulary,
         not_text: frozenset[int],
@@ -77,7 +77,7 @@ class ForcedTextProbe:
         self._vocabulary = vocabulary
         self._singles = {text: at for at, text in enumerate(vocabulary.tokens) if len(text) == 1}
 
-    def forced_bytes(self, parser: Parser, text_row: Row) -> bytes:
+    def forced_bytes(self, parser: EngineParser, text_row: Row) -> bytes:
         row, forced = empty_row(self._vocabulary), b""
         while len(forced) < self._MAX_BYTES and not parser.is_complete():
             parser.fill_mask(row)

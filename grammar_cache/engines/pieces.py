@@ -34,8 +34,8 @@ class Progress(NamedTuple):
     places: Numbers
     """Where each match of the string so far ends. A match that ends in a space is also kept just
     before that space, so that more white space can match it again."""
-    closings: frozenset[bytes] = frozenset()
-    """What is left of each closing that may have begun."""
+    end_markers: frozenset[bytes] = frozenset()
+    """What is left of each marker that may have begun."""
     begun: bytes = b""
     """The last bytes, if they may be the start of a white space character."""
     spaces: Numbers = _NOWHERE
@@ -45,14 +45,14 @@ class Progress(NamedTuple):
 
     @property
     def has_strayed(self) -> bool:
-        return not (len(self.places) or self.closings or self.begun)
+        return not (len(self.places) or self.end_markers or self.begun)
 
 
 class Pieces:
     def __init__(self, texts: Sequence[str], index: TokenIndex, raw_end: str | None) -> None:
         """`raw_end` closes a string that is written raw. Without it, the string is JSON."""
         self._index = index
-        self._readings = _readings(index, raw_end)
+        self._tokens = _texts_of_tokens(index, raw_end)
         runs = (len(run) for text in texts for run in _RUN.findall(text))
         self._longest_run = max(_LONG_RUN, max(runs, default=0))
         spelled = [_RUN.sub(" ", text) for text in texts]
@@ -66,53 +66,53 @@ class Pieces:
         self._is_boundary = _boundaries(data, has_escapes=not raw_end)
         self._is_boundary[-1] = False
         self.start = Progress(np.flatnonzero(self._is_boundary))
-        self._first_row = self._readings.row(self._reached(self.start.places))
+        self._first_row = self._tokens.row(self._reached(self.start.places))
 
     def after(self, progress: Progress, text: bytes) -> Progress | None:
         """Return the progress after `text`, or None if it closes the string."""
-        places, closings, begun, spaces, run = progress
+        places, end_markers, begun, spaces, run = progress
         for byte in text:
             if self._is_boundary[places].any():
-                closings |= self._readings.closings
-            closings = frozenset(rest[1:] for rest in closings if rest[0] == byte)
-            if b"" in closings:
+                end_markers |= self._tokens.end_markers
+            end_markers = frozenset(rest[1:] for rest in end_markers if rest[0] == byte)
+            if b"" in end_markers:
                 return None
             following = self._data[places]
             spaces = spaces if begun else places[following == _SPACE]
             places = places[following == byte] + 1 if byte != 0xFF else _NOWHERE
             begun += bytes([byte])
-            if len(spaces) and begun in self._readings.white_space:
+            if len(spaces) and begun in self._tokens.white_space:
                 places, begun, run = np.concatenate([spaces, spaces + 1]), b"", run + 1
-            elif not (len(spaces) and begun in self._readings.unfinished):
+            elif not (len(spaces) and begun in self._tokens.unfinished):
                 begun, run = b"", 0
         if run >= self._longest_run:
             places = places[self._data[places] != _SPACE]
-        return Progress(places, closings, begun, spaces if begun else _NOWHERE, run)
+        return Progress(places, end_markers, begun, spaces if begun else _NOWHERE, run)
 
     def allowed(self, progress: Progress) -> Row:
         if progress is self.start:
             return self._first_row
         reached = self._reached(_thinned(progress.places))
-        tokens = [token for rest in progress.closings for token in self._continuing(rest)]
+        tokens = [token for rest in progress.end_markers for token in self._continuing(rest)]
         if progress.begun:
             spaces = _thinned(progress.spaces)
-            for spelling in self._readings.white_space:
+            for spelling in self._tokens.white_space:
                 if (rest := spelling.removeprefix(progress.begun)) != spelling:
                     tokens += self._index.starting(rest)
-                    if node := self._readings.trie.node_of(rest):
+                    if node := self._tokens.trie.node_of(rest):
                         reached |= self._reached(np.concatenate([spaces, spaces + 1]), node)
-        return self._readings.row(reached) | row_of(tokens, self._index.vocabulary)
+        return self._tokens.row(reached) | row_of(tokens, self._index.vocabulary)
 
     def _continuing(self, text: bytes) -> list[int]:
         return [*self._index.starting(text), *self._index.starting_with(text)]
 
     def _reached(self, places: Numbers, node: int = 0) -> NDArray[np.bool_]:
         """Tell for each reading whether its text after `node` can follow one of the places."""
-        trie = self._readings.trie
-        reached, may_close = np.zeros(trie.size, bool), np.zeros(trie.size, bool)
+        trie = self._tokens.trie
+        reached, may_end = np.zeros(trie.size, bool), np.zeros(trie.size, bool)
         nodes = np.full(len(places), node, np.intp)
         for _ in range(MAX_BYTES):
-            may_close[nodes[self._is_boundary[places]]] = True
+            may_end[nodes[self._is_boundary[places]]] = True
             nodes = trie.step(nodes, self._data[places])
             goes_on = (nodes > 0) & (self._data[places] != 0xFF)
             nodes, places = nodes[goes_on], places[goes_on] + 1
@@ -120,18 +120,18 @@ class Pieces:
                 break
             reached[nodes] = True
         allowed: NDArray[np.bool_] = reached[trie.nodes]
-        before, closers = self._readings.closers
-        allowed[closers[may_close[before]]] = True
+        before, ending = self._tokens.ending_tokens
+        allowed[ending[may_end[before]]] = True
         return allowed
 
 
-class _Readings:
+class _TextsOfTokens:
     """The texts that tokens can stand for: first each token's own, then the collapsed ones."""
 
     def __init__(self, index: TokenIndex, raw_end: str | None) -> None:
         self._vocabulary = index.vocabulary
         ends = (raw_end, raw_end.lstrip("\n")) if raw_end else ('"',)
-        self.closings = frozenset(end.encode() for end in ends)
+        self.end_markers = frozenset(end.encode() for end in ends)
         self.white_space = {
             (each if raw_end else json.dumps(each, ensure_ascii=is_ascii)[1:-1]).encode()
             for each in _WHITE_SPACE
@@ -142,13 +142,13 @@ class _Readings:
         self._owners = np.array([token for token, _ in collapsed], np.intp)
         texts = (*self._vocabulary.tokens, *(text for _, text in collapsed))
         self.trie = TokenIndex(replace(self._vocabulary, tokens=texts))
-        self.closers = _closers(self.trie, self.closings)
+        self.ending_tokens = _ending_tokens(self.trie, self.end_markers)
 
-    def row(self, readings: NDArray[np.bool_]) -> Row:
-        """Return the mask of the tokens that have one of these readings."""
+    def row(self, texts: NDArray[np.bool_]) -> Row:
+        """Return the mask of the tokens that have one of these texts."""
         count = len(self._vocabulary.tokens)
-        tokens = readings[:count].copy()
-        tokens[self._owners[readings[count:]]] = True
+        tokens = texts[:count].copy()
+        tokens[self._owners[texts[count:]]] = True
         row, packed = empty_row(self._vocabulary), np.packbits(tokens, bitorder="little")
         row.view(np.uint8)[: len(packed)] = packed
         return row
@@ -159,7 +159,7 @@ class _Readings:
         )
         # The group passes over an escaped backslash, whose second half begins no escape.
         skipped = rb"(\\\\)" if has_escapes else b"((?!))"
-        # A token that ends inside a character has two readings: it may or may not be white space.
+        # A token that ends inside a character has two texts: it may or may not be white space.
         runs = [
             re.compile(rb"%b|(?:%b)+" % (skipped, character))
             for character in (whole, rb"%b|(?:%b)\Z" % (whole, begun))
@@ -168,15 +168,15 @@ class _Readings:
         for token, text in enumerate(self._vocabulary.tokens):
             if not is_plain(text):
                 found = {run.sub(lambda match: match[1] or b" ", text) for run in runs}
-                yield from ((token, reading) for reading in found - {text})
+                yield from ((token, each) for each in found - {text})
 
 
-_readings = lru_cache(maxsize=8)(_Readings)
+_texts_of_tokens = lru_cache(maxsize=8)(_TextsOfTokens)
 
 
 def prepare_pieces(index: TokenIndex) -> None:
     """Build the tables for JSON strings now, so that the first request does not wait for them."""
-    _readings(index, None)
+    _texts_of_tokens(index, None)
 
 
 def _thinned(places: Numbers) -> Numbers:
@@ -197,9 +197,9 @@ def _boundaries(data: bytes, *, has_escapes: bool) -> NDArray[np.bool_]:
     return ~inside
 
 
-def _closers(index: TokenIndex, closings: frozenset[bytes]) -> tuple[Numbers, Numbers]:
-    """Find the tokens in which a closing begins. Return the node before each, then the tokens."""
-    firsts = {closing[:1] for closing in closings}
+def _ending_tokens(index: TokenIndex, end_markers: frozenset[bytes]) -> tuple[Numbers, Numbers]:
+    """Find the tokens in which a marker begins. Return the node before each, then the tokens."""
+    firsts = {marker[:1] for marker in end_markers}
     node_of = lru_cache(maxsize=None)(index.node_of)
     found = [
         (node, token)
@@ -207,7 +207,7 @@ def _closers(index: TokenIndex, closings: frozenset[bytes]) -> tuple[Numbers, Nu
         for token, text in enumerate(index.vocabulary.tokens)
         if first in text
         for at in range(min(len(text), MAX_BYTES))
-        if any(text.startswith(end, at) or end.startswith(text[at:]) for end in closings)
+        if any(text.startswith(end, at) or end.startswith(text[at:]) for end in end_markers)
         if (node := node_of(text[:at])) is not None
     ]
     before, tokens = np.array(found, np.intp).reshape(-1, 2).T

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import xgrammar
 
-from grammar_cache.engines.matcher import Parser, Row
+from grammar_cache.engines.matcher import EngineParser, Row
 from grammar_cache.engines.stack import on_deep_stack
 from grammar_cache.vocabulary import Vocabulary
 
@@ -31,7 +31,7 @@ class XgrammarEngine:
         """From the `compiled` form."""
         return xgrammar.CompiledGrammar.deserialize_json(serialized, self.info)
 
-    def parsers(self, compiled: xgrammar.CompiledGrammar) -> tuple[Callable[[], Parser], int]:
+    def parsers(self, compiled: xgrammar.CompiledGrammar) -> tuple[Callable[[], EngineParser], int]:
         return lambda: _Parser(compiled), compiled.memory_size_bytes
 
 

@@ -35,7 +35,7 @@ R = TypeVar("R", bound=Reply)
 T = TypeVar("T")
 Transport = Callable[[bytes], Awaitable[bytes]]
 """A transport sends a message to the compiler, and raises `CompilerUnavailable` if that dies."""
-Gate = Callable[[], AbstractAsyncContextManager[object]]
+Permit = Callable[[], AbstractAsyncContextManager[object]]
 """A gate is entered around a call to the compiler, and makes the request wait for its turn."""
 
 # A call to a compiler that is down just waits, as a slow compile does. A ping tells them apart.
@@ -67,17 +67,17 @@ class GrammarClient:
         self._pings: SharedWork[None] = SharedWork()
         self._reports: set[asyncio.Task[None]] = set()
 
-    async def resolve(self, constraint: Constraint, turn: Gate = nullcontext) -> Resolved:
+    async def resolve(self, constraint: Constraint, permit: Permit = nullcontext) -> Resolved:
         key = grammar_key(constraint, self.vocabulary.digest)
         if artifact := self.cache.get(key):
             return Resolved(constraint, key, artifact, "replica")
         fetch = partial(self._fetch, Fetch(self.vocabulary.digest, key, constraint))
 
-        async def fetch_in_turn() -> Fetched:
-            async with turn():
+        async def fetch_with_permit() -> Fetched:
+            async with permit():
                 return await self._wait(lambda: self._fetches.join(key, lambda _: fetch()))
 
-        fetched = await self._watched(fetch_in_turn())
+        fetched = await self._watched(fetch_with_permit())
         return Resolved(constraint, key, fetched.artifact, fetched.tier)
 
     async def judge(self, grammar: Resolved, samples: list[str]) -> list[SampleVerdict]:

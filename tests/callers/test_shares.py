@@ -118,9 +118,9 @@ def test_a_full_queue_still_has_a_share_for_another_caller():
 async def test_one_caller_leaves_a_compile_worker_and_a_place_to_another(crowd):
     admission = Admission(Limits(waiting_for_compiler=6), compile_workers=4)
     for label in range(6):
-        await crowd.send(label, admission.compiler_turn(A))
-    await crowd.send("b", admission.compiler_turn(B))
+        await crowd.send(label, admission.compile_permit(A))
+    await crowd.send("b", admission.compile_permit(B))
     assert crowd.running == [0, 1, 2, "b"]
     with pytest.raises(Overloaded, match="waiting for the compiler, and 6 are yours"):
-        async with admission.compiler_turn(A):
+        async with admission.compile_permit(A):
             pass

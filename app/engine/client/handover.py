@@ -55,8 +55,8 @@ class Handover:
             )
 
     async def _look_up(self, constraint: Constraint, caller: Caller) -> Resolved:
-        turn = partial(self.admission.compiler_turn, caller)
-        grammar = await self.grammars.resolve(constraint, turn)
+        permit = partial(self.admission.compile_permit, caller)
+        grammar = await self.grammars.resolve(constraint, permit)
         self.metrics.lookups.inc(tags={"tier": grammar.tier})
         return grammar
 

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from grammar_cache.compiler.grammars.model import (
     ROOT,
-    Draft,
     Part,
     Parts,
+    ProductionBuilder,
     Productions,
     Unparsable,
     Unreadable,
@@ -50,10 +50,10 @@ class _Reader:
     def __init__(self, text: str, vocabulary: Vocabulary) -> None:
         self._text = text
         self._vocabulary = vocabulary
-        self._draft = Draft()
-        self._draft.named(ROOT)
-        self._root = self._draft.named("root")
-        self._draft.define(ROOT, [(self._root,)])
+        self._builder = ProductionBuilder()
+        self._builder.named(ROOT)
+        self._root = self._builder.named("root")
+        self._builder.define(ROOT, [(self._root,)])
         self._first_use: dict[str, int] = {}
         self._rule = ""
         self._open: list[list[list[Part]]] = []
@@ -72,9 +72,9 @@ class _Reader:
                 except Unreadable as error:
                     raise type(error)(str(error), piece.start()) from None
         self._end_rule()
-        productions = self._draft.productions
+        productions = self._builder.productions
         for name, at in self._first_use.items():
-            if self._draft.named(name).rule not in productions:
+            if self._builder.named(name).rule not in productions:
                 raise Unreadable(f"the rule `{name:.80}` is not defined", at)
         if self._root.rule not in productions:
             raise Unreadable("it has no rule named `root`")
@@ -84,7 +84,7 @@ class _Reader:
         if self._opened_at:
             raise Unreadable("`(` is never closed", self._opened_at[-1])
         if self._open:
-            self._draft.define(self._rule, self._close())
+            self._builder.define(self._rule, self._close())
 
     def _close(self) -> list[Parts]:
         return list(map(tuple, self._open.pop()))
@@ -98,11 +98,11 @@ class _Reader:
                 parts.append(rx.Text(_unescaped(written)))
             case "name", _:
                 self._first_use.setdefault(written, at)
-                parts.append(self._draft.named(written))
+                parts.append(self._builder.named(written))
             case "members", _:
                 parts.append(_class(written))
             case "repeat", _ if parts:
-                parts.append(self._draft.repeat(parts.pop(), *_bounds(written)))
+                parts.append(self._builder.repeat(parts.pop(), *_bounds(written)))
             case "repeat", _:
                 raise Unreadable("there is nothing to repeat")
             case "tokens", _:
@@ -117,7 +117,7 @@ class _Reader:
                 self._opened_at.append(at)
             case _, ")" if self._opened_at:
                 self._opened_at.pop()
-                group = self._draft.group(self._close())
+                group = self._builder.group(self._close())
                 self._open[-1][-1].append(group)
             case _ if written in _UNCLOSED:
                 raise Unreadable(f"{_UNCLOSED[written]} is never closed")

@@ -16,8 +16,14 @@ from lark.lexer import Pattern, PatternStr
 
 from grammar_cache.compiler.grammars.lark_extensions import Rewritten
 from grammar_cache.compiler.grammars.lexer import GAP
-from grammar_cache.compiler.grammars.model import Draft, Part, Parts, Unparsable, Unreadable
-from grammar_cache.compiler.grammars.python_regex import Irregular
+from grammar_cache.compiler.grammars.model import (
+    Part,
+    Parts,
+    ProductionBuilder,
+    Unparsable,
+    Unreadable,
+)
+from grammar_cache.compiler.grammars.python_regex import NotRegular
 from grammar_cache.compiler.grammars.scannerless import Lexed
 from grammar_cache.compiler.grammars.terminals import Terminal
 from grammar_cache.compiler.grammars.tokens import read_tokens
@@ -183,7 +189,7 @@ class _Reader:
         self._trees = {name: tree for name, (tree, _) in grammar.term_defs}
         self._ignore = grammar.ignore
         self._inline = inline
-        self._draft = Draft()
+        self._builder = ProductionBuilder()
         self._pending: list[tuple[str, tuple[Part | str, ...]]] = []
         self._terminals: dict[int, Terminal] = {}
         self._named: dict[str, Ref] = {}
@@ -197,14 +203,14 @@ class _Reader:
             if tree is None or len(names) != len(values):
                 raise _BadName(f"`{name}` is only declared, or has the wrong arguments", name)
             arguments = dict(zip(names, values, strict=True))
-            self._draft.define((name, values), self._alternatives(tree, arguments))
+            self._builder.define((name, values), self._alternatives(tree, arguments))
         ignored = [self._terminals[self._named_terminal(name).rule] for name in self._ignore]
-        return Lexed(self._draft.productions, self._terminals, ignored)
+        return Lexed(self._builder.productions, self._terminals, ignored)
 
     def _rule(self, name: str, values: tuple[Part | str, ...] = ()) -> Ref:
-        if (name, values) not in self._draft:
+        if (name, values) not in self._builder:
             self._pending.append((name, values))
-        return self._draft.named((name, values))
+        return self._builder.named((name, values))
 
     def _alternatives(self, tree: Tree[Any], arguments: _Arguments) -> list[Parts]:
         match tree.data, tree.children:
@@ -231,30 +237,30 @@ class _Reader:
             case "literal" | "range", _:
                 return self._terminal(Tree("value", [node]))
             case "maybe", (inner,):
-                return self._draft.repeat(self._part(inner, arguments), 0, 1)
+                return self._builder.repeat(self._part(inner, arguments), 0, 1)
             case "expr", (inner, sign, *counts):
                 low, high = _BOUNDS.get(sign) or (int(counts[0]), int(counts[-1]))
                 if high is not None and not 0 <= low <= high:
                     raise Unreadable("the bounds of a repeat are out of order", sign.start_pos)
-                return self._draft.repeat(self._part(inner, arguments), low, high)
+                return self._builder.repeat(self._part(inner, arguments), low, high)
             case "template_usage", (template, *values):
                 if not isinstance(name := self._symbol(template.name, arguments), str):
                     raise _BadName(f"`{template.name}` is not a template", template.name)
                 return self._rule(name, tuple(self._value(value, arguments) for value in values))
-        return self._draft.group(self._alternatives(node, arguments))
+        return self._builder.group(self._alternatives(node, arguments))
 
     def _symbol(self, name: str, arguments: _Arguments) -> Part | str:
         if name in arguments:
             return arguments[name]
         if name in self._inline:
-            return self._draft.group([(self._gap(), self._inline[name])])
+            return self._builder.group([(self._gap(), self._inline[name])])
         if name in self._trees:
             return self._named_terminal(name)
         return name if self._rules[name][0] else self._rule(name)
 
     def _gap(self) -> Ref:
         """Stands for the ignored text before something that is no terminal."""
-        gap = self._draft.define(GAP, [])
+        gap = self._builder.define(GAP, [])
         self._terminals[gap.rule] = GAP
         return gap
 
@@ -268,12 +274,12 @@ class _Reader:
     def _terminal(self, tree: Tree[Any]) -> Ref:
         try:
             pattern = _pattern(tree)
-            if pattern not in self._draft:
-                self._terminals[self._draft.define(pattern, []).rule] = _terminal_of(pattern)
+            if pattern not in self._builder:
+                self._terminals[self._builder.define(pattern, []).rule] = _terminal_of(pattern)
         except Unreadable as error:
             _blame_a_literal(tree)
             raise type(error)(str(error)) from None
-        return self._draft.named(pattern)
+        return self._builder.named(pattern)
 
 
 def _blame_a_literal(terminal: Tree[Any]) -> None:
@@ -301,7 +307,7 @@ def _terminal_of(pattern: Pattern) -> Terminal:
         return Terminal(rx.Text(pattern.value))
     try:
         return Terminal.of_pattern(pattern.to_regexp())
-    except Irregular as error:
+    except NotRegular as error:
         raise _Unsupported(
             f"the terminal /{pattern.value:.80}/ has {error}, which no grammar here can hold"
         ) from None

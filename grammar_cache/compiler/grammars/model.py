@@ -44,7 +44,7 @@ Parts: TypeAlias = tuple[Part, ...]
 Productions: TypeAlias = dict[int, list[Parts]]
 
 
-class Draft:
+class ProductionBuilder:
     """Productions as they are being written."""
 
     def __init__(self) -> None:

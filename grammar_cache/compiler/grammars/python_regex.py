@@ -24,11 +24,11 @@ _IRREGULAR = {
 _NEWLINE = rx.one_of("\n")
 
 
-class Irregular(Exception):
+class NotRegular(Exception):
     """Names something in a pattern that no automaton holds."""
 
 
-class Choice(msgspec.Struct, frozen=True, cache_hash=True):
+class Branch(msgspec.Struct, frozen=True, cache_hash=True):
     options: tuple[Steps, ...]
 
 
@@ -49,7 +49,7 @@ class Behind(msgspec.Struct, frozen=True, cache_hash=True):
     negative: bool
 
 
-Step: TypeAlias = Chars | Choice | Loop | Ahead | Behind
+Step: TypeAlias = Chars | Branch | Loop | Ahead | Behind
 Steps: TypeAlias = tuple[Step, ...]
 
 
@@ -72,7 +72,7 @@ def cover(steps: Steps) -> Regular:
                 parts.append(rx.Text(chr(low)))
             case Chars():
                 parts.append(step)
-            case Choice(options):
+            case Branch(options):
                 parts.append(rx.either(*map(cover, options)))
             case Loop(body, low, high):
                 parts.append(rx.repeat(cover(body), low, high))
@@ -86,7 +86,7 @@ def _steps(tree: Any, flags: int) -> Steps:
 def _translated(code: Any, value: Any, flags: int) -> Steps:
     match code.name, value:
         case "BRANCH", (_, options):
-            return (Choice(tuple(_steps(option, flags) for option in options)),)
+            return (Branch(tuple(_steps(option, flags) for option in options)),)
         case "SUBPATTERN", (_, added, removed, body):
             return _steps(body, _compiler._combine_flags(flags, added, removed))
         case "MAX_REPEAT" | "MIN_REPEAT", (low, high, body):
@@ -98,7 +98,7 @@ def _translated(code: Any, value: Any, flags: int) -> Steps:
             match _steps(body, flags):
                 case (Chars() as members,):
                     return (Behind(members, code.name == "ASSERT_NOT"),)
-            raise Irregular("a lookbehind of more than one character")
+            raise NotRegular("a lookbehind of more than one character")
         case "AT", _:
             return (_anchor(value.name, flags),)
         case "ANY", _:
@@ -107,7 +107,7 @@ def _translated(code: Any, value: Any, flags: int) -> Steps:
             return (rx.NOTHING,)
         case "LITERAL" | "NOT_LITERAL" | "IN", _:
             return (_members(code, tuple(value) if code.name == "IN" else value, flags),)
-    raise Irregular(_IRREGULAR[code.name])
+    raise NotRegular(_IRREGULAR[code.name])
 
 
 def _anchor(name: str, flags: int) -> Step:
@@ -126,7 +126,7 @@ def _anchor(name: str, flags: int) -> Step:
             return end
     word = _matched(_parser.IN, ((_parser.CATEGORY, _parser.CATEGORY_WORD),), flags & re.ASCII)
     differs = name == "AT_BOUNDARY"
-    return Choice(tuple((Behind(word, no), Ahead((word,), no != differs)) for no in (False, True)))
+    return Branch(tuple((Behind(word, no), Ahead((word,), no != differs)) for no in (False, True)))
 
 
 def _members(code: Any, value: Any, flags: int) -> Chars:

@@ -21,7 +21,7 @@ SPACED_HANDICAP_MS = 5.0
 """What it is worth, at each token, that no blank is needed between two terminals."""
 
 
-class Reading(NamedTuple):
+class ParsedGrammar(NamedTuple):
     productions: Productions
     spaced: Lexed | None = None
     """A Lark grammar that ignores blanks. A lexer that never backs up loses little of one, since
@@ -32,13 +32,13 @@ def language_of(text: str) -> str:
     return "GBNF" if _GBNF.search(text) else "Lark"
 
 
-def read(text: str, pointer: str, vocabulary: Vocabulary) -> Reading:
+def read(text: str, pointer: str, vocabulary: Vocabulary) -> ParsedGrammar:
     """Raises `Unreadable`."""
     if language_of(text) == "GBNF":
-        return Reading(read_gbnf(text, vocabulary))
+        return ParsedGrammar(read_gbnf(text, vocabulary))
     lexed = read_lark(text, pointer, vocabulary)
     is_spaced = any(matches(terminal.cover, " ") for terminal in lexed.ignored)
-    return Reading(scannerless(lexed), lexed if is_spaced else None)
+    return ParsedGrammar(scannerless(lexed), lexed if is_spaced else None)
 
 
 def add_productions(productions: Productions, values: JsonRules) -> Ref:

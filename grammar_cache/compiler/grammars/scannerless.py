@@ -11,7 +11,14 @@ from functools import partial
 from typing import NamedTuple
 
 from grammar_cache.compiler.grammars.lexer import Ban, Lexer
-from grammar_cache.compiler.grammars.model import ROOT, Draft, Part, Parts, Productions, reachable
+from grammar_cache.compiler.grammars.model import (
+    ROOT,
+    Part,
+    Parts,
+    ProductionBuilder,
+    Productions,
+    reachable,
+)
 from grammar_cache.compiler.grammars.neighbours import Neighbours
 from grammar_cache.compiler.grammars.terminals import Terminal
 from grammar_cache.compiler.regular import expressions as rx
@@ -40,10 +47,10 @@ def scannerless(lexed: Lexed, *, may_end_early: bool = False) -> Productions:
     greedy = None
     if not may_end_early:
         with suppress(ConstraintTooComplex):
-            greedy = _Copies(_Bookkeeping(lexed, lexer, is_greedy=True))
+            greedy = _Copies(_BanAnalysis(lexed, lexer, is_greedy=True))
     if greedy and greedy.terminals == lexed.terminals.keys() & lexed.productions.keys():
         return greedy.productions
-    loose = _Copies(_Bookkeeping(lexed, lexer, is_greedy=False))
+    loose = _Copies(_BanAnalysis(lexed, lexer, is_greedy=False))
     return (greedy if greedy and greedy.terminals == loose.terminals else loose).productions
 
 
@@ -80,7 +87,7 @@ class _Place(NamedTuple):
     at: int
 
 
-class _Bookkeeping:
+class _BanAnalysis:
     """Which bans can hold at each place, found as an Earley parser finds its items."""
 
     def __init__(self, lexed: Lexed, lexer: Lexer, *, is_greedy: bool) -> None:
@@ -150,20 +157,20 @@ class _Bookkeeping:
 class _Copies:
     """Written from the root down and from each alternative's end back, so that each has a text."""
 
-    def __init__(self, bans: _Bookkeeping) -> None:
+    def __init__(self, bans: _BanAnalysis) -> None:
         self._bans = bans
-        self._draft = Draft()
+        self._builder = ProductionBuilder()
         self._unwritten: list[tuple[Hashable, Callable[[], list[Parts]]]] = []
         self.terminals: set[int] = set()
         self._later("root", self._root)
         for key, write in self._unwritten:
-            self._draft.define(key, write())
-        self.productions = self._draft.productions
+            self._builder.define(key, write())
+        self.productions = self._builder.productions
 
     def _later(self, key: Hashable, write: Callable[[], list[Parts]]) -> Ref:
-        if key not in self._draft:
+        if key not in self._builder:
             self._unwritten.append((key, write))
-        return self._draft.named(key)
+        return self._builder.named(key)
 
     def _root(self) -> list[Parts]:
         by_gap: defaultdict[rx.Regular, _Bans] = defaultdict(frozenset)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from grammar_cache.compiler.grammars import automata, python_regex
-from grammar_cache.compiler.grammars.python_regex import Ahead, Behind, Choice, Loop, Steps
+from grammar_cache.compiler.grammars.python_regex import Ahead, Behind, Branch, Loop, Steps
 from grammar_cache.compiler.regular import elimination
 from grammar_cache.compiler.regular import expressions as rx
 from grammar_cache.compiler.regular.expressions import Chars, Regular
@@ -171,7 +171,7 @@ def _advanced(
         steps, lookaheads = thread
         rest = steps[1:]
         match steps[0] if steps else None:
-            case Choice(options):
+            case Branch(options):
                 pending += (_Thread(option + rest, lookaheads) for option in reversed(options))
             case Loop(body, low, high, is_lazy) as loop:
                 fewer = replace(loop, low=max(low - 1, 0), high=high and high - 1)
@@ -208,6 +208,6 @@ def _all_steps(steps: Steps) -> Iterator[python_regex.Step]:
         yield step
         if isinstance(step, Loop | Ahead):
             yield from _all_steps(step.body)
-        elif isinstance(step, Choice):
+        elif isinstance(step, Branch):
             for option in step.options:
                 yield from _all_steps(option)

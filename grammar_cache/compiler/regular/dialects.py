@@ -6,10 +6,10 @@ from functools import cached_property
 
 from grammar_cache.compiler.regular import classes, tree
 from grammar_cache.compiler.regular import expressions as rx
-from grammar_cache.compiler.regular.syntax import NAME, Parser
+from grammar_cache.compiler.regular.syntax import NAME, RegexParser
 
 
-class JavaScriptParser(Parser):
+class JavaScriptParser(RegexParser):
     """ECMA-262 on code points, as with `u`, and with the lenient syntax of its annex B."""
 
     COUNT = r"\{(?=,?\d)(\d*)(,?)(\d*)\}"
@@ -47,7 +47,7 @@ class JavaScriptParser(Parser):
         return ord(self._source[self._at - 1])
 
 
-class PythonParser(Parser):
+class PythonParser(RegexParser):
     """The `re` module's syntax, but with ASCII classes unless the flag `u` is set."""
 
     CHECKS_NAMES = True

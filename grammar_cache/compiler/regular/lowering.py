@@ -12,7 +12,7 @@ from grammar_cache.compiler.regular import edges, tree
 from grammar_cache.compiler.regular import expressions as rx
 from grammar_cache.compiler.regular.derivatives import matches
 from grammar_cache.compiler.regular.expressions import Regular
-from grammar_cache.compiler.regular.repeats import Repeat
+from grammar_cache.compiler.regular.repeats import RepeatWithAssertions
 from grammar_cache.compiler.regular.tree import (
     Group,
     Irregular,
@@ -156,12 +156,12 @@ class _Lowering:
             body = rx.either(*(self.of(parts, None) for parts in head.options))
             return self.of((rx.repeat(body, head.low, head.high), *tail), previous)
         # A closing mark is all that the lookaheads can see, so the rest is none of their concern.
-        closing, beyond = _after_literal(tail)
-        if not beyond or len(closing.text) < sees_ahead:
-            exact = Repeat(head, tail, previous, self).language()
+        end_marker, beyond = _after_literal(tail)
+        if not beyond or len(end_marker.text) < sees_ahead:
+            exact = RepeatWithAssertions(head, tail, previous, self).language()
         else:
-            closed = Repeat(head, (closing,), previous, self).language()
-            exact = closed and self.of((closed, *beyond), previous)
+            ended = RepeatWithAssertions(head, (end_marker,), previous, self).language()
+            exact = ended and self.of((ended, *beyond), previous)
         return exact or self.of((self.covered(head), *tail), previous)
 
 

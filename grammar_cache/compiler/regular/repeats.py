@@ -28,7 +28,7 @@ _FEW_ROUNDS = 4
 _Pair: TypeAlias = tuple[Regular, Regular]
 
 
-class Context(Protocol):
+class Lowering(Protocol):
     """What a repeat needs from the rest of the lowering."""
 
     classes: list[Chars]
@@ -49,17 +49,17 @@ class _State(NamedTuple):
     """What the lookaheads that were passed still ask of the rest of the text."""
 
 
-class Repeat:
-    def __init__(self, group: Group, tail: Parts, previous: Previous, context: Context) -> None:
+class RepeatWithAssertions:
+    def __init__(self, group: Group, tail: Parts, previous: Previous, lowering: Lowering) -> None:
         self._group = group
         self._tail = tail
         self._previous = previous
-        self._context = context
+        self._lowering = lowering
 
     def language(self) -> Regular | None:
         """Of the repeat and of the tail after it. There is none where it would be too large."""
-        group, context = self._group, self._context
-        rests = {context.of(self._tail, last) for last in (self._previous, *context.classes)}
+        group, lowering = self._group, self._lowering
+        rests = {lowering.of(self._tail, last) for last in (self._previous, *lowering.classes)}
         step = _fixed_length(tree.cover(Group(group.options)))
         beyond = _fixed_length(rx.either(*rests))
         if not step or beyond is None:
@@ -85,7 +85,7 @@ class Repeat:
         for lookahead in lookaheads:
             if not isinstance(lookahead, Look | Neighbour) or lookahead.behind:
                 return None
-            asked.append(self._context.asked_by(lookahead, rx.ANY_CHAR))
+            asked.append(self._lowering.asked_by(lookahead, rx.ANY_CHAR))
         failing = rx.either(*map(rx.complement, asked))
         if rx.lengths(failing)[0] <= beyond:
             failing = rx.both(failing, rx.repeat(rx.ANY_CHAR, beyond + 1))
@@ -96,9 +96,9 @@ class Repeat:
         return expression_of(_State((group,), self._previous, rx.ANYTHING), self._moves)
 
     def _moves(self, state: _State) -> Iterator[tuple[Regular, _State | None]]:
-        context, (parts, previous, ahead) = self._context, state
+        lowering, (parts, previous, ahead) = self._lowering, state
         if not parts:
-            rest = context.of(self._tail, previous)
+            rest = lowering.of(self._tail, previous)
             yield expression_of((rest, ahead), self._tail_moves) or rx.both(rest, ahead), None
             return
         head, passed = parts[0], state._replace(parts=parts[1:])
@@ -107,10 +107,10 @@ class Repeat:
                 if head.holds_after(previous):
                     yield rx.EMPTY, passed
             case Neighbour() | Look(False):
-                asked = context.asked_by(head, previous)
+                asked = lowering.asked_by(head, previous)
                 yield rx.EMPTY, passed._replace(ahead=rx.both(ahead, asked))
             case Look() | Irregular():
-                yield rx.EMPTY, state._replace(parts=(context.covered(head), *passed.parts))
+                yield rx.EMPTY, state._replace(parts=(lowering.covered(head), *passed.parts))
             case Group():
                 for way in tree.ways_into(head, passed.parts):
                     yield rx.EMPTY, state._replace(parts=way)
@@ -121,7 +121,7 @@ class Repeat:
         """A character at a time while a lookahead is pending, and then all that is left at once."""
         if rx.is_nullable(head):
             yield rx.EMPTY, passed
-        for last in self._context.classes:
+        for last in self._lowering.classes:
             if passed.ahead == rx.ANYTHING:
                 yield edges.among(head, last, last=True), passed._replace(previous=last)
                 continue
@@ -140,7 +140,7 @@ class Repeat:
     def _steps(self, one: Regular, other: Regular, within: Chars) -> list[tuple[Chars, _Pair]]:
         """Each class of characters that both can start with, and what is then left of the two."""
         cuts = sorted(boundaries(one) | boundaries(other) | boundaries(within))
-        self._context.spend(len(cuts))
+        self._lowering.spend(len(cuts))
         spans: defaultdict[_Pair, list[tuple[int, int]]] = defaultdict(list)
         for low, past in pairwise(cuts):
             if low in within and rx.NOTHING not in (pair := (after(one, low), after(other, low))):

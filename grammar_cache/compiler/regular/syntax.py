@@ -33,7 +33,7 @@ class RegexError(ValueError):
         self.at = at
 
 
-class Parser(ABC):
+class RegexParser(ABC):
     """It also takes Rust's and PCRE's spellings where these mean nothing useful in the dialect."""
 
     COUNT: ClassVar[str]

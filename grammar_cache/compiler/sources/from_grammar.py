@@ -11,7 +11,7 @@ from grammar_cache.compiler.grammars.lexemes import safe_for_llguidance
 from grammar_cache.compiler.grammars.model import NO_TEXT, Productions, Unreadable, names_tokens
 from grammar_cache.compiler.grammars.reading import (
     SPACED_HANDICAP_MS,
-    Reading,
+    ParsedGrammar,
     add_productions,
     language_of,
     read,
@@ -55,7 +55,7 @@ def of_grammar(constraint: Constraint, engines: Engines) -> Iterator[Source]:
 
 
 def _on_both_engines(
-    reading: Reading, constraint: Constraint, engines: Engines
+    reading: ParsedGrammar, constraint: Constraint, engines: Engines
 ) -> Iterator[Source]:
     """xgrammar masks quickest where expressions do not overlap, and is erratic where they do."""
     finished = partial(_Finished, constraint=constraint, trials=LlguidanceTrials(engines))

@@ -17,7 +17,7 @@ from grammar_cache.compiler.grammars.model import (
 )
 from grammar_cache.compiler.grammars.reading import (
     SPACED_HANDICAP_MS,
-    Reading,
+    ParsedGrammar,
     add_productions,
     language_of,
     read,
@@ -40,7 +40,7 @@ class TagGrammars:
         self.in_strings = in_strings
         """The pointers of the formats whose text lies inside a JSON string."""
         self._vocabulary = vocabulary
-        self._readings: dict[str, Reading] = {}
+        self._readings: dict[str, ParsedGrammar] = {}
         self.handicap_ms = 0.0
         """Of llguidance's rules."""
 
@@ -57,7 +57,7 @@ class TagGrammars:
             form["grammar"] = with_exact_escapes(text)
             return None
         if pointer in self.in_strings:
-            reading = Reading(_escaped(reading.productions, pointer))
+            reading = ParsedGrammar(_escaped(reading.productions, pointer))
         self._readings[pointer] = reading
         if ROOT not in shortest_lengths(reading.productions):
             raise InvalidConstraint(NO_TEXT, f"{pointer}/grammar")

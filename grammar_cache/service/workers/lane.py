@@ -10,41 +10,41 @@ class Lane:
     """Only the first of an owner's jobs stands in the line, so its many cannot bury another's."""
 
     def __init__(self, size: int, *, from_both_ends: bool = False) -> None:
-        """`from_both_ends`: every other place goes to the newest job, which so passes a flood."""
+        """`from_both_ends`: every other slot goes to the newest job, which so passes a flood."""
         self.waiting = 0
         self._free = size
         self._tickets = count()
-        self._line: dict[int, asyncio.Future[None]] = {}
+        self._queue: dict[int, asyncio.Future[None]] = {}
         ends: list[Callable[[dict[int, asyncio.Future[None]]], int]] = [min, max]
         self._ends = cycle(ends if from_both_ends else ends[:1])
-        self._turns: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+        self._owner_locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
     async def enter(self, owner: Hashable) -> None:
         if self._free and not self.waiting:
             self._free -= 1
             return
-        ticket, place = next(self._tickets), asyncio.get_running_loop().create_future()
+        ticket, slot = next(self._tickets), asyncio.get_running_loop().create_future()
         self.waiting += 1
         try:
-            async with self._turns.setdefault(owner, asyncio.Lock()):
-                self._line[ticket] = place
+            async with self._owner_locks.setdefault(owner, asyncio.Lock()):
+                self._queue[ticket] = slot
                 self._admit()
-                await place
+                await slot
         except asyncio.CancelledError:
-            if place.done() and not place.cancelled():
+            if slot.done() and not slot.cancelled():
                 self.leave()
             raise
         finally:
             self.waiting -= 1
-            self._line.pop(ticket, None)
+            self._queue.pop(ticket, None)
 
     def leave(self) -> None:
         self._free += 1
         self._admit()
 
     def _admit(self) -> None:
-        while self._free and self._line:
-            place = self._line.pop(next(self._ends)(self._line))
-            if not place.cancelled():
+        while self._free and self._queue:
+            slot = self._queue.pop(next(self._ends)(self._queue))
+            if not slot.cancelled():
                 self._free -= 1
-                place.set_result(None)
+                slot.set_result(None)

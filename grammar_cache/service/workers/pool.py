@@ -14,11 +14,11 @@ R = TypeVar("R", bound=Result)
 # A job that a busy machine has starved of CPU gets this many deadlines, and so does the queue.
 _PATIENCE = 3
 # The CPU time after which a job gives way to one that waits. It shrinks as more of them wait.
-_TURN_S = 0.1
-_SHORTEST_TURN_S = 0.015
+_SLICE_S = 0.1
+_MIN_SLICE_S = 0.015
 
 
-class _GaveWay(Exception):
+class _Preempted(Exception):
     pass
 
 
@@ -65,7 +65,7 @@ class WorkerPool:
         deadline_s = self._deadline_s * deadlines
         try:
             result = await self._run_in(self._lane, job, deadline_s, on_start)
-        except _GaveWay:
+        except _Preempted:
             assert self._slow_lane
             result = await self._run_in(self._slow_lane, job, deadline_s, None)
         if isinstance(result, Failure):
@@ -108,11 +108,11 @@ class WorkerPool:
         except WorkerDied:
             raise CompilerUnavailable("No grammar worker could be started.") from None
 
-    async def _run_on(self, worker: Worker, job: Job, deadline_s: float, gives_way: bool) -> Result:
+    async def _run_on(self, worker: Worker, job: Job, deadline_s: float, can_yield: bool) -> Result:
         template = self._template
         reply = asyncio.ensure_future(worker.ask(job))
         try:
-            await self._await_in_time(worker, reply, deadline_s, gives_way)
+            await self._await_in_time(worker, reply, deadline_s, can_yield)
             result = reply.result()
         except BaseException as error:
             reply.cancel()
@@ -133,11 +133,11 @@ class WorkerPool:
         return result
 
     async def _await_in_time(
-        self, worker: Worker, reply: asyncio.Future[Result], deadline_s: float, gives_way: bool
+        self, worker: Worker, reply: asyncio.Future[Result], deadline_s: float, can_yield: bool
     ) -> None:
         """The constraint is to blame only if its worker had the CPU for half the deadline."""
         cpu_at_start = worker.cpu_seconds()
-        ticks = max(10, round(deadline_s / _SHORTEST_TURN_S) * gives_way)
+        ticks = max(10, round(deadline_s / _MIN_SLICE_S) * can_yield)
         for tick in range(1, ticks * _PATIENCE + 1):
             await asyncio.wait([reply], timeout=deadline_s / ticks)
             if reply.done():
@@ -147,6 +147,6 @@ class WorkerPool:
                 raise ConstraintTooComplex(
                     f"{self._activity} passed the deadline of {deadline_s:g} s."
                 )
-            if gives_way and waiting and used_s >= max(_SHORTEST_TURN_S, _TURN_S / waiting):
-                raise _GaveWay
+            if can_yield and waiting and used_s >= max(_MIN_SLICE_S, _SLICE_S / waiting):
+                raise _Preempted
         raise Overloaded(f"{self._activity} got too little CPU time to finish by its deadline.")
