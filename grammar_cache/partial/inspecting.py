@@ -60,7 +60,9 @@ class Inspector:
     def schemas_at(self, path: Path) -> list[dict[str, Any]]:
         return [node.keywords for node in self._places.at(path)]
 
-    def respell(self, before: str, written: str, *, is_whole: bool) -> Spellings:
+    def respell(
+        self, before: str, written: str, quotable: Sequence[str] = (), *, is_whole: bool
+    ) -> Spellings:
         """Spell the value that follows `before`, the answer so far."""
         path = scan(before).values[-1].path
 
@@ -70,7 +72,7 @@ class Inspector:
             blamed = (_blamed(*fault).path for fault in faults)
             return not any(each == path[: len(each)] for each in blamed)
 
-        return respell(written, self.schemas_at(path), is_valid, is_whole)
+        return respell(written, self.schemas_at(path), quotable, is_valid, is_whole)
 
     def _first_doubt(self, found: Scan, checked_after: Collection[CheckedAfter]) -> int | None:
         for value in found.open:

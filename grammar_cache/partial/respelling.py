@@ -1,9 +1,10 @@
 """Finding the valid spellings of a value that the model wrote in its own way."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
-from itertools import starmap
+from itertools import islice, starmap
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ import msgspec
 from grammar_cache.partial.readings import folded, moments, numbers
 
 _TIME_FORMATS = {"date", "time", "date-time"}
+_MAX_QUOTED_CHARACTERS, _MAX_QUOTATIONS = 256, 16
 
 
 class Spellings(msgspec.Struct, frozen=True, tag=True):
@@ -23,9 +25,15 @@ class Spellings(msgspec.Struct, frozen=True, tag=True):
 
 
 def respell(
-    written: str, schemas: Sequence[dict[str, Any]], is_valid: Callable[[str], bool], is_whole: bool
+    written: str,
+    schemas: Sequence[dict[str, Any]],
+    quotable: Sequence[str],
+    is_valid: Callable[[str], bool],
+    is_whole: bool,
 ) -> Spellings:
     """`schemas` may apply to the value, and `is_valid` judges a JSON text in the value's place."""
+    is_verbatim = any(schema.get("x-verbatim") for schema in schemas)
+    quotations = _quotations(written, quotable, is_whole) if is_verbatim else []
     listed = [one for schema in schemas for one in (*schema.get("enum", ()), schema.get("const"))]
     words = [word for word in listed if isinstance(word, str)]
     types = {name for schema in schemas for name in _as_list(schema.get("type"))}
@@ -33,7 +41,9 @@ def respell(
     has_time = has_pattern or any(schema.get("format") in _TIME_FORMATS for schema in schemas)
     has_number = bool(types & {"number", "integer"}) or any(type(v) in (int, float) for v in listed)
     if not is_whole:
-        begins_word = any(folded(word).startswith(folded(written)) for word in words)
+        begins_word = bool(quotations) or any(
+            folded(word).startswith(folded(written)) for word in words
+        )
         return Spellings(needs_rest=begins_word or has_time or has_number or not written)
     amounts = numbers(written) if has_number or has_pattern else []
     times = moments(written) if has_time else []
@@ -42,6 +52,7 @@ def respell(
     kinds: list[tuple[list[Iterable[str]], bool]] = [
         ([] if has_number else [[_quoted(written)]], False),
         ([[_quoted(word)] for word in words if folded(word) == folded(written)], False),
+        ([map(_quoted, quotations)], False),
         (list(map(_as_number, amounts)), len(amounts) > 1),
         (list(starmap(_as_time, times)), len(dates) > 1),
         ([map(_quoted, (written, written.upper(), written.lower()))], False),
@@ -51,6 +62,18 @@ def respell(
         if texts := tuple(dict.fromkeys(filter(None, valid))):
             return Spellings(texts, is_ambiguous=has_others or len(texts) > 1)
     return Spellings()
+
+
+def _quotations(written: str, quotable: Sequence[str], is_whole: bool) -> list[str]:
+    """Find the text in the input, whatever its letter case and punctuation are there."""
+    if not 0 < len(characters := re.findall(r"[^\W_]", written)) <= _MAX_QUOTED_CHARACTERS:
+        return []
+    pattern = r"(?i)(?<!\w)" + r"[\W_]{0,3}".join(characters) + r"(?!\w)" * is_whole
+    matches = (match for text in quotable for match in re.finditer(pattern, text))
+    found = [match[0] for match in islice(matches, _MAX_QUOTATIONS)]
+    if is_whole and (amounts := set(numbers(written))):
+        return [text for text in found if amounts.intersection(numbers(text))]
+    return found
 
 
 def _as_number(number: Decimal) -> Iterator[str]:

@@ -40,14 +40,15 @@ def parse(server, messages, model, **options):
 
 
 def test_a_name_runs_over_a_no_break_space_and_the_total_is_not_the_subtotal(server):
-    text = INVOICE.format("\xa0", "274.00")
+    text = INVOICE.format("\xa0", "1\xa0274,00")
     invoice, spans = parse(server, user(text), Invoice)
     assert invoice.company.split() == ["Northwind", "Trading", "Company"]
-    assert spans["/total"] == {"message": 0, "start": text.rindex("274"), "end": len(text)}
+    assert invoice.total.split() == ["1", "274,00"]
+    assert spans["/total"] == {"message": 0, "start": text.rindex("1\xa0"), "end": len(text)}
 
 
 def test_a_plain_space_stands_for_a_line_break_or_a_no_break_space(server):
-    # The values are fixed, since this model stops at a line's end and respells such a number.
+    # The values are fixed, since this model stops at a line's end.
     class Known(BaseModel):
         company: Literal["Northwind Trading Company"] = quoted()
         total: Literal["1 274,00"] = quoted()

@@ -110,6 +110,18 @@ def test_the_model_is_asked_for_the_rest_only_where_that_can_help():
     assert not spellings({"type": "string", "maxLength": 3}, "Oslo", False).needs_rest
 
 
+@pytest.mark.parametrize(
+    ("written", "quotation"),
+    [("1274.50", "1\u00a0274,50"), ("Acme Ltd", "ACME, LTD"), ("12.7450", None), ("Acm", None)],
+)
+def test_a_verbatim_value_is_spelled_as_the_input_has_it(written, quotation):
+    inspector = Inspector({"type": "string", "x-verbatim": True, "minLength": 4})
+    with quoting(messages := ["ACME, LTD\nTotal 1\u00a0274,50"]):
+        texts = inspector.respell("", written, messages, is_whole=True).texts
+        assert inspector.respell("", written[:2], messages, is_whole=False).needs_rest
+    assert [json.loads(text) for text in texts] == ([quotation] if quotation else [])
+
+
 def test_a_spelling_does_not_repeat_an_item_of_a_set():
     inspector = Inspector({"type": "array", "items": DATE, "uniqueItems": True})
     found = inspector.respell('["2025-05-12", ', "05/12/2025", is_whole=True)

@@ -55,7 +55,9 @@ class _Jobs:
                 return self._check(job)
             inspector = self._inspector(job.constraint.text)
             if isinstance(job, Respell):
-                return inspector.respell(job.text, job.written, is_whole=job.is_whole)
+                return inspector.respell(
+                    job.text, job.written, quotable or (), is_whole=job.is_whole
+                )
             if isinstance(job, Fill):
                 return fill(job.text, job.kept, inspector, quotable or ())
             return inspector.inspect(job.text, job.checked_after, is_whole=job.is_whole)

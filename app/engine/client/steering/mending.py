@@ -29,7 +29,7 @@ _MAX_OWN_TOKENS = 32
 _HELD_CHARACTERS, _HELD_IF_OVERRULED = 32, 256
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)(")?', re.S)
 _END_OF_BARE, _END_OF_RAW = re.compile(r"[\n}\]<]|,(?=\D)"), re.compile(r'[\n<"]')
-_TYPED_STRING = re.compile(r'"(?:enum|format|pattern)":')
+_TYPED_STRING = re.compile(r'"(?:enum|format|pattern|x-verbatim)":')
 # This is Pydantic's `Decimal`. Its schema takes any string, and its parser only a plain number.
 _DECIMAL = re.compile(r'"type":"number"[^{}]*},{[^{}]*"type":"string"')
 _PRINTED_NUMBER = re.compile(r"[$¢-¥₠-⃀]|\d[,'’\s]\d")
