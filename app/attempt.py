@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from app.demands import Demands
-from app.families.markup import Turn
+from app.families.markup import OutputMarkup
 from app.handoff import Report
 from grammar_cache.errors import RailbedError
 from grammar_cache.service.client import Resolved
@@ -83,7 +83,7 @@ class Attempt:
     """It grows while the engine runs. Only its `Recorder` writes to it."""
 
     demands: Demands
-    turn: Turn | None = None
+    output_markup: OutputMarkup | None = None
     """The markup that the grammar holds the text to, where that is of our making."""
     grammar: Resolved | None = None
     grammar_wait_ms: float = 0
@@ -110,8 +110,8 @@ class Recorder:
         self._generations: list[AsyncGenerator[Any, None]] = []
         self._steerings: dict[tuple[str, int], Steering] = {}
 
-    def record_turn(self, turn: Turn | None) -> None:
-        self.attempt.turn = turn
+    def record_markup(self, markup: OutputMarkup | None) -> None:
+        self.attempt.output_markup = markup
 
     def record_grammar(self, grammar: Resolved, asked_at: float) -> None:
         self.attempt.grammar = grammar

@@ -12,6 +12,7 @@ import msgspec
 
 from grammar_cache import json_text
 from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint
+from grammar_cache.notation import JSON, Notation
 
 # The largest schema of the MaskBench sample has 0.9 MB, and the deepest 34 levels.
 MAX_BYTES = 2 * 1024 * 1024
@@ -26,12 +27,27 @@ _MOVED_VERBATIM = re.compile(r"(?:\{|, )x-verbatim: True[,}]")
 _FLAGS = ("disable_any_whitespace", "disable_additional_properties")
 
 
+class ServerTag(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The server says this about a structural tag that it wrote. No request can supply it."""
+
+    owners: tuple[tuple[str, str | None], ...] = ()
+    """Each format that the caller gave has its pointer here, with its tool or None."""
+    arguments: tuple[str, ...] = ()
+    """The schemas at these pointers are a call's arguments, and are written in `notation`."""
+    notation: Notation = JSON
+    escaped: tuple[str, ...] = ()
+    """The text of the formats at these pointers lies inside a JSON string."""
+    markers: tuple[str, ...] = ()
+    """The answer may contain these delimiters, though no format spells them out."""
+
+
 class Constraint(msgspec.Struct, frozen=True):
     kind: Kind
     text: str
     """The regex or grammar itself; compact JSON for a schema, a choice or a structural tag."""
     disable_any_whitespace: bool = True
     disable_additional_properties: bool = True
+    server_tag: ServerTag = ServerTag()
 
 
 def may_be_verbatim(text: str) -> bool:

@@ -13,8 +13,8 @@ import msgspec
 
 from app.api.precompile import Precompiled, precompile
 from app.demands import Tool
-from app.families.grammar import turn_grammar
-from app.families.markup import Turn
+from app.families.grammar import output_grammar
+from app.families.markup import OutputMarkup
 from app.families.table import family_of
 from app.settings import Limits
 from grammar_cache.check import build_validator
@@ -31,7 +31,7 @@ from grammar_cache.vocabulary import Vocabulary
 Report = dict[str, Any]
 
 # There is no server whose markup to use, and a tool's schema fares alike in each.
-_CALL_GRAMMAR = partial(turn_grammar, turn=Turn(family_of("hermes", ())))
+_CALL_GRAMMAR = partial(output_grammar, markup=OutputMarkup(family_of("hermes", ())))
 _CALL_START, _CALL_END = "<tool_call>\n", "\n</tool_call>"
 _CALL = re.compile(r'\s*\{\s*"name"\s*:\s*"([^"]*)"\s*,\s*"arguments"\s*:')
 

@@ -15,7 +15,7 @@ from app.api.tool_spellings import with_dialect
 from app.api.wire import Json
 from app.demands import Demands, Tool
 from app.errors import InvalidRequest
-from app.families.blame import ToolRefused, TurnGrammar
+from app.families.blame import OutputGrammar, ToolRefused
 from app.settings import Limits
 from grammar_cache.artifact import Artifact, SchemaWarning
 from grammar_cache.constraint import Constraint
@@ -25,7 +25,7 @@ from grammar_cache.service.client import Resolved
 _NARROWING = ("disable_any_whitespace", "disable_additional_properties")
 
 Resolve = Callable[[Constraint], Awaitable[Resolved]]
-CallGrammar = Callable[[Demands], TurnGrammar]
+CallGrammar = Callable[[Demands], OutputGrammar]
 
 
 @dataclass(frozen=True)
@@ -84,11 +84,11 @@ async def precompile(
     demands = _demands_of(fields, limits)
     attempts = itertools.count(1)
     while True:
-        turn = call_grammar(demands)
-        assert turn.constraint is not None
+        grammar = call_grammar(demands)
+        assert grammar.constraint is not None
         try:
-            with turn.in_callers_terms():
-                return Precompiled(await resolve(turn.constraint), demands.tools, turn.owners)
+            with grammar.in_callers_terms():
+                return Precompiled(await resolve(grammar.constraint), demands.tools, grammar.owners)
         except ToolRefused as refusal:
             demands = loosened(demands, refusal, next(attempts))
 

@@ -6,8 +6,8 @@ import re
 from app.demands import Tool
 from app.families.cursor import BrokenOff, Cursor, Sink, Waiting
 from app.families.types import ArgumentTypes, Types
-from grammar_cache.compiler.rules.notation import JSON, JSON_WORDS, Notation
 from grammar_cache.constraint import MAX_DEPTH
+from grammar_cache.notation import JSON, JSON_WORDS, Notation
 
 _SPACE = re.compile(r"[ \t\n\r]*")
 _SCALAR = re.compile(r"[\w.+-]*")

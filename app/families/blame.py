@@ -33,14 +33,14 @@ class _ToolTooComplex(_InTool, ConstraintTooComplex):
 
 
 @dataclass(frozen=True)
-class TurnGrammar:
+class OutputGrammar:
     constraint: Constraint | None
     owners: Mapping[str, str | None] = field(default_factory=dict)
     """Maps the pointer of each format that the caller gave to its tool, or None for the answer."""
     is_answer_a_tag: bool = False
 
     @classmethod
-    def derived(cls, constraint: Constraint | None, demands: Demands) -> "TurnGrammar":
+    def derived(cls, constraint: Constraint | None, demands: Demands) -> "OutputGrammar":
         """Wrap a constraint that vLLM made. In its tag, a tool is known only by its schema."""
         if constraint is None or constraint.kind != "structural_tag" or not demands.tools:
             return cls(constraint)

@@ -3,65 +3,64 @@
 import json
 import re
 
-import msgspec
+from msgspec.structs import replace
 
 from app.demands import Demands, Tool
-from app.families.blame import TurnGrammar
-from app.families.markup import Family, Layout, Turn
-from grammar_cache.compiler.rules.notation import JSON, Notation
+from app.families.blame import OutputGrammar
+from app.families.markup import Family, Layout, OutputMarkup
 from grammar_cache.compiler.tags import formats
 from grammar_cache.compiler.tags.formats import Format
-from grammar_cache.constraint import Constraint
+from grammar_cache.constraint import Constraint, ServerTag
+from grammar_cache.notation import JSON, Notation
 
 
-def holds_calls_or_answer(demands: Demands, family: Family) -> bool:
+def is_calls_or_answer(demands: Demands, family: Family) -> bool:
     """Otherwise calls may come anywhere in free text."""
     return demands.must_call or demands.format is not None or not family.triggers
 
 
-def has_markup(demands: Demands, turn: Turn) -> bool:
-    return bool(demands.tools or turn.thinking or (turn.family and turn.family.answer_openings))
+def has_markup(demands: Demands, markup: OutputMarkup) -> bool:
+    return bool(
+        demands.tools or markup.thinking or (markup.family and markup.family.answer_openings)
+    )
 
 
-def turn_grammar(demands: Demands, turn: Turn) -> TurnGrammar:
-    family = turn.family
-    if not has_markup(demands, turn):
-        return TurnGrammar(demands.format)
-    writer = _TagWriter(demands, turn)
+def output_grammar(demands: Demands, markup: OutputMarkup) -> OutputGrammar:
+    family = markup.family
+    if not has_markup(demands, markup):
+        return OutputGrammar(demands.format)
+    writer = _TagWriter(demands, markup)
     root = writer.whole()
-    tag = {"type": "structural_tag", "format": root}
-    constraint = demands.read({"structural_tag": tag})
+    constraint = demands.read({"structural_tag": {"format": root}})
     given = [(pointer, form) for pointer, form in formats.walk(root) if id(form) in writer.owners]
     owners = {pointer: writer.owners[id(form)] for pointer, form in given}
     of_tools = [(pointer, form["type"]) for pointer, form in given if owners[pointer] is not None]
     notation = family.arguments if family else JSON
     is_in_json_string = notation.inside.string is None
-    thinking = [turn.thinking.opening, turn.thinking.closing] if turn.thinking else []
-    # Beside `format`, where a caller's own tag can have nothing.
-    tag |= {
-        "notation": msgspec.to_builtins(notation),
-        "notated": [f"{at}/json_schema" for at, kind in of_tools if kind == "json_schema"],
-        "escaped": [at for at, kind in of_tools if kind != "json_schema" and is_in_json_string],
-        "markers": [*notation.markup(), *thinking],
-        "owners": owners,
-    }
-    text = json.dumps(tag, ensure_ascii=False, separators=(",", ":"))
+    thinking = [markup.thinking.opening, markup.thinking.closing] if markup.thinking else []
+    server_tag = ServerTag(
+        owners=tuple(owners.items()),
+        arguments=tuple(f"{at}/json_schema" for at, kind in of_tools if kind == "json_schema"),
+        notation=notation,
+        escaped=tuple(at for at, kind in of_tools if kind != "json_schema" and is_in_json_string),
+        markers=(*notation.delimiters(), *thinking),
+    )
     is_tag = demands.format is not None and demands.format.kind == "structural_tag"
-    return TurnGrammar(msgspec.structs.replace(constraint, text=text), owners, is_tag)
+    return OutputGrammar(replace(constraint, server_tag=server_tag), owners, is_tag)
 
 
 class _TagWriter:
-    def __init__(self, demands: Demands, turn: Turn) -> None:
+    def __init__(self, demands: Demands, markup: OutputMarkup) -> None:
         self._demands = demands
-        self._turn = turn
+        self._markup = markup
         self.owners: dict[int, str | None] = {}
         """By the identity of each format that the caller gave."""
 
     def whole(self) -> Format:
-        demands, family = self._demands, self._turn.family
+        demands, family = self._demands, self._markup.family
         if family is None or not demands.tools:
             return _sequence(*self._thinking(), self._answer())
-        if not holds_calls_or_answer(demands, family):
+        if not is_calls_or_answer(demands, family):
             return self._text_with_calls(family)  # thinking is text too
         calls = self._section(family, family.section[0])
         body = calls if demands.must_call else _either(calls, self._answer())
@@ -69,15 +68,15 @@ class _TagWriter:
 
     def _thinking(self, *triggers: str) -> list[Format]:
         """It has to be closed, so that no answer is lost in it."""
-        if (thinking := self._turn.thinking) is None:
+        if (thinking := self._markup.thinking) is None:
             return []
-        opening = "" if self._turn.is_thinking else thinking.opening
+        opening = "" if self._markup.is_thinking else thinking.opening
         thoughts = {"type": "any_text", "excludes": list(triggers)}
         closed = _sequence(_tag(opening, thoughts, thinking.closing), _text(thinking.gap))
-        return [closed if self._turn.is_thinking else {"type": "optional", "content": closed}]
+        return [closed if self._markup.is_thinking else {"type": "optional", "content": closed}]
 
     def _answer(self) -> Format:
-        family, constraint = self._turn.family, self._demands.format
+        family, constraint = self._markup.family, self._demands.format
         openings = family.answer_openings if family else ()
         answer: Format = {"type": "any_text"}
         if constraint is not None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from grammar_cache.compiler.rules.notation import JSON, Notation
+from grammar_cache.notation import JSON, Notation
 
 
 class Layout(NamedTuple):
@@ -59,7 +59,7 @@ class Family:
 
 
 @dataclass(frozen=True)
-class Turn:
+class OutputMarkup:
     """The markup of one answer, given where its prompt ends."""
 
     family: Family | None
@@ -71,7 +71,9 @@ class Turn:
     """The grammar and the reader then get only what comes after it."""
 
     @classmethod
-    def after(cls, prompt_end: str, family: Family | None, thinking: Thinking | None) -> "Turn":
+    def after(
+        cls, prompt_end: str, family: Family | None, thinking: Thinking | None
+    ) -> "OutputMarkup":
         end = prompt_end.rstrip()
         if thinking is None or end.endswith(thinking.closing):
             return cls(family)

@@ -11,14 +11,14 @@ from functools import partial
 from app.demands import Demands
 from app.families.arguments import ArgumentReader
 from app.families.cursor import BrokenOff, Cursor, Waiting
-from app.families.grammar import holds_calls_or_answer
-from app.families.markup import Family, Turn
+from app.families.grammar import is_calls_or_answer
+from app.families.markup import Family, OutputMarkup
 
 _DIGITS = re.compile(r"\d*")
 
 
 @dataclass
-class Reading:
+class ParsedDelta:
     """What one piece of text has added, in fragments."""
 
     reasoning: list[str] = field(default_factory=list)
@@ -28,59 +28,59 @@ class Reading:
     arguments: defaultdict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
 
 
-class TurnReader:
-    def __init__(self, demands: Demands, turn: Turn) -> None:
+class OutputReader:
+    def __init__(self, demands: Demands, markup: OutputMarkup) -> None:
         self._demands = demands
-        self._turn = turn
+        self._markup = markup
         self._cursor = Cursor()
-        self._reading = Reading()
+        self._delta = ParsedDelta()
         self._steps = self._read()
         self._ran_out_of_tokens = False
         self._held_space: list[str] = []
         self._heads = {
             layout.head: (tool, layout)
             for tool in demands.tools.values()
-            for layout in (turn.family.layouts(tool.name) if turn.family else ())
+            for layout in (markup.family.layouts(tool.name) if markup.family else ())
         }
         self.whole_calls = 0
         self.is_broken_off = False
         """The text has ended within a call."""
 
-    def add(self, text: str) -> Reading:
+    def add(self, text: str) -> ParsedDelta:
         return self._advance(text, is_last=False)
 
-    def finish(self, text: str, *, ran_out_of_tokens: bool) -> Reading:
+    def finish(self, text: str, *, ran_out_of_tokens: bool) -> ParsedDelta:
         self._ran_out_of_tokens = ran_out_of_tokens
         return self._advance(text, is_last=True)
 
-    def _advance(self, text: str, *, is_last: bool) -> Reading:
-        self._reading = Reading()
+    def _advance(self, text: str, *, is_last: bool) -> ParsedDelta:
+        self._delta = ParsedDelta()
         self._cursor.add(text, is_last=is_last)
         try:
             next(self._steps, None)
         except BrokenOff:
             self.is_broken_off = True
-        return self._reading
+        return self._delta
 
     def _read(self) -> Waiting[None]:
-        family = self._turn.family
+        family = self._markup.family
         if family is None or not self._demands.tools:
             if (yield from self._thinking()):
                 yield from self._answer()
         elif (yield from self._thinking(*family.triggers)):
-            if holds_calls_or_answer(self._demands, family):
+            if is_calls_or_answer(self._demands, family):
                 yield from self._calls_or_answer(family)
             else:
                 yield from self._text_with_calls(family)
 
     def _thinking(self, *triggers: str) -> Waiting[bool]:
         """Whether anything can follow. A call ends the thinking too."""
-        cursor, thinking = self._cursor, self._turn.thinking
+        cursor, thinking = self._cursor, self._markup.thinking
         if thinking is None:
             return True
         # Where the text is free, so is the space before the opening.
         openings = [thinking.opening] + [f"\n{thinking.opening}"] * (self._demands.format is None)
-        if not (yield from cursor.take(openings)) and not self._turn.is_thinking:
+        if not (yield from cursor.take(openings)) and not self._markup.is_thinking:
             return not self._was_cut_in(openings)
         marker = yield from cursor.until((thinking.closing, *triggers), self._think)
         if marker == thinking.closing:
@@ -97,7 +97,7 @@ class TurnReader:
             yield from self._answer()
 
     def _answer(self) -> Waiting[None]:
-        openings = self._turn.family.answer_openings if self._turn.family else ()
+        openings = self._markup.family.answer_openings if self._markup.family else ()
         if not openings or (yield from self._cursor.take(openings)):
             yield from self._cursor.rest(self._say)
 
@@ -131,7 +131,7 @@ class TurnReader:
         if layout.after_index is not None:
             yield from cursor.take_run(_DIGITS, len)
             yield from cursor.expect(layout.after_index)
-        self._reading.names[self.whole_calls] = tool.name
+        self._delta.names[self.whole_calls] = tool.name
         write = partial(self._add_arguments, self.whole_calls)
         yield from ArgumentReader(cursor, tool, write).read(family.arguments, layout.end)
         self.whole_calls += 1
@@ -148,10 +148,10 @@ class TurnReader:
         return self._ran_out_of_tokens and self._cursor.ends_within(markup)
 
     def _think(self, text: str) -> None:
-        self._reading.reasoning.append(text)
+        self._delta.reasoning.append(text)
 
     def _say(self, text: str) -> None:
-        self._reading.content.append(text)
+        self._delta.content.append(text)
 
     def _say_holding_space(self, text: str) -> None:
         """The space around calls is markup."""
@@ -161,4 +161,4 @@ class TurnReader:
         self._held_space.append(text[len(words) :])
 
     def _add_arguments(self, number: int, text: str) -> None:
-        self._reading.arguments[number].append(text)
+        self._delta.arguments[number].append(text)

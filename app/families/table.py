@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from app.families.markup import Family, Thinking
-from grammar_cache.compiler.rules.notation import JSON, Notation
+from grammar_cache.notation import JSON, Notation
 
 
 def _elements(

@@ -6,13 +6,15 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+import msgspec
+
 from grammar_cache.artifact import FORMAT_VERSION
 from grammar_cache.compiler.schema import keywords
 from grammar_cache.compiler.schema.needless import closed_needlessly
 from grammar_cache.compiler.tags import formats
 from grammar_cache.constraint import Constraint
 
-REWRITING_VERSION = 10
+REWRITING_VERSION = 11
 """Raise this when a constraint comes to compile differently, so that old artifacts are missed."""
 
 
@@ -22,6 +24,7 @@ def grammar_key(constraint: Constraint, vocabulary_digest: str) -> str:
     if constraint.kind in ("json", "structural_tag"):
         header.append(f"{constraint.disable_any_whitespace}")
         header.append(f"{constraint.disable_additional_properties}")
+        header.append(msgspec.json.encode(constraint.server_tag).decode())
         text = keyed_text(constraint)
     return hashlib.sha256("\n".join([*header, text]).encode()).hexdigest()
 

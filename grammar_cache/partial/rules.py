@@ -8,7 +8,6 @@ from grammar_cache.compiler.regular import expressions as rx
 from grammar_cache.compiler.regular.patterns import whole_match
 from grammar_cache.compiler.rules.json_values import JsonRules
 from grammar_cache.compiler.rules.model import Builder, Ref, Rules
-from grammar_cache.compiler.rules.notation import notations_of
 from grammar_cache.compiler.tags import formats
 from grammar_cache.compiler.tags.frame import FrameRules, NeedsXgrammar
 from grammar_cache.constraint import Constraint
@@ -31,7 +30,7 @@ def rules_of(constraint: Constraint, vocabulary: Vocabulary) -> tuple[Rules, int
 
 def _add(constraint: Constraint, vocabulary: Vocabulary) -> tuple[JsonRules, Ref]:
     tag = json.loads(constraint.text) if constraint.kind == "structural_tag" else {}
-    values = JsonRules(Builder(), constraint, notations=notations_of(tag), marks_verbatim=False)
+    values = JsonRules(Builder(), constraint, marks_verbatim=False)
 
     def add_grammar(text: str, pointer: str) -> Ref:
         productions = read(text, pointer, vocabulary).productions
@@ -52,7 +51,7 @@ def _add(constraint: Constraint, vocabulary: Vocabulary) -> tuple[JsonRules, Ref
             return values, values.builder.choice((rx.any_text_of(json.loads(constraint.text)),))
         case "grammar":
             return values, add_grammar(constraint.text, "")
-    if tag.get("escaped"):
+    if constraint.server_tag.escaped:
         raise NeedsXgrammar
     frame = FrameRules(values, constraint, add_tags_grammar, backs_up=True)
     return values, frame.whole(tag["format"])

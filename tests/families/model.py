@@ -22,9 +22,9 @@ from app.families.blame import ToolRefused
 from app.families.table import FAMILIES, THINKING
 from app.settings import Limits
 from grammar_cache.compiler.compile import compile_constraint
-from grammar_cache.compiler.rules.notation import JSON, JSON_WORDS
 from grammar_cache.engines import Engines
 from grammar_cache.engines.matcher import empty_row
+from grammar_cache.notation import JSON, JSON_WORDS
 from grammar_cache.vocabulary import Vocabulary
 from tests.grammar_cache.support import Compiled, dumps
 
@@ -100,7 +100,7 @@ class Exchange:
         self.plan = self._server.markup.plan(
             self.demands, {"prompt_token_ids": self._prompt}, params
         )
-        self._recorder.record_turn(self.plan.turn)
+        self._recorder.record_markup(self.plan.output_markup)
 
     @property
     def grammar(self):
@@ -128,7 +128,7 @@ class Exchange:
     def walk(self, rng, steps=600):
         """A random answer that follows the masks, and now and then ends a raw string."""
         engines, matcher, text = self._model.engines, self.grammar.matcher(), b""
-        closing = (self.plan.turn.family.arguments.inside.string or ("", ""))[1]
+        closing = (self.plan.output_markup.family.arguments.inside.string or ("", ""))[1]
         row = empty_row(engines.vocabulary)
         for _ in range(steps):
             if matcher.can_stop():

@@ -15,7 +15,7 @@ def scalars_of(stand_in, family, step):
     exchange = calling(stand_in, family, **properties)
     text, documents = (
         written(family, [("f", ARGUMENTS)]),
-        Documents(exchange.demands, exchange.plan.turn),
+        Documents(exchange.demands, exchange.plan.output_markup),
     )
     found, sendable = [], 0
     for end in [*range(1, len(text), step), len(text)]:

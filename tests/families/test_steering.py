@@ -38,7 +38,7 @@ def test_a_repair_finds_its_place_in_the_markup(stand_in, family):
 
     def repaired(arguments):
         text = written(family, [("f", arguments)])
-        documents = Documents(exchange.demands, exchange.plan.turn)
+        documents = Documents(exchange.demands, exchange.plan.output_markup)
         documents.read(text, is_whole=True)
         document = documents.by_call[0]
         inspector = Inspector(json.loads(document.constraint.text))

@@ -15,7 +15,7 @@ PATCH = 'start: "*** " NAME "\\n" line+\nNAME: /[a-z]+/\nline: "+" /[^\\n]+/ "\\
 
 
 def takes(exchange, name, arguments):
-    return exchange.allows(written(exchange.plan.turn.family, [(name, arguments)]))
+    return exchange.allows(written(exchange.plan.output_markup.family, [(name, arguments)]))
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def custom(syntax, definition):
 )
 def test_a_custom_tools_input_is_held_to_its_grammar(stand_in, parser, body, right, wrong):
     exchange = stand_in.serving(parser).ask(body, RESPONSES)
-    text = written(exchange.plan.turn.family, [("edit", {"input": right})])
+    text = written(exchange.plan.output_markup.family, [("edit", {"input": right})])
     assert exchange.read(text).calls == [("edit", {"input": right})]
     assert not takes(exchange, "edit", {"input": wrong})
     assert body["tools"][0]["format"]["definition"] in exchange.request.tools[0].description
@@ -121,7 +121,9 @@ def test_anthropics_tools_that_a_client_runs(stand_in, kind, right, wrong):
     exchange = stand_in.serving("qwen3_coder").ask(
         {"tools": [{"type": kind, "name": "t"}]}, MESSAGES
     )
-    assert exchange.read(written(exchange.plan.turn.family, [("t", right)])).calls == [("t", right)]
+    assert exchange.read(written(exchange.plan.output_markup.family, [("t", right)])).calls == [
+        ("t", right)
+    ]
     assert not takes(exchange, "t", wrong)
 
 

@@ -51,7 +51,7 @@ class Generator:
         options: dict[str, Any],
     ) -> AsyncGenerator[RequestOutput, None]:
         plan = self.markup.plan(recorder.attempt.demands, prompt, params)
-        recorder.record_turn(plan.turn)
+        recorder.record_markup(plan.output_markup)
         options = options | {"reasoning_ended": plan.reasoning_ended}
         submit = partial(self.submitter.submit, recorder, **options)
         if (constraint := plan.grammar.constraint) is None:

@@ -13,9 +13,9 @@ from vllm.tool_parsers import ToolParserManager
 from app.demands import Demands
 from app.engine.client.other_parsers import derived_constraint, shortcomings
 from app.errors import InvalidRequest
-from app.families.blame import TurnGrammar
-from app.families.grammar import turn_grammar
-from app.families.markup import Family, Thinking, Turn
+from app.families.blame import OutputGrammar
+from app.families.grammar import output_grammar
+from app.families.markup import Family, OutputMarkup, Thinking
 from app.families.table import family_of, thinking_of
 
 # Enough for a marker that is spelled a character at a time, and the space after it.
@@ -23,8 +23,8 @@ _PROMPT_END_TOKENS = 40
 
 
 class Plan(NamedTuple):
-    grammar: TurnGrammar
-    turn: Turn | None
+    grammar: OutputGrammar
+    output_markup: OutputMarkup | None
     """It is None where vLLM's parsers read the answer, or none do."""
 
     @property
@@ -33,7 +33,9 @@ class Plan(NamedTuple):
 
         With `include_reasoning: false`, vLLM's own choice would constrain the reasoning too.
         """
-        return None if self.turn is None or self.turn.vllm_reads_thinking else True
+        return (
+            None if self.output_markup is None or self.output_markup.vllm_reads_thinking else True
+        )
 
 
 @dataclass(frozen=True)
@@ -111,22 +113,22 @@ class Markup:
             )
         if not self.covers(demands):
             constraint = derived_constraint(params, demands, self.tool_parser)
-            return Plan(TurnGrammar.derived(constraint, demands), None)
-        turn = self._turn(demands, prompt.get("prompt_token_ids") or [])
-        return Plan(turn_grammar(demands, turn), turn)
+            return Plan(OutputGrammar.derived(constraint, demands), None)
+        markup = self._output_markup(demands, prompt.get("prompt_token_ids") or [])
+        return Plan(output_grammar(demands, markup), markup)
 
     @property
-    def call_grammar(self) -> Callable[[Demands], TurnGrammar] | None:
+    def call_grammar(self) -> Callable[[Demands], OutputGrammar] | None:
         """Build grammars for tools that come with no prompt, which vLLM's parsers cannot do."""
         if self.family is None:
             return None
-        return lambda demands: turn_grammar(demands, self._turn(demands, []))
+        return lambda demands: output_grammar(demands, self._output_markup(demands, []))
 
     def answer_opening(self, prompt: list[int]) -> str:
         """Return what has to follow a prompt for the answer to begin at once."""
-        turn = self._after(prompt)
-        closing = turn.thinking.closing + turn.thinking.gap if turn.thinking else ""
-        return closing * turn.is_thinking + "".join(
+        markup = self._after(prompt)
+        closing = markup.thinking.closing + markup.thinking.gap if markup.thinking else ""
+        return closing * markup.is_thinking + "".join(
             self.family.answer_openings[:1] if self.family else ()
         )
 
@@ -134,25 +136,26 @@ class Markup:
     def _thinks_otherwise(self) -> bool:
         return self.reasoning_parser is not None and self.thinking is None
 
-    def _after(self, prompt: list[int]) -> Turn:
+    def _after(self, prompt: list[int]) -> OutputMarkup:
         end = ""
         if self.thinking is not None:
             end = self.tokenizer.decode(prompt[-_PROMPT_END_TOKENS:], skip_special_tokens=False)
-        return Turn.after(end, self.family, self.thinking)
+        return OutputMarkup.after(end, self.family, self.thinking)
 
-    def _turn(self, demands: Demands, prompt: list[int]) -> Turn:
+    def _output_markup(self, demands: Demands, prompt: list[int]) -> OutputMarkup:
         if demands.prefill:
-            return Turn(None)  # The answer has begun, so neither thinking nor a call can come.
-        turn = self._after(prompt)
+            # The answer has begun, so neither thinking nor a call can come.
+            return OutputMarkup(None)
+        markup = self._after(prompt)
         # Inside a tag, only xgrammar can hold these, and not all that they may have.
         stands_alone = (
             demands.format is not None
             and demands.format.kind not in ("json", "choice")
             and not (demands.tools or (self.family and self.family.answer_openings))
         )
-        if self._thinks_otherwise or (turn.thinking and stands_alone):
-            return Turn(self.family, vllm_reads_thinking=True)
-        return turn
+        if self._thinks_otherwise or (markup.thinking and stands_alone):
+            return OutputMarkup(self.family, vllm_reads_thinking=True)
+        return markup
 
 
 def _is_plugin(name: str | None) -> bool:

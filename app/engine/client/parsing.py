@@ -19,8 +19,8 @@ from app.attempt import Attempt, current_recorder
 from app.engine.client.markup import Markup
 from app.engine.client.other_parsers import with_tools_constrained
 from app.errors import own_faults
-from app.families.markup import Turn
-from app.families.reader import Reading, TurnReader
+from app.families.markup import OutputMarkup
+from app.families.reader import OutputReader, ParsedDelta
 
 _Parsed = tuple[str | None, str | None, list[FunctionCall] | None]
 _CallId = Callable[[int, str], str]
@@ -71,12 +71,12 @@ def with_our_reader(base: type[Parser], markup: Markup) -> type[Parser]:
             return count
 
         def _new_choice(self, request: Any) -> "_Choice | None":
-            if self._attempt is None or (turn := self._attempt.turn) is None:
+            if self._attempt is None or (output_markup := self._attempt.output_markup) is None:
                 return None
-            thinking = self._reasoning_only() if turn.vllm_reads_thinking else None
+            thinking = self._reasoning_only() if output_markup.vllm_reads_thinking else None
             # Responses reads a stream once more at its end, and must find the same ids.
-            self._call_id = self._call_id or cache(_call_ids(turn, request))
-            return _Choice(self._attempt, turn, self._call_id, thinking)
+            self._call_id = self._call_id or cache(_call_ids(output_markup, request))
+            return _Choice(self._attempt, output_markup, self._call_id, thinking)
 
     return ReadingParser
 
@@ -85,11 +85,15 @@ class _Choice:
     """This reads one choice, and returns it in vLLM's types."""
 
     def __init__(
-        self, attempt: Attempt, turn: Turn, new_id: _CallId, thinking: Parser | None
+        self,
+        attempt: Attempt,
+        output_markup: OutputMarkup,
+        new_id: _CallId,
+        thinking: Parser | None,
     ) -> None:
         self._attempt = attempt
         self._demands = attempt.demands
-        self._reader = TurnReader(attempt.demands, turn)
+        self._reader = OutputReader(attempt.demands, output_markup)
         self._new_id = new_id
         self._thinking = thinking
         self._streamed: list[str] = []
@@ -100,18 +104,18 @@ class _Choice:
         if self._thinking is not None:
             reasoning, rest, _ = self._thinking.parse(text, request, *args, **kwargs)
         with own_faults(self._demands.request_id):
-            reading = self._reader.finish(rest or "", ran_out_of_tokens=ran_out)
+            parsed = self._reader.finish(rest or "", ran_out_of_tokens=ran_out)
         calls = [
             FunctionCall(
-                id=self._new_id(at, name), name=name, arguments="".join(reading.arguments[at])
+                id=self._new_id(at, name), name=name, arguments="".join(parsed.arguments[at])
             )
-            for at, name in reading.names.items()
+            for at, name in parsed.names.items()
             if at < self._reader.whole_calls
         ]
         if self._reader.is_broken_off and not ran_out:
             # The final check refuses a call with no name, and says if a stop string is to blame.
             calls.append(FunctionCall(name="", arguments="{}"))
-        return self._reasoning(reasoning, reading), "".join(reading.content) or None, calls
+        return self._reasoning(reasoning, parsed), "".join(parsed.content) or None, calls
 
     def parse_delta(self, *, request: Any, **piece: Any) -> DeltaMessage | None:
         reasoning, text = None, piece["delta_text"]
@@ -122,30 +126,30 @@ class _Choice:
         with own_faults(self._demands.request_id):
             if piece["finished"]:
                 ran_out = self._ran_out("".join(self._streamed))
-                reading = self._reader.finish(text, ran_out_of_tokens=ran_out)
+                parsed = self._reader.finish(text, ran_out_of_tokens=ran_out)
             else:
-                reading = self._reader.add(text)
-        reasoning = self._reasoning(reasoning, reading)
+                parsed = self._reader.add(text)
+        reasoning = self._reasoning(reasoning, parsed)
         fields = {
             "reasoning": request.include_reasoning and reasoning,
-            "content": "".join(reading.content),
+            "content": "".join(parsed.content),
             "tool_calls": [
-                self._call_delta(at, reading) for at in sorted({*reading.names, *reading.arguments})
+                self._call_delta(at, parsed) for at in sorted({*parsed.names, *parsed.arguments})
             ],
         }
         given = {name: value for name, value in fields.items() if value}
         return DeltaMessage(**given) if given else None
 
-    def _call_delta(self, number: int, reading: Reading) -> DeltaToolCall:
-        arguments = "".join(reading.arguments[number])
-        if (name := reading.names.get(number)) is None:
+    def _call_delta(self, number: int, parsed: ParsedDelta) -> DeltaToolCall:
+        arguments = "".join(parsed.arguments[number])
+        if (name := parsed.names.get(number)) is None:
             return DeltaToolCall(index=number, function=DeltaFunctionCall(arguments=arguments))
         function = DeltaFunctionCall(name=name, arguments=arguments)
         call_id = self._new_id(number, name)
         return DeltaToolCall(index=number, id=call_id, type="function", function=function)
 
-    def _reasoning(self, by_vllm: str | None, reading: Reading) -> str | None:
-        reasoning = by_vllm or "".join(reading.reasoning) or None
+    def _reasoning(self, by_vllm: str | None, parsed: ParsedDelta) -> str | None:
+        reasoning = by_vllm or "".join(parsed.reasoning) or None
         self.has_thought |= reasoning is not None or self._thinking is not None
         return reasoning
 
@@ -154,8 +158,8 @@ class _Choice:
         return any(end.ran_out_of_tokens and end.text == text for end in self._attempt.endings)
 
 
-def _call_ids(turn: Turn, request: Any) -> _CallId:
-    match turn.family and turn.family.ids:
+def _call_ids(output_markup: OutputMarkup, request: Any) -> _CallId:
+    match output_markup.family and output_markup.family.ids:
         case "numbered":
             earlier = count_history_tool_calls(request)
             return lambda number, name: f"functions.{name}:{earlier + number}"

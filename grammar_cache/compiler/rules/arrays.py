@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from grammar_cache.compiler.rules import numbers
 from grammar_cache.compiler.rules.context import MAX_COUNTING_RULES, Context
 from grammar_cache.compiler.rules.model import Alternative, Many, Ref, Symbol
-from grammar_cache.compiler.rules.notation import Notation
 from grammar_cache.compiler.schema.shapes import (
     Array,
     Contains,
@@ -18,6 +17,7 @@ from grammar_cache.compiler.schema.shapes import (
     all_of,
     none_of,
 )
+from grammar_cache.notation import Notation
 
 # Remembering which values were used takes a rule for each subset of them.
 MAX_UNIQUE_VALUES = 8

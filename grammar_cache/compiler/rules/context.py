@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 from grammar_cache.compiler.regular.expressions import Regular
 from grammar_cache.compiler.rules.model import Alternative, Builder, Ref, Space
-from grammar_cache.compiler.rules.notation import Notation
 from grammar_cache.compiler.schema.normal_form import NormalForm
 from grammar_cache.compiler.schema.shapes import Shape, Term
+from grammar_cache.notation import Notation
 
 MAX_COUNTING_RULES = 2000
 """How many rules one object or array may spend on counting, which past that is checked after."""

@@ -2,8 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from grammar_cache.compiler.rules import multiples, numbers, simplify
 from grammar_cache.compiler.rules.arrays import ArrayRules
 from grammar_cache.compiler.rules.context import FREE, ONE_LINE, literals
 from grammar_cache.compiler.rules.model import Alternative, Builder, Ref, Rules
-from grammar_cache.compiler.rules.notation import JSON, Notation
+from grammar_cache.compiler.rules.notation import mark_verbatim, spell_strings
 from grammar_cache.compiler.rules.objects import ObjectRules
 from grammar_cache.compiler.schema import string_formats
 from grammar_cache.compiler.schema.graph import Node
@@ -39,6 +40,7 @@ from grammar_cache.compiler.schema.shapes import (
 from grammar_cache.compiler.schema.strings import language_of
 from grammar_cache.compiler.schema.unsatisfiable import why_unsatisfiable
 from grammar_cache.constraint import Constraint
+from grammar_cache.notation import JSON, Notation
 
 
 class JsonRules:
@@ -51,12 +53,11 @@ class JsonRules:
         can_enforce: Callable[[rx.Regular], bool] = lambda _: True,
         *,
         xgrammar_only: bool = False,
-        notations: Mapping[str, Notation] | None = None,
         marks_verbatim: bool = True,
     ) -> None:
-        """What fails `can_enforce`, or with `xgrammar_only` needs llguidance, is checked after.
-        `notations` has the pointers of the schemas that are a call's arguments."""
-        self._notations = notations or {}
+        """Leave to the final check what fails `can_enforce`, and with `xgrammar_only` also what
+        needs llguidance."""
+        self._server_tag = options.server_tag
         self._can_enforce = can_enforce
         self._marks_verbatim = marks_verbatim
         self.builder = builder
@@ -70,8 +71,9 @@ class JsonRules:
 
     def add(self, schema: Any, pointer: str = "") -> Ref:
         """A schema that comes twice is added once, under its first pointer."""
-        notation = self._notations.get(pointer, JSON)
-        if not self._xgrammar_only and (pointer in self._notations or not self._is_narrowed):
+        is_arguments = pointer in self._server_tag.arguments
+        notation = self._server_tag.notation if is_arguments else JSON
+        if not self._xgrammar_only and (is_arguments or not self._is_narrowed):
             notation = notation.in_any_order()
         if (key := (json.dumps(schema), notation)) not in self._roots:
             root = link(schema, pointer)
@@ -154,8 +156,9 @@ class JsonRules:
                     self.check_after(shape, "format")
                 if not is_empty(language := language_of(shape)):
                     keywords = ("pattern", "format", "minLength", "maxLength", "not", "oneOf")
-                    language = self.enforceable(language, notation.texts, shape, *keywords)
-                    yield self._string(shape, notation.texts(language), notation)
+                    spell = partial(spell_strings, notation)
+                    language = self.enforceable(language, spell, shape, *keywords)
+                    yield self._string(shape, spell(language), notation)
             case Array():
                 yield from ArrayRules(shape, self, notation).alternatives()
             case Object():
@@ -167,7 +170,7 @@ class JsonRules:
         # A model can begin a piece that the other keywords give no end.
         if shape.least > 1 or replace(shape, least=0, most=None) != String(verbatim=True):
             self.check_after(shape, "x-verbatim")
-        return notation.marked(spelled)
+        return mark_verbatim(notation, spelled)
 
     def _number(self, shape: Number) -> Iterator[Alternative]:
         enforced = multiples.narrowed(shape)

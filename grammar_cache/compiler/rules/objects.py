@@ -8,11 +8,12 @@ from grammar_cache.compiler.regular import expressions as rx
 from grammar_cache.compiler.regular.derivatives import is_empty, matches
 from grammar_cache.compiler.rules.context import MAX_COUNTING_RULES, Context, literals
 from grammar_cache.compiler.rules.model import MAX_SLOTS, Alternative, AnyOrder, Provided, Ref, Slot
-from grammar_cache.compiler.rules.notation import Notation
+from grammar_cache.compiler.rules.notation import spell_keys
 from grammar_cache.compiler.schema import string_formats
 from grammar_cache.compiler.schema.shapes import ANY, NEVER, Object, String, Term, all_of
 from grammar_cache.compiler.schema.strings import language_of
 from grammar_cache.errors import ConstraintTooComplex
+from grammar_cache.notation import Notation
 
 _MAX_KEY_CLASSES = 32
 # Each optional member may be skipped, and llguidance takes quadratic time over a chain of rules
@@ -104,12 +105,13 @@ class ObjectRules:
             taken = [name for name, _ in self._shape.properties if matches(names, name)]
             if taken and is_empty(names := rx.both(names, rx.complement(rx.any_text_of(taken)))):
                 continue
-            key = self._notation.names(self._enforceable(names))
+            key = spell_keys(self._notation, self._enforceable(names))
             members.append((key, *self._punctuation.colon, self._value(value)))
         return members
 
     def _enforceable(self, names: rx.Regular) -> rx.Regular:
-        return self._context.enforceable(names, self._notation.names, self._shape, *_NAME_KEYWORDS)
+        spell = partial(spell_keys, self._notation)
+        return self._context.enforceable(names, spell, self._shape, *_NAME_KEYWORDS)
 
     def _value(self, term: Term) -> Ref:
         return self._context.value(term, self._notation.inside)

@@ -18,7 +18,6 @@ from grammar_cache.compiler.rules.ebnf import rule_name, to_ebnf, with_exact_esc
 from grammar_cache.compiler.rules.json_values import JsonRules
 from grammar_cache.compiler.rules.lark import to_lark
 from grammar_cache.compiler.rules.model import MAX_SPACE, Builder, any_orders
-from grammar_cache.compiler.rules.notation import Notation, notations_of
 from grammar_cache.compiler.rules.strings import escaped
 from grammar_cache.compiler.schema.plain import plain_schema
 from grammar_cache.compiler.sources import from_rules
@@ -36,32 +35,26 @@ _NATIVE_SPACE = 2
 # It shares nothing between schemas, and each constrained string costs it up to half a second.
 _MAX_DETAILED_SCHEMAS = 16
 
-_Notations = dict[str, Notation]
-
 
 def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
-    tag = json.loads(constraint.text)
-    root = tag["format"]
+    root, server_tag = json.loads(constraint.text)["format"], constraint.server_tag
     wellformed.check(root)
-    notations = notations_of(tag)
-    named = _named_tokens(root, tag.get("markers", []), engines)
-    grammars = TagGrammars(engines.vocabulary, in_strings=set(tag.get("escaped", ())))
-    for_xgrammar, predicted = _for_xgrammar(root, notations, constraint, engines, grammars)
+    named = _named_tokens(root, server_tag.markers, engines)
+    grammars = TagGrammars(engines.vocabulary, in_strings=set(server_tag.escaped))
+    for_xgrammar, predicted = _for_xgrammar(root, constraint, engines, grammars)
     for_xgrammar = for_xgrammar._replace(named_tokens=named)
     try:
-        for_llguidance, has_any_order = _for_llguidance(
-            root, notations, constraint, engines, grammars
-        )
+        for_llguidance, has_any_order = _for_llguidance(root, constraint, engines, grammars)
     except NeedsXgrammar:
         yield for_xgrammar
         return
     for_llguidance = for_llguidance._replace(named_tokens=named)
-    holds_as_much = set(for_xgrammar.checked_after) <= set(for_llguidance.checked_after)
+    enforces_as_much = set(for_xgrammar.checked_after) <= set(for_llguidance.checked_after)
     # xgrammar scans the vocabulary for each character of a raw string's end: a second in all.
-    has_raw_strings = any(notation.inside.string for notation in notations.values())
+    has_raw_strings = server_tag.arguments and server_tag.notation.inside.string
     if has_any_order:
         for_xgrammar = for_xgrammar._replace(handicap_ms=math.inf)  # it has the schema's order
-    suits_xgrammar = holds_as_much and not (has_raw_strings or has_any_order)
+    suits_xgrammar = enforces_as_much and not (has_raw_strings or has_any_order)
     if suits_xgrammar and from_rules.is_quick_for_xgrammar(predicted):
         yield from (for_xgrammar, for_llguidance)
     else:
@@ -71,15 +64,11 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
 
 
 def _for_llguidance(
-    root: formats.Format,
-    notations: _Notations,
-    constraint: Constraint,
-    engines: Engines,
-    grammars: TagGrammars,
+    root: formats.Format, constraint: Constraint, engines: Engines, grammars: TagGrammars
 ) -> tuple[Source, bool]:
     """And whether some object's members come in any order."""
     can_enforce = LlguidanceTrials(engines).can_enforce
-    values = JsonRules(Builder(), constraint, can_enforce, notations=notations)
+    values = JsonRules(Builder(), constraint, can_enforce)
     start = FrameRules(values, constraint, grammars.for_llguidance).whole(root).rule
     rules, checked_after = values.finish([start])
     short = from_rules.has_short_forced_text(rules)
@@ -93,16 +82,10 @@ def _for_llguidance(
 
 
 def _for_xgrammar(
-    root: formats.Format,
-    notations: _Notations,
-    constraint: Constraint,
-    engines: Engines,
-    grammars: TagGrammars,
+    root: formats.Format, constraint: Constraint, engines: Engines, grammars: TagGrammars
 ) -> tuple[Source, cost.Cost]:
     tag = {"type": "structural_tag", "format": copy.deepcopy(root)}
-    values = JsonRules(
-        Builder(), constraint, xgrammar_can_enforce, xgrammar_only=True, notations=notations
-    )
+    values = JsonRules(Builder(), constraint, xgrammar_can_enforce, xgrammar_only=True)
     # No tag can hold its own hash, so this text is found only where it was put.
     marker = hashlib.sha256(constraint.text.encode()).hexdigest()[:24]
     roots: list[int] = []
@@ -177,11 +160,13 @@ def _has_short_literals(tag: Any) -> bool:
     return sum(map(len, texts)) <= 32_768
 
 
-def _named_tokens(root: formats.Format, markers: list[str], engines: Engines) -> tuple[int, ...]:
+def _named_tokens(
+    root: formats.Format, markers: tuple[str, ...], engines: Engines
+) -> tuple[int, ...]:
     forms = [form for _, form in formats.walk(root)]
     wanted = [token for form in forms for token in formats.tokens(form)]
     texts = [text for form in forms for text in formats.literals(form)]
-    texts += markers  # of the server's own tags: markup that no format spells out
+    texts += markers
     texts += [token for token in wanted if isinstance(token, str)]
     numbers = {token for token in wanted if isinstance(token, int)}
     by_number = numbers.intersection(engines.vocabulary.special_tokens)

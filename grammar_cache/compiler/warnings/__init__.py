@@ -8,7 +8,7 @@ from grammar_cache.artifact import SchemaWarning
 from grammar_cache.compiler.key import keyed_text
 from grammar_cache.compiler.tags import formats
 from grammar_cache.compiler.warnings.mistakes import mistakes_in
-from grammar_cache.constraint import Constraint
+from grammar_cache.constraint import Constraint, ServerTag
 
 # Each request that finds the artifact decodes them.
 MAX_WARNINGS = 100
@@ -21,7 +21,11 @@ def find_warnings(constraint: Constraint) -> tuple[SchemaWarning, ...]:
     if constraint.kind not in ("json", "structural_tag"):
         return ()
     document = json.loads(keyed_text(constraint))
-    found = mistakes_in(document) if constraint.kind == "json" else _in_tag(document)
+    found = (
+        mistakes_in(document)
+        if constraint.kind == "json"
+        else _in_tag(document, constraint.server_tag)
+    )
     return tuple(map(_shortened, islice(found, MAX_WARNINGS)))
 
 
@@ -31,9 +35,9 @@ def _shortened(warning: SchemaWarning) -> SchemaWarning:
     return SchemaWarning(pointer, warning.message, warning.tool)
 
 
-def _in_tag(tag: formats.Format) -> Iterator[SchemaWarning]:
+def _in_tag(tag: formats.Format, server_tag: ServerTag) -> Iterator[SchemaWarning]:
     """The caller has never seen a tag of the server's, which says whose each schema is."""
-    owners, seen = tag.get("owners", {}), set()
+    owners, seen = dict(server_tag.owners), set()
     for pointer, form in formats.walk(tag["format"]):
         if "json_schema" not in form:
             continue

@@ -46,7 +46,7 @@ class Steerer:
         assert attempt.grammar is not None
         context = Context(
             attempt.demands,
-            attempt.turn,
+            attempt.output_markup,
             attempt.grammar.constraint,
             Artifact.decode(attempt.grammar.artifact).checked_after,
             budget=len(handle.prefix) + params.max_tokens,
@@ -64,8 +64,8 @@ class Steerer:
 
 
 def _needs_steering(attempt: Attempt, prompt: Any) -> bool:
-    demands, turn, obstacle = attempt.demands, attempt.turn, None
-    if demands.has_parsers and (turn is None or turn.vllm_reads_thinking):
+    demands, markup, obstacle = attempt.demands, attempt.output_markup, None
+    if demands.has_parsers and (markup is None or markup.vllm_reads_thinking):
         obstacle = "an answer that this server's tool or reasoning parser leaves to vLLM"
     elif prompt["type"] not in ("token", "multimodal"):
         obstacle = "a prompt of embeddings"

@@ -93,6 +93,6 @@ class Closer:
         return await self._context.checker.run(job, Closing)
 
     def _read(self, text: str, *, is_whole: bool) -> Documents:
-        documents = Documents(self._context.demands, self._context.turn)
+        documents = Documents(self._context.demands, self._context.output_markup)
         documents.read(text, is_whole=is_whole)
         return documents

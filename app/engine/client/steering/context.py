@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from app.demands import Demands
-from app.families.markup import Turn
+from app.families.markup import OutputMarkup
 from grammar_cache.artifact import CheckedAfter
 from grammar_cache.constraint import Constraint
 from grammar_cache.engines.encoder import Encoder
@@ -16,7 +16,7 @@ class Context:
     """The choices of one prompt share it."""
 
     demands: Demands
-    turn: Turn | None
+    output_markup: OutputMarkup | None
     constraint: Constraint
     """It covers the whole text, with any markup."""
     checked_after: tuple[CheckedAfter, ...]

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from app.demands import Demands
 from app.families.grammar import has_markup
-from app.families.markup import Turn
-from app.families.reader import Reading, TurnReader
+from app.families.markup import OutputMarkup
+from app.families.reader import OutputReader, ParsedDelta
 from grammar_cache.constraint import Constraint
 from grammar_cache.json_text import to_pointer
 from grammar_cache.partial.scanning import Scan, Value
@@ -137,11 +137,13 @@ class Document:
 
 
 class Documents:
-    def __init__(self, demands: Demands, turn: Turn | None) -> None:
+    def __init__(self, demands: Demands, markup: OutputMarkup | None) -> None:
         self.by_call: dict[int | None, Document] = {}
         """The formatted answer is under None."""
         self._demands = demands
-        self._reader = TurnReader(demands, turn) if turn and has_markup(demands, turn) else None
+        self._reader = (
+            OutputReader(demands, markup) if markup and has_markup(demands, markup) else None
+        )
         self._read = 0
 
     @property
@@ -169,7 +171,7 @@ class Documents:
     def read(self, answer: str, *, is_whole: bool) -> None:
         """Read what the answer has gained."""
         if self._reader is None:
-            self._take(Reading(content=[answer[self._read :]]), answer, len(answer))
+            self._take(ParsedDelta(content=[answer[self._read :]]), answer, len(answer))
         else:
             for at in range(self._read, len(answer)):
                 self._take(self._reader.add(answer[at]), answer, at + 1)
@@ -180,14 +182,14 @@ class Documents:
             if document.is_json or call is not None:
                 document.scan.read(document.text, is_whole=is_whole)
 
-    def _take(self, reading: Reading, answer: str, at: int) -> None:
-        for number, name in reading.names.items():
+    def _take(self, parsed: ParsedDelta, answer: str, at: int) -> None:
+        for number, name in parsed.names.items():
             is_custom = self._demands.tools[name].is_custom
             self.by_call[number] = Document(
                 None if is_custom else self._demands.constraint_on(name)
             )
-        for number, pieces in reading.arguments.items():
+        for number, pieces in parsed.arguments.items():
             if piece := "".join(pieces):
                 self.by_call[number].add(piece, answer, at)
-        if self._demands.format is not None and (piece := "".join(reading.content)):
+        if self._demands.format is not None and (piece := "".join(parsed.content)):
             self.by_call.setdefault(None, Document(self._demands.format)).add(piece, answer, at)

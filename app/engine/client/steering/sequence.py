@@ -27,7 +27,7 @@ class SteeredSequence:
         self._buffer = TokenBuffer(
             runs.index, context.vocabulary, runs.handle.prefix, has_logprobs=context.has_logprobs
         )
-        self._documents = Documents(context.demands, context.turn)
+        self._documents = Documents(context.demands, context.output_markup)
         self._mender = Mender(context, self._buffer, runs)
         self._repairer = Repairer(context.checker, context.checked_after, context.demands.quotable)
         self._closer = Closer(context, self._buffer)
@@ -97,7 +97,7 @@ class SteeredSequence:
         text = buffer.text[buffer.end_of(kept) : rewind.keep] + rewind.insert
         await self._insert(kept, self._context.encoder.encode(text)[: self._context.budget - kept])
         self._mender.forget_after(kept, rewind.keep - bool(rewind.avoid))
-        self._documents = Documents(self._context.demands, self._context.turn)
+        self._documents = Documents(self._context.demands, self._context.output_markup)
         self._repairer.forget()
         self._last = None
 
@@ -130,7 +130,8 @@ class SteeredSequence:
     async def _confidences(self) -> dict[int | None, dict[str, float]]:
         if not self._options.confidence:
             return {}
-        buffer, documents = self._buffer, Documents(self._context.demands, self._context.turn)
+        buffer = self._buffer
+        documents = Documents(self._context.demands, self._context.output_markup)
         documents.read(buffer.text, is_whole=True)
         if not documents.by_call:
             return {}
