@@ -20,19 +20,19 @@ class DamagedArtifact(ValueError):
 
 
 class CheckedAfter(msgspec.Struct, frozen=True):
-    """A keyword that the grammar leaves to the final check."""
+    """The grammar leaves this keyword to the final check."""
 
     pointer: str
     keyword: str
 
 
 class SchemaWarning(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What is legal, and surely not meant."""
+    """A warning marks something in a schema that is legal, and surely not meant."""
 
     pointer: str
     message: str
     tool: str | None = None
-    """The pointer then leads into this tool's schema."""
+    """If a tool is named, the pointer leads into its schema."""
 
     def of_tool(self, name: str) -> "SchemaWarning":
         return SchemaWarning(self.pointer, f"The tool {name!r:.80}: {self.message}", name)
@@ -43,13 +43,13 @@ class Artifact(msgspec.Struct, frozen=True):
     engine: EngineName
     form: Form
     payload: bytes
-    """Compressed, and meaningful only to the engine that wrote it."""
+    """The payload is compressed, and only the engine that wrote it can read it."""
     compile_ms: float
     checked_after: tuple[CheckedAfter, ...] = ()
     named_tokens: tuple[int, ...] = ()
-    """The special tokens that the constraint names, and so may produce."""
+    """The constraint names these special tokens, and so may produce them."""
     short_forced_text: bool = False
-    """Whether every run of forced text is known to be short enough to search to its end."""
+    """Every run of forced text is known to be short enough to search to its end."""
     warnings: tuple[SchemaWarning, ...] = ()
 
     def encode(self) -> bytes:

@@ -44,7 +44,7 @@ class ServerTag(msgspec.Struct, frozen=True, omit_defaults=True):
 class Constraint(msgspec.Struct, frozen=True):
     kind: Kind
     text: str
-    """The regex or grammar itself; compact JSON for a schema, a choice or a structural tag."""
+    """The text is the regex or the grammar, or compact JSON for a schema, a choice or a tag."""
     disable_any_whitespace: bool = True
     disable_additional_properties: bool = True
     server_tag: ServerTag = ServerTag()

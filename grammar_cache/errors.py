@@ -7,7 +7,7 @@ import msgspec
 
 
 class RailbedError(Exception):
-    """An error with a public status and code. Its message is shown to the client."""
+    """This error has a public status and code, and its message is shown to the client."""
 
     status: ClassVar[int] = 500
     code: ClassVar[str] = "internal_error"
@@ -19,7 +19,7 @@ class RailbedError(Exception):
 
 
 class InternalError(RailbedError):
-    """A bug of ours, on its way to the log. It is never held against a constraint."""
+    """A bug of ours is logged, and never remembered as the constraint's fault."""
 
     def __init__(self, message: str, trace: str = "") -> None:
         super().__init__(message)
@@ -32,7 +32,7 @@ class InternalError(RailbedError):
 
 
 class Place(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Where a fault lies. Beside a pointer, the line and column count in the string it leads to."""
+    """A place locates a fault. With a pointer, the line and column count in the string there."""
 
     pointer: str | None = None
     line: int | None = None
@@ -51,7 +51,8 @@ class Place(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class ConstraintError(RailbedError):
-    """A refused constraint. The reason leaves out the place, so that the place can be changed."""
+    """A constraint is refused. The reason leaves out the place, so that the place can be
+    changed."""
 
     status = 400
 
@@ -110,7 +111,7 @@ class CompilerUnavailable(RailbedError):
 
 
 class Failure(msgspec.Struct, frozen=True, tag=True):
-    """An error as it crosses a process boundary."""
+    """A failure carries an error across a process boundary."""
 
     code: str
     message: str

@@ -11,12 +11,12 @@ import msgspec
 
 class Vocabulary(msgspec.Struct, frozen=True):
     tokens: tuple[bytes, ...]
-    """The bytes of each token, as wide as the model's logits. An unused id has none."""
+    """Each id of the model's logits has its bytes here. An unused id has none."""
     special_tokens: tuple[int, ...]
     stop_tokens: tuple[int, ...]
     digest: str
     tokenizer_json: str = ""
-    """The definition for the `tokenizers` library, where the model has one."""
+    """The `tokenizers` library loads this definition. It is empty if the model has none."""
 
     def __repr__(self) -> str:
         return f"Vocabulary({len(self.tokens)} tokens, digest {self.digest[:12]})"
@@ -76,7 +76,7 @@ class Vocabulary(msgspec.Struct, frozen=True):
 
 
 def _for_continuing_text(tokenizer_json: str) -> str:
-    """The same tokenizer, less what it does only at the start or end of a whole text."""
+    """Remove what the tokenizer does only at the start or the end of a whole text."""
 
     def plain(step: Any) -> Any:
         if step is None or step["type"] == "Prepend":

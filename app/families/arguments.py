@@ -23,7 +23,7 @@ class ArgumentReader:
         self._write = write
 
     def read(self, notation: Notation, end: str) -> Waiting[None]:
-        """`end` follows the arguments, and stays unread."""
+        """Read the arguments, and leave unread the `end` that follows them."""
         yield from self._json() if notation == JSON else self._object(notation, 0, end)
 
     def _object(self, notation: Notation, depth: int, end: str = "") -> Waiting[None]:
@@ -52,7 +52,7 @@ class ArgumentReader:
         self._write((yield from self._cursor.take_character()))
 
     def _closes(self, notation: Notation, closing: str, *, is_first: bool) -> Waiting[bool]:
-        """Otherwise it goes to the next member."""
+        """Tell whether `end` comes next. If not, move on to the next member."""
         yield from self._skip_space(notation)
         if (yield from self._cursor.peek([closing.partition("\n")[0]])):
             return True
@@ -100,7 +100,7 @@ class ArgumentReader:
         yield from cursor.expect(notation.other[1])
 
     def _untyped(self, notation: Notation, types: Types) -> Waiting[None]:
-        """A string, unless it is JSON of a type that the argument can have."""
+        """Read a string, unless the text is JSON of a type that the argument can have."""
         cursor = self._cursor
         yield from cursor.expect(notation.other[0])
         if self._is_held and not types.may_be_string:
@@ -146,7 +146,7 @@ class ArgumentReader:
         yield from self._cursor.expect(closing)
 
     def _json(self) -> Waiting[None]:
-        """As the model wrote it, however deep."""
+        """Copy a JSON value as the model wrote it, at any depth."""
         cursor, depth = self._cursor, 0
         if (yield from cursor.next_character()) not in '"{[':
             yield from cursor.take_run(_SCALAR, self._write)

@@ -14,7 +14,7 @@ from grammar_cache.errors import ConstraintError, ConstraintTooComplex, InvalidC
 
 
 class _InTool(ConstraintError):
-    """A fault in one tool. Its place is in that tool's own schema or grammar."""
+    """One tool has a fault, whose place is in that tool's own schema or grammar."""
 
     def __init__(self, name: str, fault: ConstraintError) -> None:
         super().__init__(f"The tool {name!r:.80}: {fault}")
@@ -36,7 +36,7 @@ class _ToolTooComplex(_InTool, ConstraintTooComplex):
 class OutputGrammar:
     constraint: Constraint | None
     owners: Mapping[str, str | None] = field(default_factory=dict)
-    """Maps the pointer of each format that the caller gave to its tool, or None for the answer."""
+    """Each format that the caller gave maps by pointer to its tool, or to None for the answer."""
     is_answer_a_tag: bool = False
 
     @classmethod

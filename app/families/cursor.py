@@ -14,7 +14,7 @@ Sink: TypeAlias = Callable[[str], object]
 
 
 class BrokenOff(Exception):
-    """The text ends, or goes on otherwise, in the middle of markup."""
+    """The text ends, or departs from the markup, in the middle of a call."""
 
 
 class Cursor:
@@ -27,12 +27,12 @@ class Cursor:
         self._text, self._at, self.has_ended = self._text[self._at :] + text, 0, is_last
 
     def ends_within(self, options: Collection[str]) -> bool:
-        """Whether what is unread is the beginning of one of them."""
+        """Tell whether the unread text is a proper prefix of one of the options."""
         left = len(self._text) - self._at
         return any(left < len(option) and self._text.endswith(option[:left]) for option in options)
 
     def peek(self, options: Collection[str]) -> Waiting[str | None]:
-        """The longest of them that comes next."""
+        """Return the longest option that comes next."""
         while not self.has_ended and self.ends_within(options):
             yield
         found = (option for option in options if self._text.startswith(option, self._at))
@@ -48,7 +48,7 @@ class Cursor:
             raise BrokenOff
 
     def next_character(self) -> Waiting[str]:
-        """It stays unread."""
+        """Return the next character, and leave it unread."""
         while self._at == len(self._text):
             if self.has_ended:
                 raise BrokenOff
@@ -61,7 +61,7 @@ class Cursor:
         return character
 
     def take_run(self, run: re.Pattern[str], sink: Sink) -> Waiting[None]:
-        """For a pattern such as `[a-z]*`. Something must follow it."""
+        """Pass on a match of a pattern such as `[a-z]*`. More text must follow it."""
         while True:
             yield from self.next_character()
             found = run.match(self._text, self._at)
@@ -71,8 +71,8 @@ class Cursor:
                 return
 
     def until(self, markers: tuple[str, ...], sink: Sink) -> Waiting[str | None]:
-        """Passes on the text before the first marker, which stays unread. Where there is none,
-        only what could have become one stays."""
+        """Pass on the text before the first marker, and leave the marker unread. If there is none,
+        leave unread only what could have become one."""
         whole, begun = _searches(markers)
         longest = max(map(len, markers), default=0)
         while not (found := whole.search(self._text, self._at)):

@@ -1,4 +1,4 @@
-"""The grammar of a whole turn, as a structural tag: thinking, and then calls or an answer."""
+"""The grammar of a whole output, as a structural tag: thinking, and then calls or an answer."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from grammar_cache.notation import JSON, Notation
 
 
 def is_calls_or_answer(demands: Demands, family: Family) -> bool:
-    """Otherwise calls may come anywhere in free text."""
+    """Tell whether the output is either calls or an answer, not free text with calls in it."""
     return demands.must_call or demands.format is not None or not family.triggers
 
 
@@ -54,20 +54,20 @@ class _TagWriter:
         self._demands = demands
         self._markup = markup
         self.owners: dict[int, str | None] = {}
-        """By the identity of each format that the caller gave."""
+        """Each format that the caller gave maps by its `id` to its tool, or to None."""
 
     def whole(self) -> Format:
         demands, family = self._demands, self._markup.family
         if family is None or not demands.tools:
             return _sequence(*self._thinking(), self._answer())
         if not is_calls_or_answer(demands, family):
-            return self._text_with_calls(family)  # thinking is text too
+            return self._text_with_calls(family)  # The free text includes any thinking.
         calls = self._section(family, family.section[0])
         body = calls if demands.must_call else _either(calls, self._answer())
         return _sequence(*self._thinking(*family.triggers), body)
 
     def _thinking(self, *triggers: str) -> list[Format]:
-        """It has to be closed, so that no answer is lost in it."""
+        """Require the end marker of any thinking, so that no answer is lost inside it."""
         if (thinking := self._markup.thinking) is None:
             return []
         opening = "" if self._markup.is_thinking else thinking.opening

@@ -1,4 +1,4 @@
-"""What a row of the table can say."""
+"""The types of the rows in `table.py`, and the markup of one output."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -7,11 +7,11 @@ from grammar_cache.notation import JSON, Notation
 
 
 class Layout(NamedTuple):
-    """One way to write a call of one tool."""
+    """A layout is one way to write a call of one tool."""
 
     head: str
     after_index: str | None
-    """Where the head is followed by the call's number."""
+    """If the call's number follows the head, this text follows the number."""
     end: str
 
 
@@ -20,32 +20,33 @@ class Thinking:
     opening: str = "<think>"
     closing: str = "</think>"
     gap: str = ""
-    """Between the closing and the answer."""
+    """This text separates the end marker from the answer."""
     needs_token: str | None = None
-    """The row is for vocabularies that have this token."""
+    """The row applies only to vocabularies that have this token."""
 
 
 @dataclass(frozen=True)
 class Family:
     parsers: tuple[str, ...]
-    """vLLM's names for it."""
+    """vLLM's parsers for the family have these names."""
     calls: tuple[str, ...]
-    """The ways to write a call, with NAME, ARGUMENTS and perhaps INDEX to fill in."""
+    """Each template is one way to write a call, with NAME, ARGUMENTS and perhaps INDEX to fill
+    in."""
     triggers: tuple[str, ...]
-    """What starts calls in the midst of text. With none, calls are the whole answer."""
+    """These markers start calls in free text. With none, calls are the whole answer."""
     section: tuple[str, str] = ("", "")
-    """Around the calls."""
+    """These markers surround all the calls."""
     separator: str | None = ""
-    """Between calls; None where a turn has only one."""
+    """This text separates calls. It is None if an output has only one."""
     arguments: Notation = JSON
     ids: Literal["any", "numbered", "nine characters"] = "any"
-    """The call ids that its chat template takes back."""
+    """The chat template accepts call ids of this form."""
     answer_openings: tuple[str, ...] = ()
-    """Where an answer has a header, as a call has."""
+    """An answer begins with one of these headers, if there are any."""
     thinking: Thinking | None = None
-    """Where it is part of the markup, whatever the reasoning parser."""
+    """The markup includes this thinking, whatever the reasoning parser."""
     needs_token: str | None = None
-    """The row is for vocabularies that have this token."""
+    """The row applies only to vocabularies that have this token."""
 
     def layouts(self, name: str) -> list[Layout]:
         layouts = []
@@ -60,15 +61,15 @@ class Family:
 
 @dataclass(frozen=True)
 class OutputMarkup:
-    """The markup of one answer, given where its prompt ends."""
+    """One output has this markup, which depends on where its prompt ends."""
 
     family: Family | None
     thinking: Thinking | None = None
-    """None where the model does not think, or the prompt has closed its thinking."""
+    """It is None if the model does not think, or if the prompt has ended the thinking."""
     is_thinking: bool = False
-    """The prompt has opened it. Otherwise the model may."""
+    """The prompt has begun the thinking. Otherwise the model may begin it."""
     vllm_reads_thinking: bool = False
-    """The grammar and the reader then get only what comes after it."""
+    """vLLM parses the thinking, so the grammar and the reader get only what follows it."""
 
     @classmethod
     def after(

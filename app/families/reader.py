@@ -1,6 +1,6 @@
-"""Reading a turn that its grammar has held: thinking, and then calls or an answer.
+"""Parsing an output that its grammar has constrained: thinking, and then calls or an answer.
 
-A stream and a whole answer are read by the same code, in time that grows with their length.
+A stream and a whole answer are read by the same code, in linear time.
 """
 
 import re
@@ -19,12 +19,12 @@ _DIGITS = re.compile(r"\d*")
 
 @dataclass
 class ParsedDelta:
-    """What one piece of text has added, in fragments."""
+    """One piece of the output has added these fragments."""
 
     reasoning: list[str] = field(default_factory=list)
     content: list[str] = field(default_factory=list)
     names: dict[int, str] = field(default_factory=dict)
-    """Of the calls that began, by their number."""
+    """Each call that began has its tool's name here, by the call's number."""
     arguments: defaultdict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -74,7 +74,7 @@ class OutputReader:
                 yield from self._text_with_calls(family)
 
     def _thinking(self, *triggers: str) -> Waiting[bool]:
-        """Whether anything can follow. A call ends the thinking too."""
+        """Read any thinking, and tell whether more can follow. A call ends the thinking too."""
         cursor, thinking = self._cursor, self._markup.thinking
         if thinking is None:
             return True
@@ -89,7 +89,7 @@ class OutputReader:
         return marker is not None
 
     def _calls_or_answer(self, family: Family) -> Waiting[None]:
-        """An answer may quote any markup, so only its beginning decides."""
+        """Decide by the beginning alone, since an answer may quote any markup."""
         beginnings = [family.section[0] + head for head in self._heads]
         if self._demands.must_call or (yield from self._cursor.peek(beginnings)):
             yield from self._calls(family, family.section[0])
@@ -124,7 +124,7 @@ class OutputReader:
     def _call(self, family: Family) -> Waiting[None]:
         cursor = self._cursor
         head = yield from cursor.peek(self._heads)
-        if head is None or cursor.ends_within(self._heads):  # it may be half of a longer name
+        if head is None or cursor.ends_within(self._heads):  # It may be half of a longer name.
             raise BrokenOff
         yield from cursor.expect(head)
         tool, layout = self._heads[head]
@@ -138,7 +138,7 @@ class OutputReader:
         yield from self._closing(layout.end)
 
     def _closing(self, text: str) -> Waiting[None]:
-        """A stop string or the budget may cut it short, and the call is no less whole."""
+        """Read an end marker. If a stop string or the budget cuts it, the call is still whole."""
         if (yield from self._cursor.take([text])) is None:
             if not self._cursor.ends_within([text]):
                 raise BrokenOff
@@ -154,7 +154,7 @@ class OutputReader:
         self._delta.content.append(text)
 
     def _say_holding_space(self, text: str) -> None:
-        """The space around calls is markup."""
+        """Pass on text, but keep back trailing space, which is markup if a call follows."""
         if words := text.rstrip():
             self._say("".join([*self._held_space, words]))
             self._held_space.clear()

@@ -9,7 +9,7 @@ from app.families.markup import Family
 from app.families.table import FAMILIES, fits, thinking_of
 
 Render = Callable[..., str]
-"""The chat template: from messages and its options to a prompt, or to "" if it refuses them."""
+"""The chat template turns messages and options into a prompt, or into "" if it refuses them."""
 
 _QUESTION = {"role": "user", "content": "Where?"}
 # Not the tool that is called, whose definition could look like its call.
@@ -18,7 +18,7 @@ _CALLED = "probe"
 
 
 def tool_parser_for(render: Render, tokens: Container[str]) -> str | None:
-    """The family whose call the template writes. Some write none, and only tell the model how."""
+    """Find the family whose call the template writes, or else only describes to the model."""
     text = _after_a_call(render)
     families = [family for family in FAMILIES if fits(family, tokens)]
     best = max(families, key=lambda family: _likeness(family, text))
@@ -35,7 +35,7 @@ def tool_parser_for(render: Render, tokens: Container[str]) -> str | None:
 def reasoning_parser_for(
     render: Render, tokens: Container[str], tool_parser: str | None
 ) -> str | None:
-    """None unless the model thinks: vLLM's parsers would take its answers for thoughts."""
+    """Return None unless the model thinks, or vLLM would take its answers for thoughts."""
     by_default, on, off = (
         render([_QUESTION], **options)
         for options in ({}, *({"enable_thinking": v, "thinking": v} for v in (True, False)))
@@ -54,7 +54,7 @@ def reasoning_parser_for(
 
 
 def _likeness(family: Family, text: str) -> tuple[int, int]:
-    """The length of the longest beginning of a call that is in the text, and without spaces."""
+    """Measure the longest beginning of a call in the text: exactly, and ignoring spaces."""
     beginnings = [family.section[0].lstrip() + layout.head for layout in family.layouts(_CALLED)]
     exact = (len(each) for each in beginnings if each in text)
     loose = (len(each) for each in beginnings if _squeezed(each) in _squeezed(text))
@@ -66,7 +66,8 @@ def _squeezed(text: str) -> str:
 
 
 def _after_a_call(render: Render) -> str:
-    """Templates differ in the ids, the arguments and the content that they take."""
+    """Render a call in each way, since templates differ in the ids, arguments and content they
+    take."""
     arguments: dict[str, Any] = {"city": "Ely"}
     ways = itertools.product(
         ["abcdefghi", f"functions.{_CALLED}:0"], [arguments, json.dumps(arguments)], ["", None]

@@ -9,7 +9,7 @@ from grammar_cache.notation import JSON, Notation
 def _elements(
     key: tuple[str, str], value: tuple[str, str], string: tuple[str, str] | None = None
 ) -> Notation:
-    """Arguments as a run of XML-like elements, which hold raw strings or else JSON."""
+    """Write arguments as XML-like elements, which contain raw strings or else JSON."""
     values = Notation(string=string or value, other=value, inner=JSON)
     return Notation(braces=("", ""), comma="", key=key, inner=values)
 
@@ -132,7 +132,7 @@ FAMILIES = (
             " to=functions.NAME<|channel|>commentary json<|message|>ARGUMENTS",
         ),
         (),
-        separator=None,  # a call ends with a stop token
+        separator=None,  # A call ends with a stop token.
         answer_openings=(
             "<|channel|>final<|message|>",
             "<|channel|>final <|constrain|>json<|message|>",
@@ -179,7 +179,7 @@ THINKING = {
     "gemma4": Thinking("<|channel>thought\n", "<channel|>"),
     "mistral": Thinking("[THINK]", "[/THINK]", needs_token="[THINK]"),
 }
-"""By the name of vLLM's reasoning parser."""
+"""The keys are the names of vLLM's reasoning parsers."""
 
 
 def family_of(parser: str | None, tokens: Container[str]) -> Family | None:

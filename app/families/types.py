@@ -29,7 +29,7 @@ _MAX_DEPTH = 32
 class Types:
     names: frozenset[str]
     listed: frozenset[str] | None = None
-    """The strings that are allowed, where `enum` or `const` lists them."""
+    """Only these strings are allowed, if `enum` or `const` lists them."""
 
     def __and__(self, other: "Types") -> "Types":
         lists = [each.listed for each in (self, other) if each.listed is not None]
@@ -47,7 +47,7 @@ class Types:
         return "string" in self.names
 
     def may_begin_with(self, character: str) -> bool:
-        """As JSON that is no string."""
+        """Tell whether an allowed value that is not a string can begin with the character."""
         return any(character in _FIRST_CHARACTERS[name] for name in self.names)
 
     def is_other_than_string(self, text: str) -> bool:
@@ -78,7 +78,7 @@ class ArgumentTypes:
             return self._values.of(others)
 
         def of_branches(options: list[Types]) -> Types:
-            """One that is silent about the argument does not offer it."""
+            """Ignore the branches that do not mention the argument."""
             return Types.union([option for option in options if option != _ALL] or [_ALL])
 
         types = _Skim(self._references, of_member, of_branches).of(self._root)
@@ -87,7 +87,7 @@ class ArgumentTypes:
 
 @dataclass
 class _Skim:
-    """Joins what `own` says of a schema, and of those that apply in its place."""
+    """This combines what `own` says of a schema and of those that apply to the same value."""
 
     references: References
     own: Callable[[dict[str, Any]], Types]
@@ -98,7 +98,7 @@ class _Skim:
         if not isinstance(schema, dict) or depth > _MAX_DEPTH:
             return Types(frozenset()) if schema is False else _ALL
         if id(schema) not in self.known:
-            self.known[id(schema)] = _ALL  # what a cycle finds
+            self.known[id(schema)] = _ALL  # A cycle of references finds this.
             types = self.own(schema)
             for part in (self._target(schema), *_listed(schema, "allOf")):
                 types &= self.of(part, depth + 1)
@@ -110,7 +110,7 @@ class _Skim:
 
     def _target(self, schema: dict[str, Any]) -> Any:
         if isinstance(reference := schema.get("$ref"), str):
-            with suppress(InvalidConstraint):  # a tool that opts out is never compiled
+            with suppress(InvalidConstraint):  # A tool that opts out was never compiled.
                 return self.references.resolve(reference, schema, "")[0]
         return None
 

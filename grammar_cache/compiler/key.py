@@ -35,7 +35,7 @@ def _versions() -> str:
 
 
 def keyed_text(constraint: Constraint) -> str:
-    """A schema or a structural tag, less what makes no difference to its grammar."""
+    """Return a schema or a structural tag without what makes no difference to its grammar."""
     document = json.loads(constraint.text)
     schemas: list[Any] = [document]
     if constraint.kind == "structural_tag":

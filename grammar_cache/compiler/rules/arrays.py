@@ -60,7 +60,8 @@ class ArrayRules:
         return length >= self._shape.least and all(seen >= count.least for count, seen in counts)
 
     def _next(self, length: int, found: tuple[int, ...]) -> Ref:
-        """An item and the rest of the array, with `found` matches so far for each `contains`."""
+        """Match an item and the rest of the array. `found` counts the matches of each
+        `contains`."""
         shape, context = self._shape, self._context
         comma, _, padding = self._punctuation
 
@@ -97,7 +98,7 @@ class ArrayRules:
             yield self._context.value(term, self._inside), tuple(seen for _, seen in way)
 
     def _few_values(self) -> tuple[Symbol, ...]:
-        """The spellings of the values that an item can have, if they are few scalars."""
+        """Return the spellings of an item's possible values, if they are a few scalars."""
         if self._shape.prefix or self._contains:
             return ()
         values: list[Symbol] = []

@@ -1,4 +1,4 @@
-"""What the rules for an object or an array need from the rest."""
+"""What the rules for an object or an array need from `JsonRules`."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -10,7 +10,7 @@ from grammar_cache.compiler.schema.shapes import Shape, Term
 from grammar_cache.notation import Notation
 
 MAX_COUNTING_RULES = 2000
-"""How many rules one object or array may spend on counting, which past that is checked after."""
+"""A count that needs more rules than this, in one object or array, is checked after."""
 
 
 class Punctuation(NamedTuple):
@@ -19,7 +19,7 @@ class Punctuation(NamedTuple):
     padding: Alternative
 
     def within(self, notation: Notation) -> "Punctuation":
-        """A notation's own has no room for whitespace, and its keys bring their colon."""
+        """Prefer the notation's own comma. It allows no whitespace, and keys bring their colon."""
         return self if notation.comma is None else Punctuation(literals(notation.comma), (), ())
 
 
@@ -41,8 +41,8 @@ class Context(Protocol):
     def enforceable(
         self, language: Regular, spell: Callable[[Regular], Regular], shape: Shape, *keywords: str
     ) -> Regular:
-        """The language, or a wider one if the engine cannot hold its spelling, leaving the
-        keywords."""
+        """Return the language if the engine can enforce its spelling. Otherwise widen it, and leave
+        the keywords to the final check."""
 
     def check_after(self, shape: Shape, *keywords: str) -> None:
         """Leave keywords of this shape to the final check."""

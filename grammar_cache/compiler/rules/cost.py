@@ -40,7 +40,7 @@ class Cost(NamedTuple):
 
 
 def of_rules(rules: Rules) -> Cost:
-    """Infinite where xgrammar cannot hold them."""
+    """Predict the cost, which is infinite if xgrammar cannot express the rules."""
     compile_ms, edges, count = 0.0, 0, len(rules)
     terminals = set()
     for alternatives in rules.values():

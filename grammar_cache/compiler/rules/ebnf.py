@@ -56,7 +56,7 @@ def to_ebnf(rules: Rules) -> str:
 
 
 def with_exact_escapes(ebnf: str) -> str:
-    """xgrammar would read the "b" after the escape `xf6` as a third digit."""
+    """Respell hex escapes, since xgrammar would read the "b" after `xf6` as a third digit."""
     return re.sub(
         r"\\(?:x([0-9a-fA-F]{2})|.)",
         lambda escape: f"\\u00{escape[1]}" if escape[1] else escape[0],
@@ -78,7 +78,7 @@ def _terminal(terminal: rx.Regular | Space) -> str:
 
 
 def _spelled_out(expression: rx.Regular) -> str:
-    """In plain EBNF, which xgrammar turns into many small rules."""
+    """Write plain EBNF, which xgrammar turns into many small rules."""
     match expression:
         case rx.Text(text):
             return (

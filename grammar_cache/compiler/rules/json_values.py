@@ -44,7 +44,7 @@ from grammar_cache.notation import JSON, Notation
 
 
 class JsonRules:
-    """Adds schemas to a builder. Those that share a part, such as a string, share its rule."""
+    """This adds schemas to one grammar, in which equal parts share a rule."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class JsonRules:
         self._checked_after: defaultdict[Shape, set[str]] = defaultdict(set)
 
     def add(self, schema: Any, pointer: str = "") -> Ref:
-        """A schema that comes twice is added once, under its first pointer."""
+        """Add a schema. One that comes twice is added once, under its first pointer."""
         is_arguments = pointer in self._server_tag.arguments
         notation = self._server_tag.notation if is_arguments else JSON
         if not self._xgrammar_only and (is_arguments or not self._is_narrowed):
@@ -81,7 +81,7 @@ class JsonRules:
         return self._roots[key][1]
 
     def finish(self, roots: list[int]) -> tuple[Rules, tuple[CheckedAfter, ...]]:
-        """The builder's rules, simplified, and what they leave to the final check."""
+        """Return the simplified rules, and the keywords that they leave to the final check."""
         rules = self.builder.finish()
         shortest = simplify.shortest_lengths(rules)
         for node, root in self._roots.values():
@@ -128,7 +128,7 @@ class JsonRules:
 
     def _cases(self, term: Term, notation: Notation) -> Cases:
         cases = self.normal_form.cases(term)
-        if not notation.braces[0]:  # only arguments go without, and they are an object
+        if not notation.braces[0]:  # Only a call's arguments lack braces, and they are an object.
             return tuple(case for case in cases if isinstance(case.shape, Object))
         if not notation.hides_types:
             return cases
@@ -189,7 +189,7 @@ class JsonRules:
 
 
 def _told_apart(cases: Cases) -> Cases:
-    """Where a string has no quotes, text that opens as an object or an array must be one."""
+    """Keep an unquoted string from starting like an object or an array that is also allowed."""
     kinds = {type(case.shape) for case in cases}
     if not (brackets := "{" * (Object in kinds) + "[" * (Array in kinds)):
         return cases
@@ -203,8 +203,8 @@ def _told_apart(cases: Cases) -> Cases:
 
 
 def _enclosed(value: Alternative, opening: str, closing: str) -> Alternative:
-    """A scalar is one terminal with its markup, as a raw string is, or llguidance would read on
-    into the string and never come back."""
+    """Put delimiters around a value. A scalar becomes one terminal with them, as a raw string does,
+    or llguidance would read on into the string and never come back."""
     match value:
         case (str(word),):
             return (opening + word + closing,)

@@ -85,7 +85,7 @@ class _Printer:
 
 
 def _with_spaces_attached(symbols: Alternative) -> list[Symbol]:
-    """Whitespace joins the punctuation beside it, which halves the parser's work."""
+    """Join whitespace to the punctuation beside it, which halves the parser's work."""
     joined: list[Symbol] = []
     is_open = False
     for symbol, following in zip(symbols, (*symbols[1:], None), strict=False):

@@ -12,18 +12,18 @@ from grammar_cache.errors import ConstraintTooComplex
 MAX_RULES = 200_000
 MAX_SLOTS = 64
 MAX_SPACE = 64
-"""The longest run of free whitespace: a line break and fifteen levels of indent."""
+"""Free whitespace is at most this long: a line break and fifteen levels of indent."""
 SPACE = repeat(one_of(" \t\n\r"), 0, MAX_SPACE)
 
 
 class Use(msgspec.Struct, frozen=True):
-    """A symbol that names a rule."""
+    """This symbol names a rule."""
 
     rule: int
 
 
 class Ref(Use, frozen=True):
-    """One text of the rule."""
+    """This matches the rule once."""
 
 
 class Many(Use, frozen=True):
@@ -32,13 +32,13 @@ class Many(Use, frozen=True):
 
 
 class Provided(Use, frozen=True):
-    """No text, but its alternative is dropped if the rule has none."""
+    """This matches no text, but its alternative is dropped if the rule can match nothing."""
 
 
 class AnyOrder(Use, frozen=True):
-    """One or more of the rule's alternatives, each marked with a `Slot`, and then the closing.
+    """This matches some of the rule's alternatives, each marked with a `Slot`, and then `end`.
 
-    Only llguidance can hold this: its rules can carry 64 bits, here one for each member used.
+    Only llguidance can enforce it: its rules can carry 64 bits, here one for each member used.
     """
 
     comma: "Alternative"
@@ -52,20 +52,20 @@ class Slot(enum.Enum):
 
 
 class Space(msgspec.Struct, frozen=True):
-    """Optional whitespace between two JSON tokens."""
+    """This matches optional whitespace between two JSON tokens."""
 
 
 class Multiples(msgspec.Struct, frozen=True):
-    """A number under `multipleOf`, as a schema: only llguidance has an automaton for it."""
+    """This matches a number under `multipleOf`. Only llguidance has an automaton for that."""
 
     schema: str
 
 
 class Tokens(msgspec.Struct, frozen=True):
-    """One whole token of the model, by number."""
+    """This matches one whole token of the model, by id."""
 
     ranges: tuple[tuple[int, int], ...]
-    """Inclusive, sorted and apart."""
+    """The ranges are inclusive, sorted and disjoint."""
     negated: bool = False
 
 
@@ -79,7 +79,7 @@ Rules: TypeAlias = dict[int, list[Alternative]]
 
 
 def any_orders(rules: Rules) -> dict[int, AnyOrder]:
-    """By the number of the rule that has their members."""
+    """Map the number of each rule that lists an `AnyOrder`'s members to that symbol."""
     return {
         symbol.rule: symbol
         for alternatives in rules.values()
@@ -90,7 +90,7 @@ def any_orders(rules: Rules) -> dict[int, AnyOrder]:
 
 
 class Builder:
-    """Defines each rule once, and later, so that recursion needs neither care nor stack."""
+    """A builder defines each rule once, and lazily, so that recursive schemas use no stack."""
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}

@@ -18,7 +18,7 @@ _MAX_PLACES = 4
 
 
 def narrowed(shape: Number) -> Number:
-    """Bounded, or listed. Past a double's precision a multiple is read as another number."""
+    """Bound or list the multiples. Past a double's precision, one is read as another number."""
     if shape.step is None or shape.step == 1:
         return shape
     reach = max(Fraction(10) ** (_DOUBLE_DIGITS - places_of(shape.step)), shape.step * 1000)
@@ -41,7 +41,7 @@ def needs_division(shape: Number) -> bool:
 
 
 def by_division(shape: Number) -> list[Alternative]:
-    """For a narrowed shape. Empty where llguidance cannot hold it."""
+    """Match a narrowed shape, or return no alternative if llguidance cannot enforce it."""
     step, low, high = shape.step, shape.low, shape.high
     if not (step and low and high) or max(high.value, -low.value) > 10**18:
         return []

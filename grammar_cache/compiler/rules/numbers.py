@@ -15,7 +15,7 @@ from grammar_cache.compiler.schema.intersection import admits_number, multiples_
 from grammar_cache.compiler.schema.shapes import Bound, Number
 
 MAX_DIGITS = 20
-"""On each side of the point: enough for a 64-bit integer or a double. A bound can ask for more."""
+"""This many on each side of the point fit a 64-bit integer or a double. A bound can need more."""
 _MAX_BOUND_DIGITS = 40
 _DOUBLE_PLACES = 340
 _MAX_EXPONENT = 307
@@ -32,7 +32,7 @@ _POINT_ZERO = rx.optional(rx.Text(".0"))
 
 @lru_cache(maxsize=1024)
 def spellings(shape: Number) -> Regular:
-    """The step, if there is one, must be 1, 0.1, 0.01 or the like."""
+    """Match the shape's numbers. Its step, if any, must be 1, 0.1, 0.01 or the like."""
     if shape.values is not None:
         return rx.any_text_of(text for value in shape.values for text in _texts(value, shape.point))
     if shape.fractional:
@@ -63,7 +63,7 @@ def _texts(value: Fraction, point: bool) -> list[str]:
 
 
 def _clear_of_rounding(bound: Bound | None, inward: float) -> Bound | None:
-    """A long decimal just inside an exclusive bound would be read as the bound itself."""
+    """Move an exclusive bound inward, or a long decimal just inside would round to the bound."""
     if bound is None or not bound.exclusive or not 0 < abs(bound.value) < 1e308:
         return bound
     return Bound(Fraction(repr(math.nextafter(bound.value, inward))))
@@ -90,7 +90,7 @@ def _signed(shape: Number, places: int) -> Regular:
 
 
 def _decimals(low: Bound, high: Bound | None, places: int) -> Regular:
-    """Unsigned, with no exponent."""
+    """Match unsigned decimals with no exponent."""
     digits = max(_MAX_BOUND_DIGITS if high else MAX_DIGITS, len(str(int(low.value))) + 1)
     if high is None or high.value >= 10**digits:
         high = Bound(Fraction(10**digits), exclusive=True)
@@ -107,7 +107,7 @@ def _decimals(low: Bound, high: Bound | None, places: int) -> Regular:
 
 
 def _shifted(bound: Bound, scale: int, offset: int) -> Bound:
-    """The bound on what follows a prefix, clamped to the unit interval where it is idle."""
+    """Return the bound on the digits that follow a prefix, clamped to the unit interval."""
     value = bound.value * scale - offset
     if value >= 1:
         return Bound(Fraction(1), exclusive=True)
@@ -115,7 +115,7 @@ def _shifted(bound: Bound, scale: int, offset: int) -> Bound:
 
 
 def _fraction(low: Bound, high: Bound, places: int) -> tuple[Regular, Regular]:
-    """The digits after the point: whether there may be none, and those of which there are some."""
+    """Match the digits after the point: first the case of none, then the case of some."""
     if high.value == 0:
         fits = low == high == _ZERO
         return (rx.EMPTY, rx.repeat(rx.Text("0"), 1, places)) if fits else (rx.NOTHING, rx.NOTHING)
@@ -135,7 +135,7 @@ def _fraction(low: Bound, high: Bound, places: int) -> tuple[Regular, Regular]:
 
 
 def _scientific(low: Bound, high: Bound | None) -> Regular:
-    """One digit before the point, in each power of ten that lies wholly inside the range."""
+    """Match scientific notation, for each power of ten that lies wholly inside the range."""
     inside = Number(low=low, high=high)
     near = [0.0 if not b or not b.value else _log10(b.value) for b in (low, high)]
     first = max(math.floor(near[0]), -_MAX_EXPONENT) if low.value else -_MAX_EXPONENT

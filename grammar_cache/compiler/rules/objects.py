@@ -1,4 +1,4 @@
-"""The rules for an object: its properties in the schema's order and then others, or in any."""
+"""The rules for an object, with its properties in the schema's order or in any order."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -80,7 +80,7 @@ class ObjectRules:
         return rx.either(*languages)
 
     def _other_members(self) -> list[Alternative]:
-        """One alternative for each class of unlisted names that have the same rules."""
+        """Return one alternative for each class of unlisted names that have the same rules."""
         classes = [] if is_empty(self._allowed_names) else [(self._allowed_names, ANY)]
         for rule in sorted(self._shape.rules, key=lambda rule: rule.value != NEVER):
             if len(classes) > _MAX_KEY_CLASSES // 2:
@@ -117,7 +117,7 @@ class ObjectRules:
         return self._context.value(term, self._notation.inside)
 
     def _counts(self) -> tuple[int, int | None]:
-        """The bounds on the number of properties that the rules have to count for."""
+        """Return the bounds on the number of properties that the rules must enforce."""
         shape = self._shape
         least = shape.least if shape.least > len(shape.required) else 0
         most = shape.most
@@ -141,7 +141,7 @@ class ObjectRules:
         return (self._notation.name(name), *self._punctuation.colon, self._value(value))
 
     def _slots(self) -> list[Alternative]:
-        """The members of an object in any order; none where it has only one, or must keep it."""
+        """Return the members for `AnyOrder`, or none if there is only one or the order is fixed."""
         required = self._shape.required
         if not (self._notation.any_order and 0 < len(self._members) <= MAX_SLOTS):
             return []
@@ -155,7 +155,7 @@ class ObjectRules:
         return slots if len(slots) > 1 else []
 
     def _from(self, index: int, count: int) -> Ref:
-        """A member and the rest of the object, once `count` are written and `index` passed."""
+        """Match the members from `index` on and the object's end, after `count` are written."""
 
         def define() -> Iterator[Alternative]:
             if index == len(self._members):
@@ -173,7 +173,7 @@ class ObjectRules:
         )
 
     def _stride(self, index: int, count: int) -> Iterator[Alternative]:
-        """What `_from` says, with one item a member for the parser and a short chain of rules."""
+        """Match as `_from` does, with one parser item a member and a short chain of rules."""
         end = min(index + (1 if index % _STRIDE else _STRIDE), len(self._members))
         for at, (name, value) in enumerate(self._members[index:end], index):
             key, *member = self._member(name, value)

@@ -28,9 +28,9 @@ _MERGE_ROUNDS = 6
 
 
 def shortest_lengths(rules: Rules) -> dict[int, int]:
-    """The length of each rule's shortest text. A rule that has no text has no entry.
+    """Return the length of each rule's shortest text. A rule that has no text has no entry.
 
-    Knuth's extension of Dijkstra's algorithm: an alternative is measured once its parts are.
+    In Knuth's extension of Dijkstra's algorithm, an alternative is measured once its parts are.
     """
     ready: list[tuple[int, int]] = []
     waiting: defaultdict[int, list[tuple[int, Alternative, set[int]]]] = defaultdict(list)
@@ -79,7 +79,7 @@ def _least(use: Use) -> int:
 
 
 def prune(rules: Rules, roots: Iterable[int], shortest: dict[int, int]) -> Rules:
-    """Only what the roots reach and can finish."""
+    """Keep only the rules that the roots reach and that can finish."""
 
     def is_written(symbol: Symbol) -> bool:
         if isinstance(symbol, Use):
@@ -114,7 +114,7 @@ def _used(alternatives: list[Alternative]) -> list[int]:
 
 
 def _merge_equal(rules: Rules, roots: Collection[int]) -> Rules:
-    """One rule for each distinct definition, and none that only names another."""
+    """Keep one rule for each distinct definition, and none that only names another."""
     first: dict[tuple[Alternative, ...], int] = {}
     replaced: dict[int, int] = {}
     for number, alternatives in rules.items():
@@ -142,7 +142,7 @@ def _merge_equal(rules: Rules, roots: Collection[int]) -> Rules:
 
 
 def _inline(rules: Rules, roots: Collection[int]) -> Rules:
-    """A rule moves into its user where that copies no more than one symbol."""
+    """Inline each rule that is used once or has only one symbol."""
     uses = Counter(used for alternatives in rules.values() for used in _used(alternatives))
 
     def is_movable(number: int) -> bool:

@@ -23,7 +23,7 @@ def literal(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def quoted(language: Regular) -> Regular:
-    """Free text may use any escape. Other text has one spelling, so that complements stay true."""
+    """Allow any escape in free text. Other text has one spelling, so that complements are exact."""
     match language:
         case rx.Repeat(rx.ANY_CHAR, low, high):
             character = rx.either(rx.other_than(_MUST_ESCAPE), _ANY_ESCAPE)

@@ -27,7 +27,7 @@ def macro(expression: rx.Regular) -> str:
 
 @lru_cache(maxsize=4096)
 def is_built_faithfully(expression: rx.Regular) -> bool:
-    """True only where the two are shown to agree, by walking both side by side."""
+    """Walk the expression and the automaton side by side. Return True only if they surely agree."""
     automaton = _Automaton.of(expression)
     if automaton is None:
         return False
@@ -46,13 +46,13 @@ def is_built_faithfully(expression: rx.Regular) -> bool:
 
 @cache
 def _compiler() -> xgrammar.GrammarCompiler:
-    """With next to no vocabulary, so that compiling builds the automaton and little else."""
+    """Use a tiny vocabulary, so that compiling builds the automaton and little else."""
     info = xgrammar.TokenizerInfo([b"a", b"end"], stop_token_ids=[1])
     return xgrammar.GrammarCompiler(info, max_threads=1, cache_enabled=False)
 
 
 class _Automaton:
-    """Nondeterministic, over bytes."""
+    """This automaton is nondeterministic, and reads bytes."""
 
     def __init__(self, edges: list[list[list[int]]], start: int, ends: list[int]) -> None:
         self._edges = edges

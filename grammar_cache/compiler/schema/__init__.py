@@ -1,1 +1,1 @@
-"""From a JSON Schema to the shapes that a grammar can hold."""
+"""Rewriting a JSON Schema into a normal form that a grammar can enforce."""

@@ -1,4 +1,4 @@
-"""The keywords that speak of one type of value, read into shapes."""
+"""Reading the keywords that constrain one type of value into shapes."""
 
 from collections.abc import Callable, Iterable
 from fractions import Fraction
@@ -40,7 +40,7 @@ DYNAMIC = frozenset({"$dynamicRef", "$recursiveRef"})
 
 
 def exact(number: float) -> Fraction:
-    """The decimal that was written, not the nearest binary fraction."""
+    """Return the decimal that was written, not the nearest binary fraction."""
     return Fraction(repr(number))
 
 
@@ -164,7 +164,7 @@ def _object(node: Node) -> Cases:
 
 
 def _unevaluated_properties(node: Node) -> Cases:
-    """Exact where the same subschemas always apply; otherwise any that might apply is counted."""
+    """Count each subschema that might apply. The result is exact if all of them always do."""
     applied = [other.keywords for other in node.applied_in_place()]
     unsure = any(_CONDITIONAL.intersection(own) or DYNAMIC.intersection(own) for own in applied)
     shape = Object()
@@ -215,4 +215,4 @@ READERS: dict[str, Callable[[Node], Cases]] = {
     ]
     for keyword in keywords.split()
 }
-"""For each keyword, the function that reads it together with the keywords it depends on."""
+"""Each keyword maps to the function that reads it, with the keywords that it depends on."""

@@ -1,6 +1,7 @@
 """The default that an object which lists its properties gets no others.
 
-It comes last: inside a negation it would widen the language, and before a merge empty it.
+The default is applied last. Inside a negation it would widen the language, and before a merge it
+would empty it.
 """
 
 from msgspec.structs import replace

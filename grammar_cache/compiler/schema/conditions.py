@@ -1,4 +1,4 @@
-"""A shape taken apart into conditions, each with its opposite. This is what `not` is made of."""
+"""Splitting a shape into conditions and their opposites, in order to negate it."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -28,13 +28,13 @@ from grammar_cache.compiler.schema.shapes import (
 class Condition(NamedTuple):
     holds: Shape
     fails: tuple[Shape, ...] | None
-    """Disjoint shapes that cover the rest of the type. None if no shape can say that."""
+    """These disjoint shapes cover the rest of the type. It is None if no shapes can."""
 
 
 def conditions(rival: Shape, within: Shape, origin: CheckedAfter, closed: bool) -> list[Condition]:
-    """What a value of `within` must meet to be in `rival` too.
+    """Return what a value of `within` must satisfy to be in `rival` too.
 
-    `closed`: the value will have no property that `within` does not name.
+    If `closed` is true, the value has only properties that `within` names.
     """
     match rival, within:
         case Number(), Number():

@@ -19,7 +19,7 @@ def are_distinct_values(cases: Cases) -> bool:
 
 
 def have_discriminator(unions: list[Cases]) -> bool:
-    """Whether all their objects require a property whose value tells the union."""
+    """Tell whether all the objects require a property whose value identifies their union."""
     objects = [
         (index, case.shape)
         for index, union in enumerate(unions)
@@ -43,7 +43,7 @@ def _tell_apart(terms: list[tuple[int, Term]]) -> bool:
 
 
 def _listed_scalars(term: Term) -> list[Hashable] | None:
-    """At least the values that the term allows, where one of its schemas lists them."""
+    """Return a superset of the term's values, if one of its schemas lists them."""
     lists = (
         [member.keywords["const"]] if "const" in member.keywords else member.keywords["enum"]
         for member in term

@@ -7,7 +7,7 @@ Keywords = dict[str, Any]
 
 
 def declared_draft(schema: Any) -> int | None:
-    """3, 4, 6, 7, 2019 or 2020, if `$schema` names one of them."""
+    """Return 3, 4, 6, 7, 2019 or 2020, if `$schema` names one of them."""
     address = schema.get("$schema") if isinstance(schema, dict) else None
     if not isinstance(address, str):
         return None
@@ -16,7 +16,7 @@ def declared_draft(schema: Any) -> int | None:
 
 
 def upgrade(schema: Keywords, draft: int | None) -> Keywords:
-    """The old spellings are read under any draft, since none means something else in a newer."""
+    """Read the old spellings under any draft, since none has another meaning in a newer one."""
     schema = drop_nulls(schema)
     if draft is not None and draft <= 7:
         schema = drop_siblings_of_ref(schema)
@@ -24,7 +24,7 @@ def upgrade(schema: Keywords, draft: int | None) -> Keywords:
 
 
 def drop_nulls(schema: Keywords) -> Keywords:
-    """Typed clients write null for a keyword that is not set. For `type` it is a mistake."""
+    """Drop the nulls that typed clients write for unset keywords. A null `type` is a mistake."""
     return {
         name: value
         for name, value in schema.items()
@@ -70,5 +70,5 @@ def split_dependencies(schema: Keywords) -> Keywords:
 
 
 def is_nullable(schema: Keywords, draft: int | None) -> bool:
-    """OpenAPI's `nullable`. A schema that declares a draft is not OpenAPI, and gets no null."""
+    """Read OpenAPI's `nullable`. A schema that declares a draft is not OpenAPI."""
     return draft is None and schema.get("nullable") is True

@@ -29,7 +29,7 @@ from grammar_cache.compiler.schema.strings import with_patterns_prevailing
 from grammar_cache.errors import InvalidConstraint
 
 MAX_CASES = 64
-"""How far a keyword may multiply a union before it is left to the final check."""
+"""A keyword that multiplies a union past this many cases is left to the final check."""
 # Past this many pairs merged in a whole schema, no keyword may multiply a union any more.
 _MAX_MERGES = 400_000
 # Each case of an object has its own copy of the properties. This many may be in one product.
@@ -77,7 +77,8 @@ class Expansion:
         return self._nodes[node]
 
     def _factors(self, node: Node) -> Iterator[tuple[str, Cases]]:
-        """The unions that a value must be in, as written: that order is the properties' order."""
+        """Yield the unions that a value must be in. Their written order is the properties'
+        order."""
         read = set()
         for keyword, value in node.keywords.items():
             origin = CheckedAfter(node.pointer, keyword)
@@ -108,7 +109,7 @@ class Expansion:
                 yield keyword, tuple(_noted(case, origin, opened=True) for case in EVERYTHING)
 
     def _merged(self, factors: list[Cases], origin: CheckedAfter) -> Cases:
-        """By halves, since one by one would copy the properties so far for each."""
+        """Merge by halves, since merging one by one would copy the properties each time."""
         if not (half := len(factors) // 2):
             return factors[0]
         halves = self._merged(factors[:half], origin), self._merged(factors[half:], origin)
@@ -155,7 +156,7 @@ class Expansion:
         return only_if_typed(Object(tuple((mentioned | {name: NEVER}).items()))) + present
 
     def _product(self, cases: Cases, factor: Cases, origin: CheckedAfter) -> Cases:
-        """The values in both unions. Past the bound, the factor gives only its types."""
+        """Intersect two unions. Past the limits, only the types of `factor` are enforced."""
         self._merges += len(cases) * len(factor)
         limit = max(MAX_CASES if self._merges < _MAX_MERGES else 0, len(cases) + len(factor))
         multiplies_objects = min(_count_objects(cases), _count_objects(factor)) > 1
@@ -204,7 +205,7 @@ def _names(shape: Shape) -> frozenset[str]:
 
 
 def _noted(case: Case, origin: CheckedAfter, *, opened: bool = False) -> Case:
-    """`opened`: what is left out may need properties that the case does not name."""
+    """Leave `origin` to the final check. Pass `opened` if it may need unlisted properties."""
     shape = case.shape
     if opened and isinstance(shape, Object) and not shape.speaks_of_others:
         shape = replace(shape, speaks_of_others=True)

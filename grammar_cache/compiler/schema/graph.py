@@ -12,13 +12,13 @@ _IN_PLACE = ("$ref", "allOf", "anyOf", "oneOf", "if", "then", "else", "dependent
 
 
 class Node:
-    """One schema. Its `keywords` hold nodes where the document held schemas or references."""
+    """A node is one schema. Its `keywords` have nodes in the place of schemas and references."""
 
     def __init__(self, pointer: str, keywords: dict[str, Any] | None = None) -> None:
         self.pointer = pointer
         self.keywords = keywords or {}
         self.written: dict[str, Any] = {}
-        """The schema as the document has it."""
+        """The document spells the schema this way."""
 
     def __repr__(self) -> str:
         return f"Node({self.pointer!r})"

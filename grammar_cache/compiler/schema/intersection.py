@@ -1,4 +1,4 @@
-"""The values that two shapes share. This is what merges `allOf` and keywords beside a `$ref`."""
+"""Intersecting two shapes, which merges `allOf` and the keywords beside a `$ref`."""
 
 import math
 from fractions import Fraction
@@ -31,7 +31,7 @@ def meet_cases(one: Case, other: Case) -> Case | None:
 
 
 def meet(one: Shape, other: Shape) -> Shape | None:
-    """None where it is plain that they share nothing."""
+    """Return the intersection, or None if it is plainly empty."""
     if type(one) is not type(other):
         return None
     match one, other:
@@ -66,7 +66,7 @@ def admits_string(shape: String, value: str) -> bool:
 
 
 def multiples_between(low: Bound, high: Bound, step: Fraction) -> tuple[int, int]:
-    """The least and greatest k for which k * step lies within the bounds."""
+    """Return the least and greatest k for which k * step lies within the bounds."""
     first = low.value // step + 1 if low.exclusive else math.ceil(low.value / step)
     last = math.ceil(high.value / step) - 1 if high.exclusive else high.value // step
     return first, last

@@ -1,4 +1,4 @@
-"""Where a schema holds other schemas, in any draft."""
+"""The keywords that contain subschemas, in any draft."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -27,7 +27,7 @@ HOLDS_MAP = frozenset(
 
 
 def subschemas(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """The object schemas directly inside this one. Malformed keywords are passed over."""
+    """Yield the object schemas directly inside this one. Skip malformed keywords."""
     for keyword, value in schema.items():
         if isinstance(value, dict):
             if keyword in HOLDS_MAP:
@@ -39,7 +39,7 @@ def subschemas(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def walk(schema: Any) -> Iterator[dict[str, Any]]:
-    """This schema and every object schema inside it. References are not followed."""
+    """Yield this schema and every object schema inside it, without following references."""
     pending = [schema] if isinstance(schema, dict) else []
     while pending:
         current = pending.pop()

@@ -1,4 +1,4 @@
-"""Finding each `additionalProperties: false` that only repeats the default of `closing.py`.
+"""Finding each `additionalProperties: false` that only repeats the default of `unlisted.py`.
 
 OpenAI's SDKs add it to every object. This runs on the event loop, on schemas that may be malformed.
 """
@@ -20,8 +20,11 @@ _TO_A_DEFINITION = re.compile(r"#(/(\$defs|definitions)/[^/%]+)?")
 
 
 def closed_needlessly(schemas: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Of all the schemas of a document. The default comes after merging and negation, and the
-    keyword before, so they are sure to agree only in a document that has neither."""
+    """Return those of a document's schemas whose keyword is redundant.
+
+    The keyword applies before merging and negation, and the default after. So they are sure to
+    agree only in a document that has neither.
+    """
     closed = [schema for schema in schemas if _is_closed_record(schema)]
     return closed if closed and all(map(_stands_alone, schemas)) else []
 

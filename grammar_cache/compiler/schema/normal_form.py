@@ -1,4 +1,4 @@
-"""A term's final cases: expanded, with negations worked out, and closed if asked."""
+"""A term's final cases: expanded, with negations resolved, and with objects closed if asked."""
 
 from msgspec.structs import replace
 
@@ -39,7 +39,6 @@ class NormalForm:
         self._work_left = negation_work
 
     def cases(self, term: Term) -> Cases:
-        """What to generate for the term."""
         if not self._close_objects:
             return self._open_cases(term)
         # If only unlisted properties can satisfy the term, the default must give way.
@@ -49,13 +48,13 @@ class NormalForm:
         return tuple(replace(case, shape=closing.close(case.shape)) for case in closed)
 
     def is_empty(self, term: Term) -> bool:
-        """True only where it is shown that no value satisfies the term."""
+        """Return True only if it can be proved that no value satisfies the term."""
         if term in (ANY, NEVER):
             return term == NEVER
         if term not in self._empty:
             if self._depth >= _MAX_PROOF_DEPTH:
                 return False
-            self._empty[term] = False  # What a recursive schema finds when it comes back here.
+            self._empty[term] = False  # A recursive schema finds this when it comes back here.
             self._depth += 1
             cases = self._open_cases(term)
             self._empty[term] = all(self._is_void(case.shape) for case in cases)
@@ -97,7 +96,7 @@ class NormalForm:
     def _minus(
         self, case: Case, rival: Case, origin: CheckedAfter, closed: bool
     ) -> list[Shape] | None:
-        """Disjoint shapes for the values of `case` outside `rival`; None if that cannot be said."""
+        """Split the values of `case` outside `rival` into disjoint shapes, or return None."""
         shape = case.shape
         if type(shape) is not type(rival.shape):
             return [shape]
@@ -124,7 +123,7 @@ class NormalForm:
         return pieces
 
     def _differ_in_a_required_property(self, one: Shape, other: Shape) -> bool:
-        """The quick proof for a discriminated union, which needs no merge."""
+        """Prove that two branches of a discriminated union differ, without merging them."""
         self._work_left -= 1
         if not isinstance(one, Object) or not isinstance(other, Object):
             return False

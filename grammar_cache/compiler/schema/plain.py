@@ -40,7 +40,7 @@ _FORMATS = frozenset(
 def plain_schema(
     schema: Any, pointer: str, form: NormalForm, *, bare_strings: bool
 ) -> tuple[Any, list[CheckedAfter]]:
-    """`bare_strings`: pass on no length, pattern or format."""
+    """Rewrite the schema. With `bare_strings`, pass on no length, pattern or format."""
     writer = _Writer(form, bare_strings)
     root = term_of(link(schema, pointer))
     if root == ANY:

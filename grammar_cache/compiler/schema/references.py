@@ -58,7 +58,7 @@ class References:
         return self._places[id(schema)].draft
 
     def is_dynamic(self, keyword: str, reference: str) -> bool:
-        """Whether the target depends on the path by which a value comes to be checked."""
+        """Tell whether the target depends on the path by which the reference is reached."""
         if keyword == "$ref":
             return False
         anchor: tuple[str, Any] = ("$dynamicAnchor", reference.partition("#")[2])

@@ -22,14 +22,14 @@ class _Value(msgspec.Struct, frozen=True, cache_hash=True):
 
 
 class Excluded(_Value, frozen=True):
-    """The values that do not satisfy a term, and the keyword to list if that cannot be held."""
+    """A value must not satisfy `term`. If that cannot be enforced, `origin` is checked after."""
 
     term: Term
     origin: CheckedAfter
 
 
 Term: TypeAlias = tuple[Node | Excluded, ...]
-"""The values that satisfy every member."""
+"""A term stands for the values that satisfy every member."""
 
 ANY: Term = ()
 NEVER: Term = (Node("", {"enum": []}),)
@@ -61,7 +61,7 @@ def none_of(term: Term, origin: CheckedAfter) -> Term:
 
 class Word(_Value, frozen=True):
     text: str
-    """null, true or false."""
+    """The text is null, true or false."""
 
 
 class Bound(_Value, frozen=True):
@@ -71,30 +71,30 @@ class Bound(_Value, frozen=True):
 
 class Number(_Value, frozen=True):
     values: tuple[Fraction, ...] | None = None
-    """The only values allowed. Where given, they alone describe the shape."""
+    """If given, only these values are allowed, and they alone describe the shape."""
     low: Bound | None = None
     high: Bound | None = None
     step: Fraction | None = None
-    """What the number is a multiple of: 1 for an integer."""
+    """The number is a multiple of this, which is 1 for an integer."""
     fractional: bool = False
-    """It must not be an integer."""
+    """The number must not be an integer."""
     point: bool = True
-    """Whether a whole number may be written as 1.0. Typed clients refuse that for an integer."""
+    """A whole number may be written as 1.0. Typed clients refuse that for an integer."""
 
 
 class String(_Value, frozen=True):
     values: tuple[str, ...] | None = None
-    """The only values allowed. Where given, they alone describe the shape."""
+    """If given, only these values are allowed, and they alone describe the shape."""
     language: rx.Regular = rx.ANYTHING
     formats: frozenset[str] = frozenset()
     least: int = 0
     most: int | None = None
     verbatim: bool = False
-    """It is a piece of the request's text. This holds beside `values` too."""
+    """The string must be quoted from the request. This applies beside `values` too."""
 
 
 class Contains(_Value, frozen=True):
-    """How many of the items from `start` on satisfy a term."""
+    """Between `least` and `most` of the items from `start` on must satisfy `term`."""
 
     term: Term
     origin: CheckedAfter
@@ -116,7 +116,7 @@ class Array(_Value, frozen=True):
 
 
 class KeyRule(_Value, frozen=True):
-    """The value of each property that has no entry of its own, and whose name is in `names`."""
+    """An unlisted property whose name is in `names` must satisfy `value`."""
 
     names: rx.Regular
     value: Term
@@ -130,10 +130,10 @@ class Object(_Value, frozen=True):
     least: int = 0
     most: int | None = None
     listed: tuple[str, ...] | None = None
-    """The names under `properties`, in the order of generation. None without that keyword."""
+    """The keyword `properties` lists these names in this order. It is None without that keyword."""
     speaks_of_others: bool = False
     patterns: rx.Regular = rx.NOTHING
-    """The names that `patternProperties` provides for."""
+    """The keys of `patternProperties` match these names."""
 
     def unlisted_value(self, name: str) -> Term:
         return all_of(*(rule.value for rule in self.rules if matches(rule.names, name)))
@@ -145,9 +145,10 @@ Shape: TypeAlias = Word | Number | String | Array | Object
 class Case(_Value, frozen=True):
     shape: Shape
     checked_after: frozenset[CheckedAfter] = frozenset()
-    """Keywords that the shape does not hold. With any, it allows more than the schema."""
+    """The shape does not enforce these keywords, so it may allow more than the schema."""
     excluded: tuple[Excluded, ...] = ()
-    """Negations that wait until all else is merged, when most of them turn out to be idle."""
+    """These negations wait until all else is merged, when most of them turn out to have no
+    effect."""
 
 
 Cases: TypeAlias = tuple[Case, ...]
@@ -167,6 +168,6 @@ EVERYTHING: Cases = tuple(
 
 
 def only_if_typed(*shapes: Shape) -> Cases:
-    """Values of the shapes' type must have one of them; those of other types are free."""
+    """Restrict the values of the shapes' type to the shapes, and leave other types free."""
     kind = type(shapes[0])
     return (*map(Case, shapes), *(case for case in EVERYTHING if type(case.shape) is not kind))

@@ -50,7 +50,7 @@ def _ipv6() -> str:
 
 
 def _uri(*, relative: bool, more: str = "") -> str:
-    """RFC 3986, appendix A. `more` is what an IRI adds to the unreserved characters."""
+    """Follow RFC 3986, appendix A. An IRI adds `more` to the unreserved characters."""
 
     def unit(extra: str) -> str:
         return rf"(?:[\w.~!$&'()*+,;={extra}{more}-]|%{_HEX}{{2}})"
@@ -96,7 +96,7 @@ CHECKED = frozenset(_EXACT | _LOOSE)
 
 
 def is_exact(name: str) -> bool:
-    """Whether everything in the format's language is valid."""
+    """Tell whether every string in the format's language is valid."""
     return name in _EXACT
 
 

@@ -16,7 +16,7 @@ def language_of(shape: String) -> rx.Regular:
 
 
 def with_patterns_prevailing(cases: Cases) -> Cases:
-    """Without the formats, if beside the patterns they leave no string.
+    """Drop the formats if no string can match both them and the patterns.
 
     A format is only an annotation, and here it is mostly a near miss, such as a time with no zone.
     """
@@ -37,7 +37,7 @@ def _is_ruled_out_by_its_pattern(shape: String) -> bool:
 
 
 def with_length(language: rx.Regular, least: int, most: int | None) -> rx.Regular:
-    """An intersection only where nothing simpler does, since intersections mask slowly."""
+    """Bound the length, and avoid an intersection where possible, since those mask slowly."""
     shortest, longest = rx.lengths(language)
     if shortest >= least and (most is None or (longest is not None and longest <= most)):
         return language

@@ -13,7 +13,7 @@ _MAX_SUGGESTED_AMONG = 1000
 
 
 def why_unsatisfiable(root: Node, form: NormalForm, hopeless: Container[Term]) -> InvalidConstraint:
-    """Follow what the root needs down to the fault. The grammar has no text for `hopeless`."""
+    """Follow what the root requires down to the fault. The terms in `hopeless` have no text."""
     node, seen = root, {root}
     while True:
         needs = (n for n in _needed(node) if term_of(n) in hopeless or form.is_empty(term_of(n)))

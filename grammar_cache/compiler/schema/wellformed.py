@@ -1,4 +1,4 @@
-"""The keywords that constrain a value, and what each must hold. All others are annotations."""
+"""The keywords that constrain a value, and the values they take. All others are annotations."""
 
 import difflib
 from collections.abc import Callable
@@ -62,12 +62,11 @@ KEYWORDS = frozenset(_EXPECTED)
 
 
 def fits(keyword: str, value: Any) -> bool:
-    """Whether the value is of the kind that the keyword holds."""
     return bool(_EXPECTED[keyword][1](value))
 
 
 def constraining(schema: dict[str, Any], pointer: str) -> dict[str, Any]:
-    """The keywords of an upgraded schema that constrain, each checked."""
+    """Check and return the keywords of an upgraded schema that constrain a value."""
     kept = {keyword: value for keyword, value in schema.items() if keyword in _EXPECTED}
     for keyword, value in kept.items():
         description, test = _EXPECTED[keyword]

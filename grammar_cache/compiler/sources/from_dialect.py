@@ -97,7 +97,7 @@ def of_lark(constraint: Constraint, engines: Engines) -> Iterable[Source]:
 
 
 def _on_either_engine(grammar: xgrammar.Grammar, lark: str) -> Iterator[Source]:
-    """xgrammar first, unless it would take seconds. llguidance only if it reads it alike."""
+    """Try xgrammar first, unless it would take seconds, and llguidance only if it agrees."""
     is_slow = any(int(count) >= _LONG_RUN for count in _COUNTED_LETTERS.findall(lark))
     if not is_slow:
         yield Source(grammar)
@@ -108,7 +108,7 @@ def _on_either_engine(grammar: xgrammar.Grammar, lark: str) -> Iterator[Source]:
 
 
 def _check_can_end(grammar: xgrammar.Grammar) -> None:
-    """xgrammar takes a rule such as `root ::= "a" root`, which would run to the token limit."""
+    """Refuse a rule such as `root ::= "a" root`, which xgrammar would run to the token limit."""
     parsed: dict[str, Any] = json.loads(grammar.serialize_json())
     data, offsets = parsed["grammar_expr_data"], parsed["grammar_expr_indptr"]
     bodies = [rule[1] for rule in parsed["rules"]]

@@ -57,7 +57,7 @@ def of_grammar(constraint: Constraint, engines: Engines) -> Iterator[Source]:
 def _on_both_engines(
     reading: ParsedGrammar, constraint: Constraint, engines: Engines
 ) -> Iterator[Source]:
-    """xgrammar masks quickest where expressions do not overlap, and is erratic where they do."""
+    """Try xgrammar first if terminals do not overlap. Where they do, its mask times are erratic."""
     finished = partial(_Finished, constraint=constraint, trials=LlguidanceTrials(engines))
     whole = fused(reading.productions)
     cut = safe_for_llguidance(whole).productions
@@ -104,7 +104,7 @@ class _Finished:
         return Source(to_lark(self.rules, self._root), self._checked_after)
 
     def is_read_alike(self) -> bool:
-        """Whether walks find no text that llguidance's lexer loses."""
+        """Tell whether random walks find no text that llguidance's lexer loses."""
         is_small = math.isfinite(self.predicted.compile_ms) and len(self.rules) <= _MAX_COMPARED
         return is_small and read_alike(self._parsed(), to_lark(self.rules, self._root))
 

@@ -53,7 +53,7 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
     # xgrammar scans the vocabulary for each character of a raw string's end: a second in all.
     has_raw_strings = server_tag.arguments and server_tag.notation.inside.string
     if has_any_order:
-        for_xgrammar = for_xgrammar._replace(handicap_ms=math.inf)  # it has the schema's order
+        for_xgrammar = for_xgrammar._replace(handicap_ms=math.inf)  # It fixes the schema's order.
     suits_xgrammar = enforces_as_much and not (has_raw_strings or has_any_order)
     if suits_xgrammar and from_rules.is_quick_for_xgrammar(predicted):
         yield from (for_xgrammar, for_llguidance)
@@ -66,7 +66,7 @@ def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
 def _for_llguidance(
     root: formats.Format, constraint: Constraint, engines: Engines, grammars: TagGrammars
 ) -> tuple[Source, bool]:
-    """And whether some object's members come in any order."""
+    """Return the source, and whether some object's members come in any order."""
     can_enforce = LlguidanceTrials(engines).can_enforce
     values = JsonRules(Builder(), constraint, can_enforce)
     start = FrameRules(values, constraint, grammars.for_llguidance).whole(root).rule
@@ -127,12 +127,13 @@ def _for_xgrammar(
 def _hand_to_converter(
     form: formats.Format, pointer: str, constraint: Constraint, schemas: int
 ) -> list[CheckedAfter]:
-    """For the XML styles, and for options that only xgrammar's converter has."""
+    """Change the format for xgrammar's converter, which alone has XML styles and some options."""
     if form["type"] == "qwen_xml_parameter":
         form.update(type="json_schema", style="qwen_xml")
     where = f"{pointer}/json_schema"
     values = JsonRules(Builder(), constraint)
-    values.finish([values.add(form["json_schema"], where).rule])  # Refuses what is unsatisfiable.
+    # This refuses an unsatisfiable schema.
+    values.finish([values.add(form["json_schema"], where).rule])
     bare = schemas > _MAX_DETAILED_SCHEMAS or form.get("style") == "minimax_m3_xml"
     form["json_schema"], checked_after = plain_schema(
         form["json_schema"], where, values.normal_form, bare_strings=bare

@@ -13,12 +13,12 @@ from grammar_cache.errors import InvalidConstraint, Place
 
 class Source(NamedTuple):
     grammar: xgrammar.Grammar | str
-    """Parsed for xgrammar, or Lark text for llguidance."""
+    """The grammar is parsed for xgrammar, or is Lark text for llguidance."""
     checked_after: tuple[CheckedAfter, ...] = ()
     named_tokens: tuple[int, ...] = ()
     short_forced_text: bool = False
     handicap_ms: float = 0
-    """How much faster it must mask to be chosen, since it may lack texts of the constraint."""
+    """The source may lack some valid texts, so it must mask this much faster to be chosen."""
 
 
 # xgrammar starts a complaint with the time and a place in its own source.

@@ -1,4 +1,4 @@
-"""Whether an engine can hold one string of a schema. If not, its keywords are checked after."""
+"""Whether an engine can enforce one string of a schema. If not, its keywords are checked after."""
 
 from grammar_cache.compiler.regular import expressions as rx
 from grammar_cache.compiler.rules import cost
@@ -22,10 +22,10 @@ def xgrammar_can_enforce(spelled: rx.Regular) -> bool:
 
 
 class LlguidanceTrials:
-    """Tries each intersection alone.
+    """This tries each intersection on its own.
 
     llguidance must prove at each step that an intersection can still match, which now and then
-    passes its limits. A walk through the whole grammar would come by that string only by luck.
+    passes its limits. A walk through the whole grammar would reach that string only by luck.
     """
 
     def __init__(self, engines: Engines) -> None:
@@ -59,6 +59,6 @@ def _is_name_list(part: rx.Regular) -> bool:
 
 
 def _parts(spelled: rx.Regular) -> list[rx.Regular]:
-    """What is intersected, less any exclusion of a finite list, which costs little."""
+    """Return the parts of an intersection, without the cheap exclusions of finite lists."""
     parts = spelled.parts if isinstance(spelled, rx.Both) else [spelled]
     return [part for part in parts if not _is_name_list(part)]

@@ -38,14 +38,14 @@ from grammar_cache.vocabulary import Vocabulary
 class TagGrammars:
     def __init__(self, vocabulary: Vocabulary, in_strings: Container[str]) -> None:
         self.in_strings = in_strings
-        """The pointers of the formats whose text lies inside a JSON string."""
+        """The text of the formats at these pointers lies inside a JSON string."""
         self._vocabulary = vocabulary
         self._readings: dict[str, ParsedGrammar] = {}
         self.handicap_ms = 0.0
-        """Of llguidance's rules."""
+        """This becomes the handicap of llguidance's source."""
 
     def for_xgrammar(self, form: Format, pointer: str, values: JsonRules) -> int | None:
-        """Its rule, or None if the format is left for xgrammar to read."""
+        """Return the grammar's rule, or None if the format is left for xgrammar to read."""
         text = form["grammar"].removeprefix("\ufeff").replace("\r\n", "\n")
         try:
             reading = read(text, f"{pointer}/grammar", self._vocabulary)
@@ -64,9 +64,9 @@ class TagGrammars:
         return add_productions(fused(reading.productions, max_copied=0), values).rule
 
     def for_llguidance(self, pointer: str, end: Regular, values: JsonRules) -> Ref:
-        """The grammar and then `end`, which its lexer has to tell from the grammar's own text.
+        """Match the grammar and then `end`, which the lexer must tell from the grammar's text.
 
-        With no `end`, the answer ends with the grammar.
+        If `end` is empty, the answer ends with the grammar.
         """
         reading = self._readings.get(pointer)
         if not reading or names_tokens(reading.productions):

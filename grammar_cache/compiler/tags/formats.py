@@ -1,4 +1,4 @@
-"""Finding one's way in a structural tag, as plain JSON."""
+"""Walking the formats of a structural tag, as plain JSON."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +12,7 @@ Format = dict[str, Any]
 
 
 def walk(form: Any, pointer: str = "/format") -> Iterator[tuple[str, Format]]:
-    """This format and each inside it, with their pointers. Malformed ones are passed over."""
+    """Yield this format and each inside it, with their pointers. Skip malformed ones."""
     if not isinstance(form, dict):
         return
     yield pointer, form
@@ -32,7 +32,7 @@ def is_json(form: Format) -> bool:
 
 
 def is_ordinary_json(form: Format, constraint: Constraint) -> bool:
-    """Whether it is JSON with no option that our own rules lack."""
+    """Tell whether the format is JSON with no option that our own rules lack."""
     longest_run = 1 if constraint.disable_any_whitespace else MAX_SPACE
     limit = form.get("max_whitespace_cnt")
     return (
@@ -48,7 +48,7 @@ def ends(tag: Format) -> list[Any]:
 
 
 def literals(form: Format) -> list[str]:
-    """The text that the format itself can produce."""
+    """Return the texts that the format itself can produce."""
     fields = [form.get(field) for field in ("value", "begin", "separator", "grammar")]
     fields += ends(form) if "end" in form else []
     fields += [rule[0] for rule in form["rules"]] if form["type"] == "dispatch" else []
@@ -56,7 +56,7 @@ def literals(form: Format) -> list[str]:
 
 
 def tokens(form: Format) -> list[int | str]:
-    """The tokens that the format itself can produce, by number or by text."""
+    """Return the tokens that the format itself can produce, by id or by text."""
     match form["type"]:
         case "token":
             return [form["token"]]
@@ -66,7 +66,7 @@ def tokens(form: Format) -> list[int | str]:
 
 
 def number_tokens(form: Format, pointer: str, vocabulary: Vocabulary) -> None:
-    """Replaces each token that is given by its text with its number."""
+    """Replace each token that is given by its text with its id."""
 
     def number(token: int | str) -> int:
         if isinstance(token, str) and token.encode() in vocabulary.tokens:

@@ -17,7 +17,7 @@ _JSON_TOKEN = re.compile(r'"[^"]*"|: |, |\{')
 
 
 class NeedsXgrammar(Exception):
-    """The tag has a format that these rules cannot hold exactly."""
+    """The tag has a format that these rules cannot express exactly."""
 
 
 class FrameRules:
@@ -34,8 +34,8 @@ class FrameRules:
         *,
         backs_up: bool = False,
     ) -> None:
-        """`add_grammar` takes the pointer of a grammar, and the text that ends it. `backs_up` is
-        for a parser that does, and so needs no known end."""
+        """`add_grammar` takes the pointer of a grammar, and the text that ends it. Pass `backs_up`
+        for a parser that can back up, and so needs no known end."""
         self._backs_up = backs_up
         self._add_grammar = add_grammar
         self._values = values
@@ -154,8 +154,8 @@ class FrameRules:
 
 
 def _heads_beside_json(choice: Format) -> list[str]:
-    """Such as Llama's calls beside a format. A key would swallow their first characters, so they
-    have to be spelled in JSON's tokens too."""
+    """Find the tags that begin like a JSON alternative, as Llama's calls do. A key would swallow
+    their first characters, so they have to be spelled in JSON's tokens too."""
     if not any(map(formats.is_json, choice["elements"])):
         return []
     heads = [
@@ -178,6 +178,6 @@ def _text_without(texts: Sequence[str]) -> rx.Regular:
 
 
 def _text_through(ends: Sequence[str], stops: Sequence[str], excludes: Sequence[str]) -> rx.Regular:
-    """Text up to and including one of `ends`, with no stop or excluded text before its very end."""
+    """Match text through one of `ends`, with no stop or excluded text before its very end."""
     earlier = rx.concat(rx.ANYTHING, rx.any_text_of([*stops, *excludes]), rx.ANY_CHAR, rx.ANYTHING)
     return rx.both(rx.concat(rx.ANYTHING, rx.any_text_of(ends)), rx.complement(earlier))

@@ -19,7 +19,7 @@ def stands_apart(position: int, options: Sequence[Format]) -> bool:
 
 
 def is_settled(earlier: Format, later: Format) -> bool:
-    """Whether `earlier` cannot go on where `later` is under way."""
+    """Tell whether `earlier` is surely over once `later` has begun."""
     match earlier:
         case {"type": "const_string" | "tag"}:
             return True
@@ -45,7 +45,7 @@ def _starts_any(starts: list[str], texts: list[str]) -> bool:
 
 
 def _openings(form: Format) -> list[str]:
-    """Each text of the format begins with one of these. Empty where that is not known."""
+    """Return the prefixes that the format's texts begin with, or none if they are unknown."""
     match form:
         case {"type": "const_string", "value": str(text)} | {"begin": str(text)} if text:
             return [text]

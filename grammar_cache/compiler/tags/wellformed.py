@@ -18,7 +18,7 @@ _MODELS: dict[str, type[pydantic.BaseModel]] = {
 
 
 def check(root: Any) -> None:
-    """Also writes in the `type` that tags and tokens may leave out."""
+    """Refuse a malformed tag, and fill in the `type` that tags and tokens may leave out."""
     if not isinstance(root, dict):
         raise InvalidConstraint("`format` must be an object", "/format")
     forms = list(formats.walk(root))
@@ -41,7 +41,7 @@ def check(root: Any) -> None:
 
 
 def _pointer(location: tuple[int | str, ...], root: Any) -> str:
-    """Pydantic's path, less the names of the union members that it tried."""
+    """Return Pydantic's path without the names of the union members that it tried."""
     path: list[int | str] = []
     value: Any = {"format": root}
     entered = True

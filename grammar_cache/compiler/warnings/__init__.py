@@ -16,8 +16,8 @@ _MAX_POINTER_CHARACTERS = 1000
 
 
 def find_warnings(constraint: Constraint) -> tuple[SchemaWarning, ...]:
-    """Of a constraint that compiles. They come from the text that its key is made of, so
-    constraints that share an artifact have the same."""
+    """Search the text that the key is made of, so that constraints which share an artifact have the
+    same warnings. The constraint must compile."""
     if constraint.kind not in ("json", "structural_tag"):
         return ()
     document = json.loads(keyed_text(constraint))
@@ -30,13 +30,13 @@ def find_warnings(constraint: Constraint) -> tuple[SchemaWarning, ...]:
 
 
 def _shortened(warning: SchemaWarning) -> SchemaWarning:
-    """A pointer that is too long gives way to that of a schema around it."""
+    """Replace a pointer that is too long with that of an enclosing schema."""
     pointer = f"{warning.pointer}/"[:_MAX_POINTER_CHARACTERS].rpartition("/")[0]
     return SchemaWarning(pointer, warning.message, warning.tool)
 
 
 def _in_tag(tag: formats.Format, server_tag: ServerTag) -> Iterator[SchemaWarning]:
-    """The caller has never seen a tag of the server's, which says whose each schema is."""
+    """Point into the caller's own schemas, since the caller never sees a tag of the server's."""
     owners, seen = dict(server_tag.owners), set()
     for pointer, form in formats.walk(tag["format"]):
         if "json_schema" not in form:
@@ -44,7 +44,7 @@ def _in_tag(tag: formats.Format, server_tag: ServerTag) -> Iterator[SchemaWarnin
         if pointer not in owners:
             for each in mistakes_in(form["json_schema"]):
                 yield SchemaWarning(f"{pointer}/json_schema{each.pointer}", each.message)
-        elif (tool := owners[pointer]) not in seen:  # a family may write a call in several ways
+        elif (tool := owners[pointer]) not in seen:  # A family may write a call in several ways.
             seen.add(tool)
             for each in mistakes_in(form["json_schema"]):
                 yield each if tool is None else each.of_tool(tool)

@@ -53,7 +53,7 @@ _WRAPPED_IN = ("schema", "json_schema", "parameters", "input_schema", "inputSche
 _SAME_VALUE = ("/$ref", "/allOf", "/anyOf", "/oneOf", "/dependentSchemas", "/if", "/then", "/else")
 
 _Found = Iterator[tuple[list[str | int], str]]
-"""The path of each mistake inside one schema object, and what to say of it."""
+"""Each mistake has a path inside one schema object, and a message."""
 
 
 class _Listed(NamedTuple):
@@ -145,7 +145,7 @@ def _advice(keyword: str, node: Node) -> str:
     suits_items = isinstance(items, Node) and "type" in items.keywords and _applies(keyword, items)
     bounds = next((bounds for bounds in (_LOWER, _UPPER) if keyword in bounds), [])
     if keyword.endswith(("Items", "Properties")):
-        bounds = bounds[2:]  # a count of members is never meant as a length or a size
+        bounds = bounds[2:]  # A count of members is never meant as a length or a size.
     if meant := next((bound for bound in bounds if _applies(bound, node)), None):
         return f"; did you mean {meant!r}{', or to put it in `items`' * suits_items}?"
     return "; did you mean to put it in `items`?" * suits_items

@@ -1,4 +1,4 @@
-"""Which known word a stray one was meant to be."""
+"""Finding the known word that a misspelt one was meant to be."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ _LONGEST = 64
 
 
 class Words:
-    """An index of the words with each letter left out, so a look-up does not read them all."""
+    """This indexes each word with each letter left out, so a look-up does not read them all."""
 
     def __init__(self, words: Iterable[str]) -> None:
         self._by_stump: defaultdict[str, list[str]] = defaultdict(list)
@@ -20,7 +20,7 @@ class Words:
                 self._by_stump[stump].append(word)
 
     def near(self, stray: str) -> list[str]:
-        """Those that differ only in case and separators, and then those one slip away."""
+        """Return the words that differ only in case and separators, then those one typo away."""
         typed = plain(stray)
         found = dict.fromkeys(w for stump in _stumps(typed) for w in self._by_stump.get(stump, ()))
         near = (word for word in found if plain(word) == typed or _is_slip(typed, plain(word)))
@@ -28,7 +28,7 @@ class Words:
 
 
 def plain(word: str) -> str:
-    """A leading mark stays: `_type` and `@type` are meant not to be `type`."""
+    """Drop case and separators. Keep a leading mark: `_type` and `@type` do not mean `type`."""
     return re.sub(r"(?<=.)[\s_-]", "", unicodedata.normalize("NFKC", word).strip()).lower()
 
 
@@ -39,8 +39,8 @@ def _stumps(word: str) -> list[str]:
 
 
 def _is_slip(one: str, other: str) -> bool:
-    """A letter added, dropped, changed or swapped with the next. Hardly anyone slips on the first,
-    and `line2` is no slip for `line1`."""
+    """Tell whether one letter is added, dropped, changed or swapped with the next. Hardly anyone
+    mistypes the first letter, and `line2` is no typo for `line1`."""
     if max(len(one), len(other)) < _SHORTEST_WITH_A_SLIP or one[:1] != other[:1]:
         return False
     if re.findall(r"\d", one) != re.findall(r"\d", other):
