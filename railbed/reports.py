@@ -1,4 +1,4 @@
-"""What `railbed check` finds in a file. This imports torch, which `--help` should not wait for."""
+"""The reports of `railbed check`. This module imports torch, so `--help` must not import it."""
 
 import asyncio
 import json
@@ -30,7 +30,7 @@ from grammar_cache.vocabulary import Vocabulary
 
 Report = dict[str, Any]
 
-# There is no server whose markup to use, and a tool's schema fares alike in each.
+# There is no server to take the markup from, and a tool's schema compiles alike in every markup.
 _CALL_GRAMMAR = partial(output_grammar, markup=OutputMarkup(family_of("hermes", ())))
 _CALL_START, _CALL_END = "<tool_call>\n", "\n</tool_call>"
 _CALL = re.compile(r'\s*\{\s*"name"\s*:\s*"([^"]*)"\s*,\s*"arguments"\s*:')
@@ -104,7 +104,7 @@ class Reporter:
 
 
 def _require_a_constraint(compiled: Precompiled) -> None:
-    """Every sample would pass a file that is no schema, so such a check must not."""
+    """Refuse a file that constrains nothing, since every sample would pass it."""
     constraint, reasons = compiled.grammar.constraint, []
     if constraint.kind == "json":
         reasons = [why_unconstraining(json.loads(constraint.text))]
@@ -123,7 +123,7 @@ def _why_unenforced(tool: Tool) -> str | None:
 
 
 def _markup_around(sample: str, tools: Mapping[str, Tool]) -> tuple[str, str]:
-    """Make a call of the sample. Any text is a valid turn where calls are optional."""
+    """Return the markup that makes the sample a tool call. Without it, any text would be valid."""
     if _CALL_START.strip() in sample:
         return "", ""
     named = _CALL.match(sample)

@@ -49,7 +49,7 @@ def serve(
     options = dict(map(_read_option, engine or ()))
     parsers = {"tool_call_parser": tool_call_parser, "reasoning_parser": reasoning_parser}
     options |= {name: parser for name, parser in parsers.items() if parser is not None}
-    prepare_local_ray()  # Ray reads its environment when imported
+    prepare_local_ray()  # Ray reads its environment when it is imported.
     from deploy.config_file import ConfigError, load_config
     from deploy.launcher import LaunchError, launch
 

@@ -1,9 +1,10 @@
-"""An expression as an automaton, built as far as the texts that it meets need it.
+"""An expression as an automaton, built lazily as texts need it.
 
-This is Earley's algorithm, with three changes that make it linear, at a dictionary lookup a
-character, for the grammars that people write. A rule in last place takes over its caller's frame,
-so right recursion piles nothing up. A frame is known by who waits for it, not by where it began, so
-readings that differ only in their past merge. And so sets of items recur, and their moves are kept.
+This is Earley's algorithm, with three changes that make it linear, at one dictionary lookup per
+character, for the grammars that people write. A rule in tail position reuses its caller's frame, so
+right recursion does not grow the stack. A frame is identified by its callers, not by where it
+began, so parses that differ only in their past merge. Sets of items then recur, so moves are
+cached.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from grammar_cache.check.expressions import (
     Text,
 )
 
-# What is left of a rule: an expression, how far that has been read, and what is left after it.
+# The rest of a rule is an expression, how far that has been read, and the rest after it.
 _Rest: TypeAlias = "tuple[Expression, Any, _Rest] | None"
 # The frame is the rule itself until all its callers are known, and None for the whole expression.
 Item: TypeAlias = "tuple[_Rest, _Frame | Rule | None]"
@@ -41,14 +42,12 @@ class State:
     kernel: frozenset[Item]
     accepts: bool = False
     waiting: list[Item] = field(default_factory=list)
-    """The items that take a character next."""
+    """These items consume a character next."""
     after_delegated: dict[Delegated, list[Item]] = field(default_factory=dict)
     moves: dict[str, State] = field(default_factory=dict)
 
 
 class Automaton:
-    """The sets of items that have come up so far."""
-
     def __init__(self) -> None:
         self._states: dict[frozenset[Item], State] = {}
         self._frames: dict[object, _Frame] = {}
@@ -81,7 +80,7 @@ class Automaton:
         return self._states[kernel]
 
     def _closure(self, kernel: frozenset[Item]) -> State:
-        """Follows the items as far as they go without a character."""
+        """Follow the items as far as they go without consuming a character."""
         state = State(kernel)
         callers: defaultdict[Rule, list[Item]] = defaultdict(list)
         ended: set[Rule] = set()
@@ -120,7 +119,7 @@ class Automaton:
                     pending += [((option, 0, after), frame) for option in node.options]
                 case Repeat():
                     if progress >= node.low:
-                        # Past its least count, a lower count can do all that a higher one can.
+                        # Once past the minimum, a lower count can do all that a higher one can.
                         if fewest_repeats.setdefault((node, after, frame), progress) < progress:
                             continue
                         fewest_repeats[node, after, frame] = progress
@@ -148,7 +147,7 @@ class Automaton:
         return state
 
     def _settled_frames(self, callers: dict[Rule, list[Item]]) -> dict[object, _Frame]:
-        """For each rule that began here, the one frame that stands for such callers."""
+        """Map each rule that began here to the frame that all rules with such callers share."""
         frames: dict[object, _Frame] = {}
         for rule in callers:
             key = rule, frozenset(_calls_behind(rule, callers, frames))
@@ -162,7 +161,7 @@ class Automaton:
 def _calls_behind(
     rule: Rule, callers: dict[Rule, list[Item]], settled: dict[object, _Frame]
 ) -> Iterator[tuple[Rule, Item]]:
-    """The rule's callers, and theirs in turn where they have no frame yet."""
+    """Yield the rule's callers, and the callers of those that have no frame yet."""
     rules, seen = [rule], {rule}
     for called in rules:
         for rest, caller in callers[called]:
@@ -174,7 +173,7 @@ def _calls_behind(
 
 
 def _verdict(node: Lockstep, parts: tuple[State, ...]) -> tuple[bool, bool]:
-    """Whether it can end here, and whether it can go on."""
+    """Return whether the node can end here, and whether it can continue."""
     accepts = all(part.accepts for part in parts)
     goes_on = all(part.waiting for part in parts)
     match node.mode:

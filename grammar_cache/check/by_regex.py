@@ -15,7 +15,7 @@ from grammar_cache.check.regexes import Regex
 from grammar_cache.check.verdicts import Violation
 from grammar_cache.errors import InvalidConstraint
 
-# Past this, an expression goes first, which is slower by the character but never backtracks.
+# Past this many steps the recognizer runs first. It is slower per character but never backtracks.
 _MAX_BACKTRACKING_STEPS = 10**7
 # JavaScript would take these for plain letters, which no author means.
 _BORROWED = re.compile(rf"\\[AZzaU]|\\x\{{|\\[pP][A-Z]|\{{,\d+\}}|{POSIX}")
@@ -41,7 +41,7 @@ class RegexValidator:
 
 
 def part(source: str) -> Expression:
-    """Any stretch that the regex matches from end to end."""
+    """Return an expression for any substring that the regex matches in full."""
     regex = Regex(source, "ascii")
     if not regex.has_assertion:
         return regex.expression
@@ -53,7 +53,7 @@ def part(source: str) -> Expression:
 
 
 def first_match(regex: Regex) -> Expression:
-    """As Lark matches a terminal: where `re` ends it, or would end it in a shorter text."""
+    """Match as Lark matches a terminal: where `re` ends it, or would end it in a shorter text."""
     compiled = regex.compiled
     # Lark refuses a terminal that can be empty. Read lazily, `/.*?/` could be nothing else.
     if not regex.has_assertion and compiled.fullmatch(""):
@@ -73,7 +73,7 @@ def first_match(regex: Regex) -> Expression:
 
 
 class Pattern:
-    """A JSON Schema `pattern`. `regress` reads it, unless it has what only `re` can judge."""
+    """`regress` reads a JSON Schema `pattern`, unless it has syntax that only `re` can judge."""
 
     def __init__(self, source: str) -> None:
         self._source = source
@@ -90,7 +90,7 @@ class Pattern:
 
     @cached_property
     def expression(self) -> Expression | None:
-        """It takes every text in which the pattern is found, and maybe more."""
+        """Return an expression for a superset of the texts in which the pattern is found."""
         if not self._regex or _SURROGATE.search(self._source):
             return None
         return ex.series(ex.ANY_TEXT, self._regex.expression, ex.ANY_TEXT)

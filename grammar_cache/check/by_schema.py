@@ -1,4 +1,4 @@
-"""Checking JSON against its schema: `jsonschema-rs` on the document, with patterns read for it."""
+"""Checking JSON against its schema with `jsonschema-rs` and our own string keywords."""
 
 import json
 import re
@@ -91,9 +91,9 @@ def violation_of(error: jsonschema_rs.ValidationError) -> Violation:
 
 
 def _list_of(source: str, names: set[str], index: int) -> str:
-    """`patternProperties` cannot be replaced as `pattern` is, since other keywords depend on it.
+    """Replace a pattern of `patternProperties` with a list of the answer's names that it matches.
 
-    So each of its patterns becomes a list of the names in the answer that it matches. The last
+    The keyword cannot be overridden as `pattern` is, since other keywords depend on it. The last
     alternative matches nothing, and keeps equal lists apart.
     """
     try:
@@ -115,11 +115,11 @@ def _names(value: Any) -> Iterator[str]:
 
 
 def _never_fetch(_address: str) -> Any:
-    """A schema that does not compile, so that a remote reference fails only if it is reached."""
+    """Return a schema that does not compile, so that a remote reference fails only if reached."""
     return {"$ref": "#/remote-references-are-never-fetched"}
 
 
 def _shortened(message: str) -> str:
-    """A message starts with the value, which can be long, and ends with the reason."""
+    """Cut the middle out, since a message starts with the value and ends with the reason."""
     half = _MAX_MESSAGE // 2
     return message if len(message) <= _MAX_MESSAGE else f"{message[:half]} … {message[-half:]}"

@@ -24,7 +24,7 @@ _STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
 
 
 class _Ending(NamedTuple):
-    """What closes the nearest tag. Free text inside it may not have that."""
+    """These texts and tokens end the nearest tag, so free text inside it may not contain them."""
 
     texts: list[str]
     tokens: list[int | str]
@@ -140,7 +140,7 @@ def _layout_fault(form: Format, text: str) -> Violation | None:
         len(run) > most for run in re.findall(r"\s+", _STRING.sub('""', text))
     ):
         return Violation("", f"the JSON has more than {most} white space characters in a row")
-    # xgrammar exempts a string that has a pattern or a format, and which that is is not known here.
+    # xgrammar exempts strings with a pattern or a format, and we cannot tell which those are.
     if form.get("excludes") and not re.search('"(pattern|format)":', json.dumps(form)):
         for excluded in form["excludes"]:
             if any(excluded in string for string in _STRING.findall(text)):

@@ -15,16 +15,16 @@ from grammar_cache.check.expressions import Scanner
 from grammar_cache.check.verdicts import Violation
 from grammar_cache.check.xml_arguments import Element, Style, outermost
 
-# Ways to read the arguments that are tried, beyond a few for each element.
+# This many combinations of readings are tried, beyond a few for each element.
 _SPARE_TRIES = 256
 
 _Path = tuple[str | int, ...]
-# The reading of each element that is not read in its likeliest way.
+# This maps each element that does not take its likeliest reading to the index of the one it takes.
 _Choices = dict[Element, int]
 
 
 def xml_value(style: Style, stops: list[str], validator: SchemaValidator) -> ex.Expression:
-    """`stops` are what can end a value that is no object, which the styles write bare."""
+    """Match the arguments. A value that is not an object is written bare, and ends at `stops`."""
 
     def ends(scanner: Scanner, start: int) -> Iterator[int]:
         for root in outermost(style, scanner.text, start, stops):
@@ -37,7 +37,7 @@ def xml_value(style: Style, stops: list[str], validator: SchemaValidator) -> ex.
 
 
 def _violation(root: Element, validator: SchemaValidator) -> Violation | None:
-    """Searches the readings, changing only an element that an error is about."""
+    """Search for valid readings, changing only the elements that an error is about."""
     pending: list[_Choices] = [{}]
     tried: set[frozenset[tuple[Element, int]]] = set()
     first = None
@@ -53,7 +53,7 @@ def _violation(root: Element, validator: SchemaValidator) -> Violation | None:
             for element in _blamed(error, places)
             if choices.get(element, 0) + 1 < len(element.readings)
         ]
-        # A wrong type may be only a wrong reading, so any other fault is the one to tell.
+        # A wrong type may be only a wrong reading, so report any other fault first.
         if first is None or first.kind.name == "type":
             first = error
         if len(tried) > _SPARE_TRIES + 4 * len(places):
@@ -79,7 +79,7 @@ def _value(node: Any, choices: _Choices, path: _Path, places: dict[_Path, Elemen
 def _blamed(
     error: jsonschema_rs.ValidationError, places: dict[_Path, Element]
 ) -> Iterator[Element]:
-    """The element at fault or around the fault, or those that the branches of a union blame."""
+    """Yield the elements at or around the fault, and those that the branches of a union blame."""
     path = tuple(error.instance_path)
     for branch in getattr(error.kind, "context", None) or ():
         for inner in branch:

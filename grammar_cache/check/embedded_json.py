@@ -25,7 +25,7 @@ def json_value(judge: Callable[[str], Violation | None]) -> Delegated:
 
 
 def value_ends(text: str, start: int) -> list[int]:
-    """Only a number can end in several places, since what follows it may be digits too."""
+    """Return where the value can end. Only a number has several ends, as digits may follow it."""
     if number := _NUMBER.match(text, start):
         return [e for e in range(start + 1, number.end() + 1) if _NUMBER.fullmatch(text, start, e)]
     if not text.startswith(_OTHER_OPENINGS, start):

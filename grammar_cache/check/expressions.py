@@ -1,4 +1,4 @@
-"""What the check reads a grammar, a regex or a structural tag into."""
+"""The expressions into which the check reads a grammar, a regex or a structural tag."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Repeat:
 
 @dataclass(eq=False)
 class Rule:
-    """Its body is made when it is needed, and so may refer to it."""
+    """A rule's body is built lazily, so that it can refer to the rule."""
 
     make_body: Callable[[], Expression]
 
@@ -54,10 +54,10 @@ class Rule:
 
 @dataclass(eq=False, slots=True)
 class Lockstep:
-    """Parts that each read the same text, none with a `Delegated` inside.
+    """All parts read the same text, and none may contain a `Delegated`.
 
-    all: they all match it. not: the part does not match it. first: the part matches it, and no
-    shorter start of it. never: the part matches neither it nor a start of it.
+    Mode "all" needs every part to match. "not" needs the part not to match. "first" needs it to
+    match the text and no shorter prefix. "never" needs it to match neither the text nor a prefix.
     """
 
     mode: Literal["all", "not", "first", "never"]
@@ -65,11 +65,11 @@ class Lockstep:
 
 
 class Scanner(Protocol):
-    """The recognizer at work on one text."""
+    """A scanner runs the recognizer over one text."""
 
     text: str
     faults: dict[int, Violation]
-    """Maps the end of each span that was well formed, and yet refused, to the reason."""
+    """This maps the end of each delegated part that was well formed, but invalid, to the reason."""
 
     def ends(self, expression: Expression, start: int, limit: int) -> Iterator[int]:
         """Yield each position up to `limit` where the expression can end, begun at `start`."""
@@ -77,11 +77,11 @@ class Scanner(Protocol):
 
 @dataclass(eq=False, slots=True)
 class Delegated:
-    """A stretch that another judge reads. Given its start, that says where it can end."""
+    """Another validator judges this part. Given a start, `ends` says where the part can end."""
 
     ends: Callable[[Scanner, int], Iterable[int]]
     confirms: Callable[[str, int, int], object] | None = None
-    """A costly second test of a text, a start and an end. It is spared ends that lead nowhere."""
+    """This costly second test takes a text, a start and an end. Dead ends are not tested."""
 
 
 Expression: TypeAlias = Text | Character | Series | Either | Repeat | Rule | Lockstep | Delegated
@@ -121,14 +121,14 @@ def text_without(stops: Iterable[str]) -> Expression:
 
 
 def dispatch(free_text: Expression, call: Expression, *, loops: bool) -> Expression:
-    """Free text with calls in it. Unless it `loops`, the first call ends it."""
+    """Return free text with calls in it. Unless it `loops`, the first call ends it."""
     if loops:
         return series(free_text, Repeat(series(call, free_text)))
     return series(free_text, optional(call))
 
 
 def run_of(chunks: Sequence[str]) -> Expression:
-    """Any number of neighbouring chunks."""
+    """Match any run of consecutive chunks."""
     tails: list[Expression] = [EMPTY]
     for chunk in reversed(chunks):
         tails.append(series(Text(chunk), optional(tails[-1])))

@@ -24,7 +24,6 @@ _compiled = cache(re.compile)
 
 
 def is_gbnf(source: str) -> bool:
-    """Whether the first thing in it is a rule with `::=`."""
     return bool(re.match(rf"(?:\s|#.*)*+{_HEAD}", source))
 
 
@@ -110,7 +109,7 @@ class _Reader:
         name = self._expect(_NAME)[0]
         if "." not in name or re.search(rf"(?m)^\s*{re.escape(name)}(\[.*\])?\s*::=", self._source):
             return self._rule(name)
-        # No such rule, so the dot is llama.cpp's, for any character.
+        # There is no such rule, so the dot is llama.cpp's, which matches any character.
         first = name.partition(".")[0] or "."
         self._at = self._source.rindex(name, 0, self._at) + len(first)
         self._take("")
@@ -172,7 +171,7 @@ def _tag_dispatch(*pairs: Any, loop_after_dispatch: bool = True, excludes: Any =
 
 
 def _regex(source: str, json_string: bool = False, flags: str = "s") -> Expression:
-    """xgrammar's dot takes a line break unless flags are given."""
+    """Read the `Regex` macro. Its dot matches a line break unless flags are given."""
     expression = by_regex.part(f"(?{flags.replace('u', '')}){source}")
     if not json_string:
         return expression

@@ -1,6 +1,6 @@
 """What llguidance and xgrammar add to Lark, rewritten so that the `lark` package can load it.
 
-Each addition becomes a string literal that no grammar can hold, and its meaning is kept aside.
+Each addition becomes a string literal that no real grammar has, and its meaning is stored aside.
 """
 
 import json
@@ -44,11 +44,11 @@ class Extension:
 
 class PlainLark:
     def __init__(self, source: str, start: int = 0) -> None:
-        """Reads up to the end of the source, or to the brace that closes a nested grammar."""
+        """Read up to the end of the source, or to the brace that ends a nested grammar."""
         self.extensions: dict[str, Extension] = {}
-        """By the literal that stands for each."""
+        """Each extension is keyed by the literal that stands for it."""
         self.is_for_engines = False
-        """Whether it has syntax that only the engines read. To them no repeat is lazy."""
+        """This is set if only the engines can read the syntax. To them no repeat is lazy."""
         self.end = start
         self._source = source
         pieces, depth = [], 0
@@ -93,7 +93,7 @@ class PlainLark:
         return piece[0]
 
     def _attributes(self, head: re.Match[str]) -> str:
-        """They become a first alternative: their mark, then the terminal that ends the rule."""
+        """Encode the attributes as a first alternative: their mark, then the ending terminal."""
         attributes = dict(_ATTRIBUTE.findall(head["attributes"] or ""))
         ending = attributes.get("suffix") or attributes.get("stop") or '""'
         if "lazy" not in attributes and ending == '""':
@@ -109,5 +109,5 @@ class PlainLark:
 
 
 def _name(written: str) -> str:
-    """Lark's names have no hyphens."""
+    """Replace hyphens, which Lark's names cannot have."""
     return written.replace("-", "_0_")

@@ -21,8 +21,6 @@ from grammar_cache.errors import InvalidConstraint
 
 
 class _Call(NamedTuple):
-    """What a rule was called with."""
-
     arguments: dict[str, Expression]
     parameter: int
 
@@ -56,7 +54,7 @@ class _Reader:
 
     def start(self) -> Expression:
         start = self._rule("start", (), 0)
-        # Now, so that a fault shows before an answer is written. Parameters have too many values.
+        # Read the rules now, so that faults show early. Parametric ones have too many values.
         while self._unread:
             _ = self._unread.pop().body
         return ex.series(start, *self._ignored)
@@ -69,7 +67,7 @@ class _Reader:
         return rule
 
     def _body(self, tree: Any, call: _Call) -> Expression:
-        if tree is None:  # `%declare`
+        if tree is None:  # The rule comes from `%declare`.
             return ex.NOTHING
         first, *others = tree.children
         if first.children and (found := self._extension(first.children[0], "attributes")):
@@ -136,7 +134,7 @@ class _Reader:
         return _combined(tree, self._language)
 
     def _sides(self, parts: list[Any]) -> Iterator[list[Expression]]:
-        """What lies between the `&`s of a terminal. A `~` binds more tightly than a repeat."""
+        """Yield the operands of a terminal's `&`s. A `~` binds more tightly than a repeat."""
         side: list[Expression] = []
         negates = False
         for part in parts:
@@ -187,7 +185,7 @@ def _combined(tree: Any, read: Callable[[Any], Expression]) -> Expression:
 
 
 def _lazy(body: Expression, ending: Expression, attributes: Any) -> Expression:
-    """A rule with `lazy`, `suffix` or `stop`."""
+    """Read a rule that has the attribute `lazy`, `suffix` or `stop`."""
     readings: list[Expression] = [ex.Lockstep("first", [ex.series(body, ending)])]
     unended = ex.Lockstep("all", [body, ex.Lockstep("never", [ex.series(ex.ANY_TEXT, ending)])])
 
@@ -202,7 +200,7 @@ def _lazy(body: Expression, ending: Expression, attributes: Any) -> Expression:
 
 
 def _bundled_only(base: Any, path: str) -> Any:
-    """Lark would go on to look among the server's files."""
+    """Load one of Lark's own grammars. Lark would go on to search the server's files."""
     try:
         return stdlib_loader(base, path)
     except OSError:

@@ -24,7 +24,7 @@ _unescaped: Callable[[str], str] = eval_escaping
 
 
 def texts_of(literal: str) -> list[str]:
-    """`"\\/"` is two characters to Lark and one to the engines, so both readings count."""
+    r"""Return each possible text: `"\/"` is two characters to Lark and one to the engines."""
     quoted = literal.removesuffix("i")
     if "\\" not in quoted:
         return [quoted[1:-1]]
@@ -37,7 +37,7 @@ def texts_of(literal: str) -> list[str]:
 
 
 def regex_of(tree: Tree[Token]) -> Regex:
-    """Of a `literal` or a `range`."""
+    """Return the regex of a `literal` or `range` node."""
     first, last = str(tree.children[0]), str(tree.children[-1])
     if tree.data == "range":
         ends = (re.escape(texts_of(end)[-1]) for end in (first, last))
@@ -55,7 +55,7 @@ def regex_of(tree: Tree[Token]) -> Regex:
 
 
 def as_engines_read(regex: Regex) -> Expression:
-    r"""`\w` is ASCII to xgrammar, and to llguidance it has marks that Python's lacks."""
+    r"""Allow both engines' `\w`: xgrammar's is ASCII, and llguidance's includes marks."""
     alphabets: tuple[Alphabet, ...] = ("ascii", "rust")
     if not re.search(r"\\[dwsDWS]", regex.source):
         return regex.expression
@@ -63,7 +63,7 @@ def as_engines_read(regex: Regex) -> Expression:
 
 
 def counts_of(tree: Tree[Token]) -> tuple[int, int | None]:
-    """Of an `expr` or a `maybe`."""
+    """Return the bounds of an `expr` or `maybe` node."""
     sign, *bounds = list(map(str, tree.children[1:])) or ["?"]
     if sign in _COUNTS:
         return _COUNTS[sign]
@@ -71,7 +71,7 @@ def counts_of(tree: Tree[Token]) -> tuple[int, int | None]:
 
 
 def joined(tree: Tree[Token]) -> Regex:
-    """A whole terminal as the one regex that Lark makes of it."""
+    """Join a whole terminal into one regex, as Lark does."""
     return Regex(_pattern(tree).to_regexp(), "unicode")
 
 

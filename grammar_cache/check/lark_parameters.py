@@ -9,7 +9,7 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
 def evaluate(source: str, parameter: int) -> int:
-    """For example `set_bit(2)`, or `and(bit_clear(0), lt([4:8], 3))`."""
+    """Evaluate an expression such as `set_bit(2)` or `and(bit_clear(0), lt([4:8], 3))`."""
     as_python = re.sub(r"\[(\d+):(\d+)\]", r"(\1, \2)", source.strip())
     as_python = re.sub(r"\b(and|or|not)\b", r"\1_", as_python)
     return int(_value(ast.parse(as_python, mode="eval").body, parameter))

@@ -1,4 +1,4 @@
-"""The liberties that a schema may take, mended so that it is plain draft 2020-12."""
+"""Rewriting old drafts and common deviations in a schema to plain draft 2020-12."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote, urljoin
 
 from grammar_cache.json_text import to_pointer
 
-# Where the document is said to lie. The name can never resolve.
+# The document gets this base URI, which can never resolve.
 ADDRESS = "https://schema.invalid/"
 
 Schema = dict[str, Any]
@@ -33,7 +33,7 @@ class _Scope(NamedTuple):
 
 
 class LenientSchema:
-    """Changes the document in place. Subschemas move, so pointers are written anew at the end."""
+    """This changes the document in place. Subschemas move, so pointers are rewritten at the end."""
 
     def __init__(self, document: Schema) -> None:
         self.subschemas: list[Schema] = []
@@ -65,7 +65,7 @@ class LenientSchema:
         return self._document
 
     def _enter(self, schema: Schema, outer: _Scope) -> None:
-        """Notes the subschemas, and leaves each with identifiers that are current and unique."""
+        """Record the subschemas, and give each unique identifiers in the current spelling."""
         if id(schema) in self._scopes:
             return
         draft = _declared_draft(schema) if {"$id", "id"} & schema.keys() else None
@@ -86,7 +86,7 @@ class LenientSchema:
             self._enter(child, _Scope(address, draft))
 
     def _target(self, schema: Schema) -> Schema | bool | None:
-        """What a JSON pointer leads to. Other references are left to the validator."""
+        """Return what a JSON pointer leads to. Other references are left to the validator."""
         if not isinstance(reference := schema.get("$ref"), str):
             return None
         address, _, pointer = reference.partition("#")
@@ -134,7 +134,7 @@ def _children(schema: Schema) -> Iterator[Schema]:
 
 
 def _drop_ignored(schema: Schema, draft: int | None) -> None:
-    """Nulls, repeated names, and what the older drafts ignore beside a reference."""
+    """Drop nulls, repeated names, and what the older drafts ignore beside a reference."""
     schema.pop("$schema", None)
     for keyword in [name for name, value in schema.items() if value is None and name != "const"]:
         del schema[keyword]

@@ -33,7 +33,7 @@ class _Scanner:
     def __init__(self, text: str, automaton: Automaton) -> None:
         self.text: str = text
         self.reached = 0
-        """How far the last search for ends came."""
+        """The last search for ends got as far as this position."""
         self.faults: dict[int, Violation] = {}
         self._automaton = automaton
 
@@ -59,7 +59,7 @@ class _Scanner:
             state, at = self._automaton.state(frozenset()), following
 
     def _read_delegated(self, state: State, at: int, resuming: dict[int, set[Item]]) -> State:
-        """An empty node adds to the state here, which may bring more spans."""
+        """Run the delegated parts. An empty match adds items here, which may bring more of them."""
         ends: dict[Delegated, list[int]] = {}
         while True:
             for node, items in state.after_delegated.items():

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import regex  # type: ignore[import-untyped]
 
-# What `\d`, `\w` and `\s` hold. JavaScript's also brings its syntax.
+# The alphabet decides what `\d`, `\w` and `\s` match. JavaScript's also selects its syntax.
 Alphabet: TypeAlias = Literal["ascii", "unicode", "rust", "javascript"]
 
 ESCAPE = (
@@ -32,7 +32,7 @@ _OPPOSITES = {
 
 
 def character(written: str) -> str | None:
-    """The one character that a literal or an escape stands for, unless it names a set."""
+    """Return the character that a literal or an escape stands for, or None if it names a set."""
     if len(written) == 1:
         return written
     letter, rest = written[1], written[2:]
@@ -52,7 +52,7 @@ def character(written: str) -> str | None:
 
 
 def members(written: str, alphabet: Alphabet) -> str:
-    """A character or a named set, as it is spelled inside a class."""
+    """Spell a character or a named set for use inside a class."""
     if (one := character(written)) is not None:
         return re.escape(one)
     letter = written[1]
@@ -84,7 +84,7 @@ def character_class(written: str, alphabet: Alphabet) -> str:
 
 @lru_cache(maxsize=256)
 def ranges_of(one_character: str) -> str:
-    """The members of a set that `re` cannot name, such as a Unicode property."""
+    """Spell as ranges a set that `re` cannot name, such as a Unicode property."""
     try:
         runs = regex.finditer(f"{one_character}+", _every_character(), flags=regex.V1)
     except regex.error as error:

@@ -44,9 +44,9 @@ class _Group:
 
 class Regex:
     def __init__(self, source: str, alphabet: Alphabet, *, anchored: bool = False) -> None:
-        """`anchored`: the expression gets the whole text, so it can hold `^` and `$`."""
+        """With `anchored`, the expression sees the whole text, so it can enforce `^` and `$`."""
         self.has_assertion = False
-        """If so the expression leaves it out, and matches more than the regex."""
+        """If this is set, the expression omits an assertion and matches more than the regex."""
         self.is_lazy = False
         self._alphabet = alphabet
         self._anchored = anchored
@@ -84,7 +84,7 @@ class Regex:
             raise re.error("a group is never closed")
 
     def _take(self, piece: re.Match[str]) -> str:
-        """Adds the piece to the expression, and returns its spelling for `re`."""
+        """Add the piece to the expression, and return its spelling for `re`."""
         group, written = self._groups[-1], piece[0]
         parts = group.options[-1]
         match piece.lastgroup:
@@ -141,7 +141,7 @@ class Regex:
         else:
             spelled = {"^": r"\A", "$": ending, r"\z": r"\Z"}.get(written, written)
         anchor = {r"\A": ex.START, r"\Z": ex.END}.get(spelled) if self._anchored else None
-        # At either end of a whole match these hold anyway.
+        # At either end of a whole match, these anchors are always true.
         is_redundant = not self._anchored and (
             (spelled == r"\A" and not any(self._spelled))
             or (spelled in ("$", r"\Z") and piece.end() == len(self.source))

@@ -16,7 +16,7 @@ _SPECIMENS = (
 )
 _TRIES = 200
 _MAX_REPEATS = 100
-# In the order in which they are most likely to make a date, a name or an address.
+# The characters most likely to make a date, a name or an address come first.
 _CHARACTERS = "1a" + string.printable
 
 
@@ -26,7 +26,7 @@ def admits(name: str, text: str) -> bool:
 
 @lru_cache(maxsize=256)
 def rules_out(pattern: Pattern, name: str) -> bool:
-    """Whether a short search finds no text that has both the pattern and the format."""
+    """Return True if a short search finds no text that has both the pattern and the format."""
     if pattern.expression is None:
         return True
     rng = random.Random(0)
@@ -46,7 +46,7 @@ def _choices(character: ex.Character) -> list[str]:
 
 
 def _example(node: ex.Expression, rng: random.Random, daring: float) -> str:
-    """`daring` is the chance that a character is not the likeliest one."""
+    """Return a random match. `daring` is the chance that a character is not the likeliest one."""
     match node:
         case ex.Text(text):
             return text

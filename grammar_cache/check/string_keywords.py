@@ -21,7 +21,7 @@ class StringKeywords:
     def __init__(self) -> None:
         self._matches: defaultdict[Pattern, set[str]] = defaultdict(set)
         self._misses: defaultdict[str, set[str]] = defaultdict(set)
-        """For each text, the formats that it lacks."""
+        """This maps each text to the formats that it fails."""
         self._excused: Callable[[str, str], bool] = lambda text, name: False
         self._vetoed: Pattern | None = None
         self._failures: list[Exception] = []
@@ -32,7 +32,7 @@ class StringKeywords:
         return own | {"x-verbatim": VerbatimKeyword}
 
     def first_error(self, validate: _Validate) -> ValidationError | None:
-        """A keyword is not told what else applies to its value, so further passes find that out."""
+        """Validate in several passes, since a keyword cannot see what else applies to a value."""
         self._matches.clear()
         self._misses.clear()
         error = self._pass(validate, lambda text, name: False)
@@ -54,12 +54,12 @@ class StringKeywords:
         return self._pass(validate, lambda text, name: (text, name) in excused)
 
     def errors(self, list_errors: Callable[[], list[ValidationError]]) -> list[ValidationError]:
-        """Of an unfinished value, where it cannot be told yet whether a format has to yield."""
+        """List an unfinished value's errors, excusing the format of texts a pattern matched."""
         self._matches.clear()
         self._misses.clear()
         self._excused, self._vetoed = lambda text, name: self._has_matched(text), None
         self._failures.clear()
-        list_errors()  # finds the matches
+        list_errors()  # The first pass finds the matches.
         return [] if self._failures else list_errors()
 
     def _has_matched(self, text: str) -> bool:
@@ -102,7 +102,7 @@ class StringKeywords:
 def _keyword(
     make_test: Callable[[str], Callable[[str], str | None]], failures: list[Exception]
 ) -> Any:
-    """A test of strings, in the form that the validator takes in place of one of its own."""
+    """Wrap a test of strings as a custom keyword of `jsonschema-rs`."""
 
     class Keyword:
         def __init__(self, _schema: Any, value: str, _path: Any) -> None:

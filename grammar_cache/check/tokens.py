@@ -30,7 +30,7 @@ class TokenTexts:
         return self._vocabulary.tokens[token].decode(errors="replace")
 
     def written(self, name: str) -> Expression:
-        """`<name>`, `<[1,5-9]>`, `<[^7]>` or `<[*]>`, and the opposite of one after `!`."""
+        """Read `<name>`, `<[1,5-9]>`, `<[^7]>` or `<[*]>`. A leading `!` negates it."""
         negated, name = name.startswith("!"), name.removeprefix("!")
         listed = re.fullmatch(r"<\[(\^?)([\d,\s-]+|\*)\]>", name)
         if not listed:
@@ -55,7 +55,7 @@ class TokenTexts:
         return ex.either(ex.Delegated(ends), *unseen)
 
     def other_than(self, tokens: Iterable[int | str]) -> Expression:
-        """Any other token. Markup such as `</think>` is kept out however it is split."""
+        """Match any other token. Markup such as `</think>` is excluded however it is split."""
         texts = set(map(self.text, tokens))
         marks = tuple(self.marks(texts))
 
@@ -72,7 +72,7 @@ class TokenTexts:
         return list(filter(_MARKUP.fullmatch, map(self.text, tokens)))
 
     def _ends(self, text: str, start: int) -> Iterator[int]:
-        """Where a token can end. A character counts as one, though its bytes may be several."""
+        """Yield where a token can end. A character counts as one, though it may take several."""
         spellings = self._spellings
         for end in range(start + 1, len(text) + 1):
             piece = text[start:end]

@@ -1,4 +1,4 @@
-"""`x-verbatim`: a string must be a piece of one of the request's messages."""
+"""`x-verbatim`: a string must be a substring of one of the request's messages."""
 
 import json
 import re
@@ -29,7 +29,7 @@ def quoting(messages: Sequence[str] | None) -> Iterator[None]:
 
 
 class VerbatimKeyword:
-    """The keyword in the form that `jsonschema-rs` takes."""
+    """`jsonschema-rs` takes a custom keyword in this form."""
 
     def __init__(self, _schema: Any, is_on: object, _path: Any) -> None:
         self._is_on = is_on is True

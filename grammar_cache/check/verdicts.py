@@ -7,17 +7,17 @@ import msgspec
 
 class Violation(msgspec.Struct, frozen=True):
     pointer: str
-    """Where in the answer's JSON the fault lies; empty for the whole answer."""
+    """The pointer locates the fault in the answer's JSON. It is empty for the whole answer."""
     message: str
 
 
 class SampleVerdict(msgspec.Struct, frozen=True):
     accepted: bool
-    """The artifact takes the sample's tokens, and then a stop token."""
+    """The compiled grammar accepts the sample's tokens, and then a stop token."""
     valid: bool
-    """The check on finished answers passes it."""
+    """The final check passes the sample."""
 
 
 class Validator(Protocol):
     def violation(self, text: str) -> Violation | None:
-        """The first way in which a finished answer breaks its constraint, if there is one."""
+        """Return the first way in which a finished answer breaks its constraint, if any."""

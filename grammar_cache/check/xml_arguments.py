@@ -17,7 +17,7 @@ _SPACES = re.compile(r"[ \t\r\n]*")
 
 class Style(NamedTuple):
     opening: str
-    """A regex for the element's `name`, and its `kind` if the style tells one."""
+    """This regex captures the element's `name`, and its `kind` if the style has one."""
     end_marker: str
     escapes_names: bool = False
     nests: bool = False
@@ -55,12 +55,12 @@ _STRING_KINDS = ("true", "raw")
 class Element:
     name: str | None
     readings: list[Any]
-    """What it may stand for, likeliest first. An object or an array here may hold elements."""
+    """The element may stand for these values, likeliest first. They may contain other elements."""
     end: int
 
 
 def outermost(style: Style, text: str, start: int, stops: list[str]) -> Iterator[Element]:
-    """The arguments that begin at `start`, or else a bare value up to the first stop."""
+    """Yield the arguments that begin at `start`, or else a bare value up to the first stop."""
     inner = list(_elements(style, text, start))
     if containers := _containers(inner, None if style.nests else "dict"):
         yield Element(None, containers[::-1], inner[-1].end if inner else start)
@@ -70,7 +70,7 @@ def outermost(style: Style, text: str, start: int, stops: list[str]) -> Iterator
 
 
 def _elements(style: Style, text: str, start: int) -> Iterator[Element]:
-    """Those that follow one another from `start`."""
+    """Yield the elements that follow one another from `start`."""
     opening = re.compile(rf"[ \t\r\n]*{style.opening}", re.DOTALL)
     while (found := opening.match(text, start)) and (element := _element(style, text, found)):
         yield element
@@ -83,7 +83,7 @@ def _after_space(text: str, at: int) -> int:
 
 
 def _readings_of(raw: str, kind: str | None = None) -> list[Any]:
-    """`2` may be a number or a string, and the white space around a string may be layout."""
+    """List the possible values: `2` may be a number or a string, and white space may be layout."""
     readings = []
     if kind not in _STRING_KINDS:
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
@@ -109,7 +109,7 @@ def _element(style: Style, text: str, opening: re.Match[str]) -> Element | None:
             return Element(name, blank + _containers(inner, kind), end + len(end_marker))
         if inner or kind:
             return None
-    # JSON may have the end_marker inside one of its strings.
+    # JSON may have the end marker inside one of its strings.
     ends = [] if kind in _STRING_KINDS else value_ends(text, _after_space(text, start))
     end = _after_space(text, ends[-1]) if ends and text[ends[-1] - 1] in "]}" else start
     if not text.startswith(end_marker, end) and (end := text.find(end_marker, start)) < 0:

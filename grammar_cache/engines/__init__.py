@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 
 
 class Engines:
-    """Built once per process. It starts no thread, so the process can fork afterwards."""
+    """A process builds this once. It starts no thread, so the process can fork afterwards."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        # xgrammar imports torch, which those who only need the interface should not pay for.
+        # These imports are slow (xgrammar loads torch), and the check workers must not pay for
+        # them.
         from grammar_cache.engines.encoder import Encoder
         from grammar_cache.engines.llguidance_engine import LlguidanceEngine
         from grammar_cache.engines.matcher import ForcedTextProbe
@@ -43,7 +44,7 @@ class Engines:
         return TokenIndex(self.vocabulary)
 
     def encode(self, text: str) -> list[int]:
-        """The model's own tokenization, with no special token and no space put in front."""
+        """Tokenize as the model does, but add no special token and no leading space."""
         return self.encoder.encode(text)
 
     def load(self, artifact: Artifact) -> Grammar:
@@ -65,7 +66,7 @@ class Engines:
         named_tokens: "Collection[int]",
         short_forced_text: bool,
     ) -> Grammar:
-        """An engine's parsers as a grammar, which may produce the special tokens it names."""
+        """Wrap an engine's parsers as a grammar, which may produce the special tokens it names."""
         from grammar_cache.engines.matcher import LoadedGrammar
 
         not_text = self._not_text.difference(named_tokens).union(self.vocabulary.stop_tokens)

@@ -1,4 +1,4 @@
-"""Keeping the next value of an answer from being one that was found wrong."""
+"""Masks that keep an answer's next value from repeating one that was found wrong."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -11,13 +11,13 @@ from grammar_cache.engines.token_index import TokenIndex
 
 _OPENERS = b' \t\r\n"[{'
 _AFTER_SCALAR = b",]} \n"
-# With this many tokens to choose from, a string is free, and can as well begin otherwise.
+# With this many allowed tokens a string is free text, so banning its first token is enough.
 _FREE_TOKENS = 1000
 _LOOKAHEAD_BYTES = 64
 
 
 class _Item(NamedTuple):
-    """How far a value has come, as JSON."""
+    """An item is the JSON scanning state of the value being written."""
 
     avoided: frozenset[bytes]
     text: bytes = b""
@@ -43,7 +43,7 @@ class _Item(NamedTuple):
 
 
 class AvoidingMatcher:
-    """It only narrows masks, and never to nothing: a value that slips through fails its check."""
+    """It narrows masks but never empties one. A wrong value that slips through fails its check."""
 
     def __init__(
         self, inner: Matcher, index: TokenIndex, avoided: Collection[bytes], *, in_set: bool
@@ -100,7 +100,7 @@ class AvoidingMatcher:
             yield from self._index.starting_with(rest)
 
     def _last_choices(self, item: _Item) -> Iterator[int]:
-        """The tokens that finish such a value, or after which nothing else could be written."""
+        """Yield the tokens that finish an avoided value, or leave no way but to finish one."""
         rests = frozenset(self._rests(item))
         known: dict[frozenset[bytes], bool] = {}
         for rest in rests:
@@ -125,7 +125,7 @@ class AvoidingMatcher:
         return known.get(rests, False)
 
     def _next_bytes(self) -> set[bytes]:
-        """Empty where they are many."""
+        """Return the bytes that can come next, or none if the text is free."""
         if forced := self._inner.forced_bytes():
             return {forced[:1]}
         self._inner.fill_mask(row := empty_row(self._index.vocabulary))

@@ -21,11 +21,11 @@ class Encoder:
 
     @classmethod
     def by_longest(cls, vocabulary: Vocabulary) -> "Encoder":
-        """In few tokens, markup included, though not as the model would. It loads no tokenizer."""
+        """Return an encoder that takes the longest token, even markup, and loads no tokenizer."""
         return cls(replace(vocabulary, tokenizer_json=""), frozenset(vocabulary.stop_tokens))
 
     def encode(self, text: str) -> list[int]:
-        """The tokens, which spell exactly `text` unless the vocabulary lacks one of its bytes."""
+        """Return tokens that spell exactly `text`, unless the vocabulary lacks one of its bytes."""
         data = text.encode(errors="ignore")
         if self._tokenizer is not None:
             ids: list[int] = self._tokenizer.encode(data.decode(), add_special_tokens=False).ids

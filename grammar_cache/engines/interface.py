@@ -1,4 +1,4 @@
-"""What generation sees of a grammar, whichever engine holds it."""
+"""The interface that generation uses, whichever engine enforces the grammar."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ if TYPE_CHECKING:
 
 
 class Matcher(Protocol):
-    """The parsing state of one sequence.
+    """A matcher is the parsing state of one sequence.
 
     Any method raises `ConstraintTooComplex` once the engine has hit one of its limits.
     """
 
     def accept(self, token: int) -> bool:
-        """Advance by one token. False leaves the state as it was."""
+        """Advance by one token, or return False and leave the state as it was."""
 
     def rollback(self, count: int) -> None:
         """Undo the last `count` accepted tokens, a stop token included."""
@@ -25,26 +25,26 @@ class Matcher(Protocol):
     def fill_mask(self, row: NDArray[np.int32]) -> None:
         """Set the bit of each allowed token, and clear the others.
 
-        After the end, the stop tokens stay allowed, so that a row is never empty. Raises
-        `InvalidConstraint` if the only way on is through text that is also a stop token.
+        After the end, the stop tokens stay allowed, so that a row is never empty. Raise
+        `InvalidConstraint` if the only continuation is text that is also a stop token.
         """
 
     def can_stop(self) -> bool:
-        """Whether the text so far is a whole answer."""
+        """Return whether the text so far is a complete answer."""
 
     def is_terminated(self) -> bool:
-        """Whether a stop token was accepted."""
+        """Return whether a stop token was accepted."""
 
     def forced_bytes(self) -> bytes:
-        """Text that must come next, or a prefix of it. It may end inside a character."""
+        """Return the text that must come next, or a prefix of it. It may end inside a character."""
 
 
 class Grammar(Protocol):
-    """A loaded artifact: immutable, and shared by every sequence that uses it."""
+    """A grammar is a loaded artifact. It is immutable, and all its sequences share it."""
 
     @property
     def size_bytes(self) -> int:
-        """An estimate of the memory it holds."""
+        """Return an estimate of the memory in use."""
 
     def matcher(self, stop_tokens: Collection[int]) -> Matcher:
-        """A fresh matcher. The stop tokens are allowed where an answer is whole, never as text."""
+        """Return a new matcher, which allows the stop tokens only after a complete answer."""

@@ -30,7 +30,7 @@ _FEW_RULES = 100
 
 
 class LlguidanceError(RuntimeError):
-    """llguidance cannot build a grammar."""
+    """llguidance could not build the grammar."""
 
 
 class LlguidanceEngine:
@@ -54,7 +54,7 @@ class LlguidanceEngine:
 
 
 class _Tokens:
-    """A vocabulary in the shape that `TokenizerWrapper` reads."""
+    """`TokenizerWrapper` reads the vocabulary through these attributes."""
 
     bos_token_id = None
 

@@ -18,7 +18,7 @@ MAX_FORCED_BYTES = 256
 
 
 class EngineParser(Protocol):
-    """One engine's parsing state, over text tokens only."""
+    """This is one engine's parsing state, which sees only text tokens."""
 
     def accept(self, token: int) -> bool: ...
     def rollback(self, count: int) -> None: ...
@@ -64,13 +64,13 @@ class LoadedGrammar:
 
 
 class ForcedTextProbe:
-    """Finds forced text from masks, a byte at a time.
+    """The probe finds forced text from masks, a byte at a time.
 
     An engine's own search is quicker, but runs to the end of the text however far that is.
     """
 
     _MAX_BYTES = 32
-    # More words of a mask than the tokens that are prefixes of one text can fill.
+    # The tokens that are prefixes of one text cannot fill more words of a mask than this.
     _MAX_WORDS = 32
 
     def __init__(self, vocabulary: Vocabulary) -> None:

@@ -1,4 +1,4 @@
-"""Which tokens keep a string a piece of some texts, as one notation spells them.
+"""Finding the tokens that keep a string a piece (a substring) of the request's texts.
 
 Any run of white space matches any other. So the texts have one space for each run, and a token is
 looked up both as it is and with one space for each of its runs.
@@ -19,7 +19,7 @@ from grammar_cache.engines.token_index import MAX_BYTES, Numbers, TokenIndex
 
 # No UTF-8 has this byte, so no piece runs from one text into the next.
 _BETWEEN_TEXTS = b"\xff"
-# A mask follows this many of the places where a piece could be. Only its first letters have more.
+# A mask follows at most this many match positions. Only a string's first letters have more.
 _MAX_FOLLOWED = 4096
 # A model that is refused its next word could write white space for ever. So a run stops growing at
 # this many characters, or at the length of the texts' longest run.
@@ -32,16 +32,16 @@ _NOWHERE = np.zeros(0, np.intp)
 
 class Progress(NamedTuple):
     places: Numbers
-    """Where each match of the string so far ends. A match that ends in a space is also kept just
-    before that space, so that more white space can match it again."""
+    """Each match of the string so far ends at one of these. A match that ends in a space is also
+    kept just before that space, so that more white space can match it again."""
     end_markers: frozenset[bytes] = frozenset()
-    """What is left of each marker that may have begun."""
+    """These are the remaining bytes of each end marker that may have begun."""
     begun: bytes = b""
-    """The last bytes, if they may be the start of a white space character."""
+    """These last bytes may be the start of a white space character."""
     spaces: Numbers = _NOWHERE
-    """The spaces that this character would match."""
+    """That unfinished character would match the spaces at these positions."""
     run: int = 0
-    """How many white space characters the string ends with."""
+    """The string ends with this many white space characters."""
 
     @property
     def has_strayed(self) -> bool:
@@ -50,7 +50,7 @@ class Progress(NamedTuple):
 
 class Pieces:
     def __init__(self, texts: Sequence[str], index: TokenIndex, raw_end: str | None) -> None:
-        """`raw_end` closes a string that is written raw. Without it, the string is JSON."""
+        """A raw string ends with `raw_end`. Without one, the string is JSON."""
         self._index = index
         self._tokens = _texts_of_tokens(index, raw_end)
         runs = (len(run) for text in texts for run in _RUN.findall(text))
@@ -69,7 +69,7 @@ class Pieces:
         self._first_row = self._tokens.row(self._reached(self.start.places))
 
     def after(self, progress: Progress, text: bytes) -> Progress | None:
-        """Return the progress after `text`, or None if it closes the string."""
+        """Return the progress after `text`, or None if it ends the string."""
         places, end_markers, begun, spaces, run = progress
         for byte in text:
             if self._is_boundary[places].any():
@@ -107,7 +107,7 @@ class Pieces:
         return [*self._index.starting(text), *self._index.starting_with(text)]
 
     def _reached(self, places: Numbers, node: int = 0) -> NDArray[np.bool_]:
-        """Tell for each reading whether its text after `node` can follow one of the places."""
+        """Flag each text in the trie whose rest after `node` follows one of the places."""
         trie = self._tokens.trie
         reached, may_end = np.zeros(trie.size, bool), np.zeros(trie.size, bool)
         nodes = np.full(len(places), node, np.intp)
@@ -126,7 +126,7 @@ class Pieces:
 
 
 class _TextsOfTokens:
-    """The texts that tokens can stand for: first each token's own, then the collapsed ones."""
+    """The trie has each token's own text, and then those texts with white space collapsed."""
 
     def __init__(self, index: TokenIndex, raw_end: str | None) -> None:
         self._vocabulary = index.vocabulary
@@ -145,7 +145,7 @@ class _TextsOfTokens:
         self.ending_tokens = _ending_tokens(self.trie, self.end_markers)
 
     def row(self, texts: NDArray[np.bool_]) -> Row:
-        """Return the mask of the tokens that have one of these texts."""
+        """Return the mask of the tokens that stand for one of the flagged texts."""
         count = len(self._vocabulary.tokens)
         tokens = texts[:count].copy()
         tokens[self._owners[texts[count:]]] = True
@@ -184,8 +184,8 @@ def _thinned(places: Numbers) -> Numbers:
 
 
 def _boundaries(data: bytes, *, has_escapes: bool) -> NDArray[np.bool_]:
-    """Tell for each byte whether it begins a character."""
-    if has_escapes:  # Each escape gives way to as many bytes that look like one character.
+    """Return for each byte whether it begins a character."""
+    if has_escapes:  # Each escape is replaced by as many bytes that look like one character.
         data = data.replace(b"\\\\", b"\xc0\x80")
         data = data.replace(b"\\u00", b"\xc0\x80\x80\xfe")
     shape = np.frombuffer(data, np.uint8)
@@ -198,7 +198,7 @@ def _boundaries(data: bytes, *, has_escapes: bool) -> NDArray[np.bool_]:
 
 
 def _ending_tokens(index: TokenIndex, end_markers: frozenset[bytes]) -> tuple[Numbers, Numbers]:
-    """Find the tokens in which a marker begins. Return the node before each, then the tokens."""
+    """Return the trie node before each end marker that begins inside a token, and those tokens."""
     firsts = {marker[:1] for marker in end_markers}
     node_of = lru_cache(maxsize=None)(index.node_of)
     found = [

@@ -1,7 +1,7 @@
-"""xgrammar's serialized form, cut down from quadratic size to linear.
+"""Shrinking xgrammar's serialized form from quadratic size to linear.
 
-It writes the whole automaton once for each rule. Here each rule keeps only the states it reaches.
-This leans on the format of the pinned releases; a test compares the masks before and after.
+xgrammar writes the whole automaton once for each rule. Here each rule keeps only the states it
+reaches. This depends on the pinned releases' format, so a test compares masks before and after.
 """
 
 import re
@@ -24,7 +24,7 @@ class _Compiled(msgspec.Struct):
 def shrink(serialized: str) -> bytes:
     end = serialized.index(_AUTOMATON_END)
     copy = serialized[serialized.rindex(_AUTOMATON_START, 0, end) + len(_AUTOMATON_START) : end]
-    # Dropping the copies as text spares parsing them.
+    # Dropping the copies as text avoids parsing them.
     compiled = msgspec.json.decode(
         serialized[:end] + serialized[end:].replace(copy, "null"), type=_Compiled
     )
@@ -37,7 +37,7 @@ def shrink(serialized: str) -> bytes:
 
 
 def _keep_reachable(rule: list[Any], whole: dict[str, Any]) -> dict[int, int]:
-    """Gives the rule an automaton of its own. Returns the new number of each state."""
+    """Give the rule an automaton of its own, and return the new number of each state."""
     edges, offsets = whole["edges"]["data_"], whole["edges"]["indptr_"]
     start, ends = rule[1], rule[2]
     states = list(dict.fromkeys([start, *ends]))
@@ -60,7 +60,7 @@ def _keep_reachable(rule: list[Any], whole: dict[str, Any]) -> dict[int, int]:
 
 
 def predict_unshrunk_bytes(printed_grammar: str) -> int:
-    """From a compiled grammar as xgrammar prints it, which takes linear time."""
+    """Estimate the serialized size from the printed grammar, since printing takes linear time."""
     rules = printed_grammar.count("::=")
     bodies = re.sub(r" \(=.*", "", printed_grammar)
     # A name is one edge, and a counted repeat inside a regex is several for each count.

@@ -1,4 +1,4 @@
-"""Room for an engine that recurses once for each rule in a chain."""
+"""A large stack for the engines, which recurse once for each rule in a chain."""
 
 import threading
 from collections.abc import Callable
@@ -11,10 +11,10 @@ _setting = threading.Lock()
 
 
 def on_deep_stack(work: Callable[[], _T]) -> _T:
-    """Runs on a thread of its own, and waits for it.
+    """Run the work on a thread of its own, and wait for it.
 
-    An overflow would kill the process. With one fixed size, what a worker has built is sure to
-    fit in the engine core too, whichever thread loads it.
+    An overflow would kill the process. With one fixed stack size, a grammar that a worker has built
+    also fits in the engine core, whichever thread loads it.
     """
     with ThreadPoolExecutor(1) as pool:
         with _setting:

@@ -11,11 +11,11 @@ from grammar_cache.vocabulary import Vocabulary
 Numbers = NDArray[np.intp]
 
 MAX_BYTES = 32
-"""A walk finds no longer token."""
+"""The trie leaves out longer tokens."""
 
 
 class TokenIndex:
-    """A trie in arrays, so that thousands of places in a text can walk it at once."""
+    """The trie is kept in arrays, so that thousands of positions can walk it at once."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
@@ -36,12 +36,12 @@ class TokenIndex:
             edges.append(level)
             self.size += len(level)
         self._edges = np.concatenate([*edges, [np.iinfo(np.intp).max]])
-        """Sorted. The one at a position leads to the node whose number is one more."""
+        """The edges are sorted, and the edge at index i leads to node i + 1."""
         self.nodes: Numbers = np.where(lengths > MAX_BYTES, 0, nodes)
-        """Of each token. The root stands for none."""
+        """This maps each token to its node, or to the root if the token is too long."""
 
     def step(self, nodes: Numbers, data: NDArray[np.uint8]) -> Numbers:
-        """Where each node leads with its byte, or 0 where no token goes on so."""
+        """Return the node that each node reaches with its byte, or 0 if no token continues so."""
         wanted = nodes * 256 + data
         found = np.searchsorted(self._edges, wanted)
         return np.where(self._edges[found] == wanted, found + 1, 0)
@@ -60,7 +60,7 @@ class TokenIndex:
             yield self._order[at]
 
     def starting(self, text: bytes) -> Iterator[int]:
-        """The tokens that `text` starts with."""
+        """Yield the tokens that are prefixes of `text`."""
         for end in range(1, min(len(text), MAX_BYTES) + 1):
             for at in range(bisect_left(self._sorted, text[:end]), len(self._sorted)):
                 if self._sorted[at] != text[:end]:

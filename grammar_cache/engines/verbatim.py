@@ -1,4 +1,4 @@
-"""Enforcing `x-verbatim` beside the grammar, since a cached grammar must not hold a request's text.
+"""Enforcing `x-verbatim` outside the grammar, which is cached and must not contain request text.
 
 In the grammar, a verbatim string begins with a mark that no answer has. This matcher feeds the mark
 to the grammar's matcher, and until the string ends allows only tokens that keep it a quotation.
@@ -18,7 +18,7 @@ _NO_MARK = b"\x02"
 
 
 class Sources:
-    """The index of a request's texts, which all its sequences share."""
+    """All the sequences of a request share this index of its texts."""
 
     def __init__(self, texts: Sequence[str], index: TokenIndex, raw_end: str | None) -> None:
         self.index = index
@@ -33,7 +33,7 @@ class Sources:
 
 class _Step(NamedTuple):
     tokens: int
-    """How many tokens the grammar's matcher accepted in this step, counting a mark."""
+    """The grammar's matcher accepted this many tokens in the step, counting a mark."""
     pieces: Pieces | None = None
     progress: Progress | None = None
 

@@ -18,10 +18,10 @@ _WINDOW = 16
 
 class Timing(NamedTuple):
     sustained_ms: float
-    """A step's mean time over the worst stretch. An ambiguous grammar slows as its text grows."""
+    """This is the mean step time in the slowest window. Ambiguity slows a long text."""
     worst_ms: float
     dead_end: bytes | None
-    """A text that the grammar allowed and that can neither go on nor stop."""
+    """The grammar allowed this text, which can neither continue nor stop."""
 
 
 def _is_steady(times: list[float]) -> bool:
@@ -39,7 +39,7 @@ class Walker:
         self._marks = row_of(marks, vocabulary)
 
     def choose(self, row: Row, rng: random.Random, haste: float) -> int | None:
-        """An allowed token. With probability `haste` it is punctuation, which ends free text."""
+        """Pick an allowed token. With probability `haste`, pick punctuation to end free text."""
         if rng.random() < haste and np.count_nonzero(marks := row & self._marks[: len(row)]):
             row = marks
         (words,) = row.nonzero()
@@ -50,14 +50,14 @@ class Walker:
         return 32 * word + rng.choice([bit for bit in range(32) if bits >> bit & 1])
 
     def time(self, grammar: Grammar, steps: int) -> Timing:
-        """Seeded. Thread CPU time is measured, since a worker may wait long for a core."""
+        """Time seeded walks in thread CPU time, since a worker may wait long for a core."""
         rng, row = random.Random(0), empty_row(self._vocabulary)
         deadline = time.thread_time() + _MAX_SECONDS
         times: list[float] = []
         walks: list[list[int]] = []
         dead_end = None
         while len(times) < steps and time.thread_time() < deadline and len(walks) < 8:
-            # Every other walk lingers in free text. None stops while it can go on.
+            # Every other walk lingers in free text. No walk stops while it can continue.
             matcher, haste = grammar.matcher(()), (0.4, 0.0)[len(walks) % 2]
             walks.append([])
             while len(walks[-1]) < steps // 2 and (started := time.thread_time()) < deadline:

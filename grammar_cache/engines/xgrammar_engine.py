@@ -24,11 +24,11 @@ class XgrammarEngine:
         return self._compiler.compile_grammar(grammar)
 
     def build(self, source: str) -> xgrammar.CompiledGrammar:
-        """From the `source` form: a parsed grammar, serialized."""
+        """Compile an artifact's `source` form, which is a parsed grammar, serialized."""
         return on_deep_stack(lambda: self.compile(xgrammar.Grammar.deserialize_json(source)))
 
     def read(self, serialized: str) -> xgrammar.CompiledGrammar:
-        """From the `compiled` form."""
+        """Load an artifact's `compiled` form."""
         return xgrammar.CompiledGrammar.deserialize_json(serialized, self.info)
 
     def parsers(self, compiled: xgrammar.CompiledGrammar) -> tuple[Callable[[], EngineParser], int]:

@@ -1,7 +1,7 @@
-"""Where each verbatim value of an answer lies in the request's messages.
+"""Finding each verbatim value of an answer in the request's messages.
 
-The model gives a text and no place. Where the text occurs more than once, the key decides, and then
-the order of the values.
+The model gives a text and no position. If the text occurs more than once, the words of the value's
+key choose the occurrence, and then the order of the values does.
 """
 
 import re
@@ -37,15 +37,15 @@ class _Message:
     def __init__(self, number: int, text: str) -> None:
         self._number, self._text, self._collapsed = number, text, collapse(text)
         self._runs: list[int] = []
-        """Where each run of white space stands in the collapsed text."""
+        """These are the offsets of the runs of white space in the collapsed text."""
         self._removed = [0]
-        """How many characters were removed before each run, and then in all."""
+        """These count the characters removed before each run. The last is the total."""
         for run in WHITE_SPACE.finditer(text):
             self._runs.append(run.start() - self._removed[-1])
             self._removed.append(self._removed[-1] + len(run[0]) - 1)
 
     def occurrences(self, piece: str) -> list[Span]:
-        """Return those that are whole words, or else the first."""
+        """Return the occurrences that are whole words, or else the first occurrence."""
         whole = islice(filter(self._is_whole, self._find(piece)), _MAX_OCCURRENCES)
         return list(whole) or list(islice(self._find(piece), 1))
 

@@ -9,7 +9,7 @@ from grammar_cache.vocabulary import Vocabulary
 _WORKERS = 4
 _SLOW_WORKERS = 2
 _MEMORY_CAP = 1 << 30
-# A large grammar takes long to read and a long answer to follow, through no fault of either.
+# A large grammar or a long answer takes longer to check, so it gets more time.
 _CHARACTERS_A_DEADLINE = 50_000
 _MAX_DEADLINES = 5
 
@@ -24,7 +24,6 @@ class Checker:
         )
 
     async def check(self, job: Check) -> Checked:
-        """Raise if the check cannot decide."""
         try:
             job.text.encode()
         except UnicodeEncodeError as error:

@@ -36,7 +36,7 @@ T = TypeVar("T")
 Transport = Callable[[bytes], Awaitable[bytes]]
 """A transport sends a message to the compiler, and raises `CompilerUnavailable` if that dies."""
 Permit = Callable[[], AbstractAsyncContextManager[object]]
-"""A gate is entered around a call to the compiler, and makes the request wait for its turn."""
+"""A request takes its caller's permit to compile before it calls the compiler, and may wait."""
 
 # A call to a compiler that is down just waits, as a slow compile does. A ping tells them apart.
 _PING_EVERY_S = 2.0
@@ -60,7 +60,6 @@ class GrammarClient:
         self.vocabulary = vocabulary
         self.cache = cache
         self.waiting = 0
-        """The number of requests that are waiting for the compiler."""
         self._transport = transport
         self._max_waiting = max_waiting
         self._fetches: SharedWork[Fetched] = SharedWork()

@@ -1,4 +1,4 @@
-"""The compiler: memory, then disk, then one compile per key in a killable worker."""
+"""The compiler. It tries memory, then disk, then compiles once per key in a killable worker."""
 
 import asyncio
 import logging
@@ -139,7 +139,7 @@ class Compiler:
             self._record(request.key, error.code, started_at, 0)
             raise
         made = Artifact.decode(artifact)
-        if made.key != request.key:  # in the middle of an upgrade
+        if made.key != request.key:  # This happens in the middle of an upgrade.
             raise CompilerUnavailable("The compiler runs another version than this replica.")
         self._record(request.key, made.engine, started_at, len(artifact))
         return artifact

@@ -1,6 +1,6 @@
-"""The disk cache: one file per key, least recently used out first.
+"""The disk cache, which keeps one file per key and evicts the least recently used.
 
-Several compilers may share the folder. No fault of the disk is an error: it costs a compile.
+Several compilers may share the folder. A disk fault is never an error: it only costs a compile.
 """
 
 import logging
@@ -18,8 +18,7 @@ logger = logging.getLogger("railbed")
 
 _OUR_FILES = re.compile(r"[0-9a-f]{64}\.(grammar|\w+\.partial)")
 _ABANDONED_AFTER_S = 3600
-# The folder is listed each time this share of its bound has been written, and trimmed to leave as
-# much room again.
+# After this fraction of the size limit is written, the folder is trimmed to free as much again.
 _SLACK = 0.1
 
 
@@ -84,7 +83,7 @@ class DiskCache:
         return self._folder / f"{key}.grammar"
 
     def _write(self, key: str, artifact: bytes) -> None:
-        # No fsync: a file torn by a power cut fails its checksum and is a miss.
+        # No fsync is needed: a file torn by a power cut fails its checksum and is a miss.
         self._folder.mkdir(parents=True, exist_ok=True)
         descriptor, name = tempfile.mkstemp(".partial", f"{key}.", self._folder)
         partial = Path(name)

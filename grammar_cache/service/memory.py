@@ -4,13 +4,13 @@ from cachetools import LRUCache, TTLCache
 
 from grammar_cache.errors import Failure
 
-# What the key and the containers add to an entry, so that tiny artifacts are bounded too.
+# The key and the containers add this much to an entry, so tiny artifacts are bounded too.
 _ENTRY_OVERHEAD = 400
 _MAX_FAILURES = 4096
 
 
 class MemoryCache:
-    """Encoded artifacts, bounded in bytes, and failures that will repeat, for a while."""
+    """The cache keeps artifacts up to a size in bytes, and repeatable failures for a while."""
 
     def __init__(self, max_bytes: int, remember_failures_s: float) -> None:
         self._artifacts: LRUCache[str, bytes] = LRUCache(max_bytes, getsizeof=_size)
@@ -21,7 +21,7 @@ class MemoryCache:
         return int(self._artifacts.currsize)
 
     def get(self, key: str) -> bytes | None:
-        """Raises the key's failure if one is remembered."""
+        """Return the cached artifact, or raise the key's failure if one is remembered."""
         if failure := self._failures.get(key):
             raise failure.error()
         return self._artifacts.get(key)

@@ -1,4 +1,4 @@
-"""What replicas and the compiler say to each other. It travels as MessagePack."""
+"""The MessagePack messages between replicas and the compiler."""
 
 from typing import Literal
 
@@ -17,7 +17,7 @@ class Register(msgspec.Struct, frozen=True, tag=True):
 
     vocabulary: Vocabulary
     wait: bool = False
-    """Answer only once a worker is ready."""
+    """If this is set, the compiler replies only once a worker is ready."""
 
 
 class Fetch(msgspec.Struct, frozen=True, tag=True):

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ByteSize, ConfigDict, Field, PositiveFloat, Posi
 
 
 class StrictModel(BaseModel):
-    """Settings that reject a misspelt name."""
+    """These settings reject a misspelt name."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
 

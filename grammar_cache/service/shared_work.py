@@ -40,7 +40,7 @@ class SharedWork(Generic[T]):
         def on_done(task: asyncio.Future[T]) -> None:
             self._forget(key, running)
             if not task.cancelled():
-                task.exception()  # every caller may have left, and asyncio would log it
+                task.exception()  # Every caller may have left, and asyncio would log it.
 
         running = self._running[key] = _Running(asyncio.ensure_future(work(commit)))
         running.task.add_done_callback(on_done)

@@ -1,1 +1,1 @@
-"""Grammars that the caller wrote, from GBNF or Lark to rules of our own."""
+"""Reading a caller's GBNF or Lark grammar into the compiler's rules."""

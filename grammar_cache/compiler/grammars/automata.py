@@ -12,7 +12,7 @@ from grammar_cache.compiler.regular.expressions import Chars, Regular
 
 
 class Extent(NamedTuple):
-    """The size and depth of an expression as printed, with shared parts written out again."""
+    """An extent is the size and depth of an expression as printed, with shared parts repeated."""
 
     size: int
     depth: int

@@ -19,7 +19,7 @@ _MAX_MOVED_PARTS = 64
 
 
 def fused(productions: Productions, max_copied: int = 200) -> Productions:
-    """An expression that is used several times is copied only up to the size `max_copied`."""
+    """Inline non-recursive productions. One with several uses is copied only up to `max_copied`."""
     productions = _with_loops(reachable(productions))
     uses = Counter(used for alternatives in productions.values() for used in used_by(alternatives))
     movable: dict[int, Regular] = {}
@@ -73,7 +73,7 @@ def _merged(alternatives: list[Parts]) -> list[Parts]:
 
 
 def _with_loops(productions: Productions) -> Productions:
-    """A production that names itself only first, or only last, is a repeat."""
+    """Rewrite direct left or right recursion as a repeat."""
     looped = dict(productions)
     spare = max(productions) + 1
     for number, alternatives in productions.items():
@@ -97,7 +97,7 @@ def _with_loops(productions: Productions) -> Productions:
 
 
 def _bottom_up(productions: Productions) -> list[int]:
-    """Each after those that it uses. Those that recurse, or lead to one that does, come last."""
+    """Order each production after those it uses. Those that lead to recursion come last."""
     needs = {number: set(used_by(alternatives)) for number, alternatives in productions.items()}
     users: defaultdict[int, list[int]] = defaultdict(list)
     for number, used in needs.items():

@@ -45,7 +45,7 @@ def read_gbnf(text: str, vocabulary: Vocabulary) -> Productions:
 
 
 class _Reader:
-    """Keeps its own stack, since generated grammars nest groups hundreds deep."""
+    """The reader keeps its own stack, since generated grammars nest groups hundreds deep."""
 
     def __init__(self, text: str, vocabulary: Vocabulary) -> None:
         self._text = text
@@ -57,7 +57,7 @@ class _Reader:
         self._first_use: dict[str, int] = {}
         self._rule = ""
         self._open: list[list[list[Part]]] = []
-        """The alternatives so far of the rule, and of each group that is open inside it."""
+        """The stack has the alternatives so far of the rule, and of each group open inside it."""
         self._opened_at: list[int] = []
 
     def whole(self) -> Productions:

@@ -33,18 +33,18 @@ from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint, Place
 from grammar_cache.vocabulary import Vocabulary
 
 MAX_LARK_CHARACTERS = 256 * 1024
-"""Outside of inline schemas. The package takes seconds to load that much."""
+"""Inline schemas do not count. The package takes seconds to load this much."""
 MAX_TERMINAL_COPIES = 20_000
-"""Of terminals, into those that use them."""
+"""The package copies each terminal into the terminals that use it."""
 BUNDLED = ("common", "unicode", "python", "lark")
 
 _BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _Arguments = dict[str, Part | str]
-"""What the parameters of a template stand for. A `str` names another template."""
+"""The arguments map a template's parameters to their values. A `str` names another template."""
 
 
 class _BadName(Unreadable):
-    """A fault that is known by the name of its rule or terminal, and not by its position."""
+    """This fault is located by the name of its rule or terminal, and not by a position."""
 
     def __init__(self, reason: str, name: str) -> None:
         super().__init__(reason)
@@ -52,12 +52,12 @@ class _BadName(Unreadable):
 
 
 class _Unsupported(Unreadable):
-    """A terminal that no engine's dialect could enforce either."""
+    """No engine's dialect could enforce this terminal either."""
 
 
 class _Builder(loading.GrammarBuilder):
     def do_import(self, dotted_path: tuple[str, ...], base_path: Any, *rest: Any) -> None:
-        """The package would also look beside the running script, and in the working directory."""
+        """Import only bundled grammars. The package would also search the server's files."""
         if base_path is not None or ".".join(dotted_path) not in BUNDLED:
             reason = f"`%import` reads no file, only from {', '.join(BUNDLED)}"
             raise _BadName(reason, dotted_path[0])
@@ -132,7 +132,7 @@ def _parse(text: str) -> Tree[Any]:
 
 
 def _subtrees(tree: Tree[Any], *kinds: str) -> list[Any]:
-    """Return those of these kinds, in the order of the text."""
+    """Return the subtrees of these kinds, in the order of the text."""
     everything = tree.iter_subtrees_topdown()  # type: ignore[no-untyped-call]
     return [node for node in everything if node.data in kinds]
 
@@ -182,7 +182,7 @@ def _unreadable_on_failure() -> Iterator[None]:
 
 
 class _Reader:
-    """Reads what `start` reaches. Each terminal becomes a production with no alternatives."""
+    """Only what `start` reaches is read. A terminal becomes a production with no alternatives."""
 
     def __init__(self, grammar: loading.Grammar, inline: dict[str, Part]) -> None:
         self._rules = {name: (names, tree) for name, names, tree, _ in grammar.rule_defs}
@@ -259,7 +259,7 @@ class _Reader:
         return name if self._rules[name][0] else self._rule(name)
 
     def _gap(self) -> Ref:
-        """Stands for the ignored text before something that is no terminal."""
+        """Return the production for ignored text before a part that is not a terminal."""
         gap = self._builder.define(GAP, [])
         self._terminals[gap.rule] = GAP
         return gap
@@ -309,5 +309,5 @@ def _terminal_of(pattern: Pattern) -> Terminal:
         return Terminal.of_pattern(pattern.to_regexp())
     except NotRegular as error:
         raise _Unsupported(
-            f"the terminal /{pattern.value:.80}/ has {error}, which no grammar here can hold"
+            f"the terminal /{pattern.value:.80}/ has {error}, which no grammar here can enforce"
         ) from None

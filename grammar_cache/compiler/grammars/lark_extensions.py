@@ -29,7 +29,7 @@ class _Edit(NamedTuple):
 
 
 class Rewritten:
-    """A grammar with each `%json` and token replaced, and for the lark package each `{m,n}` too."""
+    """The text has each `%json` and token replaced, and for the lark package each `{m,n}` too."""
 
     def __init__(
         self,

@@ -21,11 +21,11 @@ _WIDE_CLASS_MS = 1
 class Lexemes(NamedTuple):
     productions: Productions
     spells_out_words: bool
-    """Whether free text is parsed a character at a time, which makes its masks slow."""
+    """If this is set, free text is parsed a character at a time, which makes its masks slow."""
 
 
 def safe_for_llguidance(productions: Productions, *, is_last: bool = True) -> Lexemes:
-    """Single characters are always safe, so they are the last resort.
+    """Cut up overlapping expressions, as a last resort into single characters, which are safe.
 
     Unless the grammar `is_last` in the answer, any character may follow it.
     """
@@ -58,7 +58,7 @@ class _Cutter:
         self._groups: dict[frozenset[Regular], int] = {}
 
     def cut(self, culprits: Iterable[Part]) -> None:
-        """Each into its own parts."""
+        """Replace each culprit with its own parts."""
         pieces = {part: self._pieces(part) for part in culprits}
         for number, alternatives in self.productions.items():
             self.productions[number] = [

@@ -1,7 +1,7 @@
-"""Lark's lexer, a terminal at a time.
+"""Lark's lexer, modelled one terminal at a time.
 
-It skips what is ignored, and does not end a terminal before a character that would lengthen it:
-`NAME "from"` does not match "afrom". So each terminal leaves a ban on the next character.
+The lexer skips ignored text, and does not end a terminal before a character that would lengthen it:
+`NAME "from"` does not match "afrom". So each terminal leaves a "ban" on the next character.
 """
 
 from collections import defaultdict
@@ -16,10 +16,10 @@ from grammar_cache.compiler.regular.edges import among, first_characters
 from grammar_cache.compiler.regular.expressions import Chars, Regular
 
 Ban = int
-"""A bit for each cell of characters that cannot come next."""
+"""A ban has one bit for each class of characters that cannot come next."""
 _WHOLE: Ban = -1
 GAP = Terminal(rx.EMPTY)
-"""Ignored text, with no terminal after it."""
+"""The gap stands for ignored text with no terminal after it."""
 
 
 class Lexer:
@@ -35,18 +35,18 @@ class Lexer:
         self.start_of_gap = self._ban_on(automata.union(firsts))
 
     def start_of(self, terminal: Terminal) -> Ban:
-        """The bans that can matter to it, or to ignored text before it."""
+        """Return the bans that can affect the terminal, or ignored text before it."""
         return self._ban_on(first_characters(terminal.cover)) | self.start_of_gap
 
     def endings(self, terminal: Terminal, relevant: Ban) -> dict[Ban, frozenset[Chars]]:
-        """Its endings, by as much of their ban as is relevant."""
+        """Group the terminal's endings by the relevant part of the ban that they leave."""
         by_ban: defaultdict[Ban, frozenset[Chars]] = defaultdict(frozenset)
         for ending in terminal.endings:
             by_ban[self._ban_on(ending) & relevant] |= {ending}
         return by_ban
 
     def texts(self, terminal: Terminal, met: Ban, endings: frozenset[Chars]) -> Regular:
-        """With any ignored text before it. A token such as " from" then lies in one automaton."""
+        """Return its texts with leading ignored text, so that " from" is in one automaton."""
         if terminal is GAP:
             return self.gap(met)
         own = terminal.texts(endings)
@@ -70,7 +70,7 @@ class Lexer:
         return elimination.paths(self._gap_edges(met), met, left)
 
     def _gap_automaton(self, first: Ban) -> elimination.Edges:
-        """Ignored text, with a state for each ban."""
+        """Build the automaton of ignored text, which has a state for each ban."""
         edges: dict[Ban, dict[Ban, Regular]] = {}
         bans = [first]
         for met in bans:

@@ -21,7 +21,7 @@ NO_TEXT = (
 
 
 class Unreadable(Exception):
-    """The text is not GBNF, or not Lark. An engine's own dialect may still have it."""
+    """The text is not valid GBNF or Lark. It may still be valid in an engine's own dialect."""
 
     def __init__(self, reason: str, at: int | None = None) -> None:
         super().__init__(reason)
@@ -33,7 +33,7 @@ class Unparsable(Unreadable):
 
 
 class Schema(msgspec.Struct, frozen=True):
-    """A JSON value under an inline schema."""
+    """This part matches a JSON value under an inline schema."""
 
     text: str
     pointer: str
@@ -45,8 +45,6 @@ Productions: TypeAlias = dict[int, list[Parts]]
 
 
 class ProductionBuilder:
-    """Productions as they are being written."""
-
     def __init__(self) -> None:
         self.productions: Productions = {}
         self._numbers: dict[Hashable, int] = {}
@@ -55,7 +53,7 @@ class ProductionBuilder:
         return key in self._numbers
 
     def named(self, key: Hashable) -> Ref:
-        """The production known by `key`, which may be defined later."""
+        """Return a reference to the production known by `key`, which may be defined later."""
         number = self._numbers.setdefault(key, len(self._numbers))
         if number == MAX_PRODUCTIONS:
             raise ConstraintTooComplex(
@@ -88,7 +86,8 @@ def parts_of(productions: Productions) -> Iterator[Part]:
 
 
 def names_tokens(productions: Productions) -> bool:
-    """Where a token could also be text, llguidance follows only one of the two."""
+    """Return whether a token is named. If it could also be text, llguidance follows only one
+    way."""
     return any(isinstance(part, Tokens) for part in parts_of(productions))
 
 
@@ -107,7 +106,7 @@ def reachable(productions: Productions) -> Productions:
 
 
 def followed_by(productions: Productions, end: Regular) -> Productions:
-    """For a grammar whose root no production uses."""
+    """Append `end` to the root, which no production may use."""
 
     def extended(parts: Parts) -> Parts:
         last = parts[-1]
@@ -117,7 +116,7 @@ def followed_by(productions: Productions, end: Regular) -> Productions:
 
 
 def shortest_lengths(productions: Productions) -> dict[int, int]:
-    """Of those that have a text. A schema or a token counts as one character."""
+    """Return the shortest length of each production that has a text. A schema or token counts 1."""
     return simplify.shortest_lengths(
         {
             number: [

@@ -1,4 +1,4 @@
-"""What can come first in each production, and what can come after it, as bits."""
+"""The FIRST and FOLLOW sets of each production, as bit masks."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ class Neighbours:
         empty: Iterable[int],
         last: int,
     ) -> None:
-        """Takes the bits of each terminal, those that can be empty, and what follows the root."""
+        """Take each terminal's bits, the nullable terminals, and the FOLLOW set of the root."""
         shortest = shortest_lengths(productions | {number: [()] for number in empty})
         self._empty = {number for number, length in shortest.items() if length == 0}
         self._first = defaultdict(int, terminals)
@@ -38,10 +38,10 @@ class Neighbours:
             number: [self._after_each(number, parts) for parts in alternatives]
             for number, alternatives in productions.items()
         }
-        """For each part of each alternative."""
+        """This has the FOLLOW set of each part of each alternative."""
 
     def before(self, number: int) -> int:
-        """What can come next where the production starts."""
+        """Return what can come next where the production starts."""
         return self._first[number] | (self.follow[number] if number in self._empty else 0)
 
     def _after_each(self, number: int, parts: Parts) -> list[int]:

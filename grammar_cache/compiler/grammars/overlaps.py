@@ -1,9 +1,9 @@
-"""Finding the expressions that would make llguidance lose texts of a grammar.
+"""Finding the expressions that would make llguidance reject texts of a grammar.
 
-Its lexer goes on while any expression that is expected can take the next byte, and never backs
-up. So a text is lost where one expression may end, the next may start with some byte, and the same
-or another can take that byte too. Recursion and long counts are widened to loops here, and a
-character is known by its first byte alone, which can only find too much.
+Its lexer continues while any expected expression can take the next byte, and never backs up. So a
+text is lost where one expression may end, the next may start with some byte, and the same or
+another can take that byte too. Recursion and long counts are widened to loops here, and a character
+is known by its first byte alone. Both can only report too many overlaps.
 """
 
 from collections import defaultdict
@@ -40,7 +40,7 @@ class Budget:
 
 
 def overlapping(productions: Productions, budget: Budget, is_last: bool) -> set[Regular]:
-    """The expressions that can run on past the end of one, their own included."""
+    """Return the expressions that can run past the end of some expression, their own included."""
     grammar, lexer = _Grammar(productions, budget, is_last), _Lexer(budget)
     found: set[Regular] = set()
     rows = [frozenset([grammar.start])]
@@ -59,7 +59,7 @@ def overlapping(productions: Productions, budget: Budget, is_last: bool) -> set[
 
 
 class _Graph(Generic[_Label]):
-    """An automaton whose steps take something, and whose skips take nothing."""
+    """The graph is an NFA. Its steps consume a label, and its skips are epsilon moves."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
@@ -82,7 +82,7 @@ class _Graph(Generic[_Label]):
         return reached
 
     def stops(self, count: int, source: int, target: int) -> Iterator[tuple[int, int]]:
-        """The two ends of each of so many things in a row."""
+        """Yield the start and end nodes of `count` things in a row."""
         if not count:
             self.skips[source].add(target)
         for left in range(count, 0, -1):
@@ -91,7 +91,7 @@ class _Graph(Generic[_Label]):
             source = following
 
     def loop(self, low: int, high: int | None, source: int, target: int) -> tuple[int, int]:
-        """The two ends of the body of a repeat."""
+        """Add a repeat, and return the start and end nodes of its body."""
         start, end = self.node(), self.node()
         self.skips[source] |= {start} if low else {start, target}
         self.skips[end] |= {target} if high == 1 else {start, target}
@@ -99,7 +99,7 @@ class _Graph(Generic[_Label]):
 
 
 class _Grammar(_Graph[Part]):
-    """Steps over whole parts. The end of a production leads on to every place that uses it."""
+    """Each step is a whole part. The end of a production leads to every place that uses it."""
 
     def __init__(self, productions: Productions, budget: Budget, is_last: bool) -> None:
         super().__init__(budget)
@@ -130,7 +130,7 @@ class _Grammar(_Graph[Part]):
             self.skips[source].add(target)
 
     def _drop_dead_ends(self) -> None:
-        """Nodes after which only the end of the text can come."""
+        """Drop the nodes after which only the end of the text can come."""
         backwards: _Graph[Part] = _Graph(self._budget)
         for source, targets in self.skips.items():
             for target in targets:
@@ -140,7 +140,7 @@ class _Grammar(_Graph[Part]):
             targets &= self._live
 
     def _settle(self, node: int) -> int:
-        """Past nodes that only lead on, so that rows that are alike compare equal."""
+        """Skip nodes that have only one epsilon move, so that equivalent rows compare equal."""
         passed = []
         while node not in self._settled and node not in self.steps and len(self.skips[node]) == 1:
             passed.append(node)
@@ -164,11 +164,11 @@ class _Grammar(_Graph[Part]):
 
 
 _Thread = tuple[str | Chars, int, int]
-"""A step, how much of its text has been read, and its target."""
+"""A thread is a step's label, how much of its text has been read, and its target."""
 
 
 class _Lexer(_Graph[str | Chars]):
-    """Steps over texts and characters, each character given as its first byte."""
+    """Each step is a text or a class, with each character reduced to its first byte."""
 
     def __init__(self, budget: Budget) -> None:
         super().__init__(budget)
@@ -208,7 +208,7 @@ class _Lexer(_Graph[str | Chars]):
                 self._connect(body, *self.loop(low, high, source, target))
 
     def _threads_from(self, node: int) -> list[_Thread]:
-        """A thread with nothing to read marks the end of a lexeme."""
+        """Return the threads that start at the node. An empty label marks the end of a lexeme."""
         reached = self.closure([node])
         threads = [(label, 0, to) for one in reached for label, to in self.steps.get(one, ())]
         return threads + [("", 0, end) for end in reached & self._finals]
@@ -216,7 +216,7 @@ class _Lexer(_Graph[str | Chars]):
     def _endings(
         self, lexemes: frozenset[Regular]
     ) -> list[tuple[set[Regular], dict[Regular, int]]]:
-        """For each text, the lexemes that it ends, and the bytes on which each could go on."""
+        """List for each text the lexemes it ends, and the bytes on which each could continue."""
         starts = (thread for lexeme in lexemes for thread in self._arrival(self._start(lexeme)))
         states = [frozenset(thread for thread in starts if thread[0] != "")]
         seen: set[frozenset[_Thread]] = set()

@@ -25,7 +25,7 @@ _NEWLINE = rx.one_of("\n")
 
 
 class NotRegular(Exception):
-    """Names something in a pattern that no automaton holds."""
+    """The message names a construct of the pattern that no automaton can match."""
 
 
 class Branch(msgspec.Struct, frozen=True, cache_hash=True):
@@ -64,7 +64,7 @@ def parse(pattern: str) -> Steps:
 
 
 def cover(steps: Steps) -> Regular:
-    """Every text that the pattern could match, were its choices and assertions no matter."""
+    """Return every text that the pattern could match, ignoring assertions and branch order."""
     parts: list[Regular] = []
     for step in steps:
         match step:
@@ -141,7 +141,7 @@ def _members(code: Any, value: Any, flags: int) -> Chars:
 
 @lru_cache(maxsize=1024)
 def _matched(code: Any, value: Any, flags: int) -> Chars:
-    """Asks `re` itself, whose classes and case folding follow its own release of Unicode."""
+    """Ask `re` for the members, since it follows its own release of Unicode."""
     state = _parser.State()
     state.flags = flags if flags & re.ASCII else flags | re.UNICODE
     one = _parser.SubPattern(state, [(code, value)])

@@ -1,4 +1,4 @@
-"""A grammar's text as productions, and those among a builder's rules."""
+"""Reading a grammar's text into productions, and adding those to a rule builder."""
 
 import json
 import re
@@ -18,14 +18,14 @@ from grammar_cache.vocabulary import Vocabulary
 # In GBNF the first rule has `::=`. Lark may have that too, but only inside a literal or a comment.
 _GBNF = re.compile(r"^[ \t]*[\w.-]+(\[[^\]\n]*\])?\s*::=", re.MULTILINE)
 SPACED_HANDICAP_MS = 5.0
-"""What it is worth, at each token, that no blank is needed between two terminals."""
+"""Needing no blank between two terminals is worth this much mask time per token."""
 
 
 class ParsedGrammar(NamedTuple):
     productions: Productions
     spaced: Lexed | None = None
-    """A Lark grammar that ignores blanks. A lexer that never backs up loses little of one, since
-    a blank can always be put between two terminals."""
+    """This is set for a Lark grammar that ignores blanks. A lexer that never backs up loses little
+    of such a grammar, since a blank can always be put between two terminals."""
 
 
 def language_of(text: str) -> str:
@@ -33,7 +33,7 @@ def language_of(text: str) -> str:
 
 
 def read(text: str, pointer: str, vocabulary: Vocabulary) -> ParsedGrammar:
-    """Raises `Unreadable`."""
+    """Return the parsed grammar, or raise `Unreadable`."""
     if language_of(text) == "GBNF":
         return ParsedGrammar(read_gbnf(text, vocabulary))
     lexed = read_lark(text, pointer, vocabulary)
@@ -42,7 +42,7 @@ def read(text: str, pointer: str, vocabulary: Vocabulary) -> ParsedGrammar:
 
 
 def add_productions(productions: Productions, values: JsonRules) -> Ref:
-    """Returns their root."""
+    """Add the productions to the builder of `values`, and return their root."""
     owner = object()
 
     def rule(number: int) -> Ref:

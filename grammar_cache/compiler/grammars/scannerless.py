@@ -1,7 +1,7 @@
-"""Lark's lexer, worked into the productions, so that an engine needs none of its own.
+"""Folding Lark's lexer into the productions, so that an engine needs no lexer of its own.
 
-A production is copied for each ban that it can meet and leave. Only bans on what could come next
-count, so most productions have one copy.
+A production is copied for each ban (see `lexer`) that it can meet and leave. Only bans on what
+could come next count, so most productions have one copy.
 """
 
 from collections import defaultdict
@@ -26,7 +26,7 @@ from grammar_cache.compiler.rules.model import Many, Ref
 from grammar_cache.errors import ConstraintTooComplex
 
 MAX_EXTRA_PLACES = 50_000
-"""In the copies, beyond one for each place in the grammar. With more, terminals may end early."""
+"""The copies may add this many places to the grammar's own. Past that, terminals may end early."""
 # A longer counted repeat is kept whole, and no ban crosses its borders.
 _MAX_UNROLLED = 12
 
@@ -36,12 +36,12 @@ _Bans = frozenset[Ban]
 class Lexed(NamedTuple):
     productions: Productions
     terminals: dict[int, Terminal]
-    """By the number of the production that stands for each."""
+    """Each terminal is keyed by the number of the production that stands for it."""
     ignored: list[Terminal]
 
 
 def scannerless(lexed: Lexed, *, may_end_early: bool = False) -> Productions:
-    """Terminals also end early where one would otherwise be in no text, as in `/.+/ "END"`."""
+    """Fold the lexer in. Terminals end early if one would be unusable, as in `/.+/ "END"`."""
     lexed = lexed._replace(productions=_without_repeats(lexed.productions))
     lexer = Lexer(lexed.terminals.values(), lexed.ignored)
     greedy = None
@@ -79,7 +79,7 @@ def _without_repeats(productions: Productions) -> Productions:
 
 
 class _Place(NamedTuple):
-    """Before a part of an alternative, in a production that met a ban."""
+    """A place is an Earley item: a position in an alternative, plus the ban met at its start."""
 
     number: int
     met: Ban
@@ -88,7 +88,7 @@ class _Place(NamedTuple):
 
 
 class _BanAnalysis:
-    """Which bans can hold at each place, found as an Earley parser finds its items."""
+    """The analysis finds the bans that can apply at each place, as an Earley parser finds items."""
 
     def __init__(self, lexed: Lexed, lexer: Lexer, *, is_greedy: bool) -> None:
         self.productions, self.terminals, self.lexer = lexed.productions, lexed.terminals, lexer
@@ -99,7 +99,7 @@ class _BanAnalysis:
         )
         self.holding: defaultdict[_Place, set[Ban]] = defaultdict(set)
         self.left: dict[tuple[int, Ban], set[Ban]] = {}
-        """The bans that a production can leave, by the ban that it meets."""
+        """This maps a production and the ban that it meets to the bans that it can leave."""
         self._waiting: defaultdict[tuple[int, Ban], list[_Place]] = defaultdict(list)
         self._pending: list[tuple[_Place, Ban]] = []
         places = sum(len(parts) + 1 for options in self.productions.values() for parts in options)
@@ -117,7 +117,7 @@ class _BanAnalysis:
         return part.rule, ban & self.neighbours.before(part.rule) if isinstance(part, Ref) else 0
 
     def past(self, place: _Place, left: Ban) -> Ban:
-        """What holds after the part at `place`, if that left this ban."""
+        """Return the ban that applies after the part at `place`, if that part left `left`."""
         part = self.productions[place.number][place.alternative][place.at]
         after = self.neighbours.after[place.number][place.alternative][place.at]
         return left & after if isinstance(part, Ref) else 0
@@ -155,7 +155,7 @@ class _BanAnalysis:
 
 
 class _Copies:
-    """Written from the root down and from each alternative's end back, so that each has a text."""
+    """Copies are written from the root down and from right to left, so that each has a text."""
 
     def __init__(self, bans: _BanAnalysis) -> None:
         self._bans = bans
@@ -196,7 +196,7 @@ class _Copies:
         return alternatives
 
     def _up_to(self, place: _Place, holding: _Bans) -> Parts:
-        """The start of an alternative, such that one of these bans holds at `place`."""
+        """Return the parts before `place`, such that one of these bans applies there."""
         backwards: list[Part] = []
         while place.at:
             place = _Place(*place[:3], place.at - 1)
@@ -212,7 +212,7 @@ class _Copies:
         return [(*self._up_to(place, holding), part) for part, holding in ways.items()]
 
     def _ways_past(self, place: _Place, wanted: _Bans) -> dict[Part, _Bans]:
-        """Each copy of the part at `place` that leaves a wanted ban, with those that it meets."""
+        """Map each copy of the part at `place` that leaves a wanted ban to the bans it meets."""
         bans = self._bans
         part = bans.productions[place.number][place.alternative][place.at]
         if not isinstance(part, Ref | Many):

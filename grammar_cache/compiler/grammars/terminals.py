@@ -1,7 +1,7 @@
 """The texts of a Lark terminal, which are those at which `re.match` would stop.
 
-That is fewer than the pattern has: `<.*?>` stops at the first `>`, and `a|ab` never gets to the
-`b`. So its choices are run side by side in `re`'s order, and a match drops all those after it.
+They are fewer than the pattern has: `<.*?>` stops at the first `>`, and `a|ab` never gets to the
+`b`. So the branches run side by side in `re`'s order, and a match drops all those after it.
 """
 
 from __future__ import annotations
@@ -18,14 +18,14 @@ from grammar_cache.compiler.regular import elimination
 from grammar_cache.compiler.regular import expressions as rx
 from grammar_cache.compiler.regular.expressions import Chars, Regular
 
-# Past these, a terminal has every text of its pattern, and may end wherever that can.
+# Past these limits, a terminal has every text of its pattern, and may end wherever that can.
 MAX_STATES = 1000
 MAX_STATES_IF_GREEDY = 100
 MAX_SPELLED = automata.Extent(size=50_000, depth=60)
 
 
 class Terminal:
-    """`endings` has, for each way that it can end, the characters that cannot come next."""
+    """`endings` has, for each way the terminal can end, the characters that cannot come next."""
 
     def __init__(self, cover: Regular, automaton: _Automaton | None = None) -> None:
         self.cover = cover
@@ -37,11 +37,11 @@ class Terminal:
     def of_pattern(cls, pattern: str) -> Terminal:
         steps = python_regex.parse(pattern)
         cover = python_regex.cover(steps)
-        # The lark package has no reading of a terminal that can be empty.
+        # The lark package refuses a terminal that can be empty, so there is no lexer to imitate.
         return cls(cover, None if rx.is_nullable(cover) else _Explorer(steps).automaton())
 
     def texts(self, endings: frozenset[Chars]) -> Regular:
-        """Those that end in one of these ways."""
+        """Return the terminal's texts that end in one of these ways."""
         automaton = self._automaton
         if automaton is None or (automaton.is_whole_cover and endings == self.endings):
             return self.cover
@@ -63,7 +63,7 @@ class _Automaton(NamedTuple):
 
 
 class _Thread(NamedTuple):
-    """One way through the pattern. With no steps left it is a match, if its lookaheads hold."""
+    """A thread is one way through the pattern. It matches when its steps and lookaheads pass."""
 
     steps: Steps
     lookaheads: frozenset[tuple[tuple[_Thread, ...], bool]] = frozenset()
@@ -72,13 +72,13 @@ class _Thread(NamedTuple):
 class _Move(NamedTuple):
     threads: tuple[_Thread, ...]
     may_end: bool
-    """Whether the terminal can end before the character."""
+    """If this is set, the terminal can end before the character."""
     must_match: bool
-    """Whether there is a match by now, whatever comes after the character."""
+    """If this is set, there is a match by now, whatever comes after the character."""
 
 
 _Cell = frozenset[Chars]
-"""A character, as the sets that hold it. The end of the text is in none."""
+"""A cell is a character, known by the sets that contain it. The end of the text is in none."""
 _END: _Cell = frozenset()
 
 
@@ -122,7 +122,7 @@ class _Explorer:
     def _ending(
         self, moves: list[_Move], targets: list[int | None], matched: list[bool]
     ) -> Chars | None:
-        """What cannot come next if the terminal ends in this state, or None if it cannot."""
+        """Return what cannot follow if the terminal ends here, or None if it cannot end here."""
         if not any(move.may_end for move in moves):
             return None
         return automata.union(
@@ -162,7 +162,7 @@ class _Explorer:
 def _advanced(
     threads: Collection[_Thread], before: _Cell | None, cell: _Cell
 ) -> Iterator[tuple[_Thread, bool]]:
-    """In `re`'s order, each thread that takes the character or has matched before it."""
+    """Yield, in `re`'s order, each thread that takes the character or has matched before it."""
     pending, seen = list(threads)[::-1], set()
     while pending:
         if (thread := pending.pop()) in seen:
@@ -191,7 +191,7 @@ def _advanced(
 def _undecided(
     thread: _Thread, before: _Cell | None, cell: _Cell
 ) -> frozenset[tuple[tuple[_Thread, ...], bool]] | None:
-    """The thread's lookaheads that are still open after the character, or None if one fails."""
+    """Return the lookaheads still undecided after the character, or None if one fails."""
     remaining = set()
     for threads, negative in thread.lookaheads:
         advanced = list(_advanced(threads, before, cell))

@@ -33,7 +33,7 @@ def read_tokens(written: str, vocabulary: Vocabulary) -> Tokens:
 
 
 def tokens_named_in(texts: list[str], vocabulary: Vocabulary) -> tuple[int, ...]:
-    """The special tokens that they spell or number, and any other that they number by itself."""
+    """Return the special tokens that the texts name, and any token that they list singly by id."""
     joined = "\0".join(texts)
     lists = (numbers for negated, numbers in _NUMBERED.findall(joined) if not negated)
     spans = {span for numbers in lists for span in _spans(numbers)}

@@ -34,7 +34,7 @@ POSIX = {
 
 @cache
 def by_letter(letter: str, alphabet: Alphabet) -> Chars:
-    """The members of `\\d`, `\\w`, `\\s` or one of their capitals."""
+    r"""Return the members of `\d`, `\w`, `\s` or one of their capitals."""
     if letter.isupper():
         return other_than(by_letter(letter.lower(), alphabet))
     if alphabet == "unicode":
@@ -46,7 +46,7 @@ def by_letter(letter: str, alphabet: Alphabet) -> Chars:
 
 @lru_cache(maxsize=256)
 def unicode_property(name: str) -> Chars | None:
-    """The members of `\\p{name}`, or None if there is no such property."""
+    r"""Return the members of `\p{name}`, or None if there is no such property."""
     import regex  # type: ignore[import-untyped]
 
     if not re.fullmatch(r"[\w=]+", name):
@@ -60,8 +60,7 @@ def unicode_property(name: str) -> Chars | None:
 
 @lru_cache(maxsize=1024)
 def in_either_case(members: Chars, *, wide: bool, across: bool) -> Chars:
-    """`wide`: letters outside ASCII have twins too. `across`: those may be ASCII, as k is the
-    Kelvin sign's."""
+    """Add each letter's other cases. `wide` folds non-ASCII too; `across` pairs k with Kelvin."""
     if not members.ranges:
         return members
     spans = "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in members.ranges)
@@ -78,5 +77,5 @@ def _every_character() -> str:
 
 @cache
 def _cased() -> str:
-    """No plane after the second has letters with a case."""
+    """Return the letters that have a case, which all lie in the first two planes."""
     return "".join(one for one in map(chr, range(0x20000)) if one.lower() != one.upper())

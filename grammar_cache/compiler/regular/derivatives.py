@@ -24,7 +24,7 @@ from grammar_cache.compiler.regular.expressions import (
     repeat,
 )
 
-# Tens of milliseconds. An intersection can have exponentially many states.
+# This takes tens of milliseconds. An intersection can have exponentially many states.
 _MAX_DERIVATIVES = 3000
 
 
@@ -37,17 +37,17 @@ def matches(expression: Regular, text: str) -> bool:
 
 
 def is_empty(expression: Regular) -> bool:
-    """True only where it is shown that nothing matches."""
+    """Return True only if it is proved that nothing matches."""
     return has_match(expression) is False
 
 
 @lru_cache(maxsize=1 << 12)
 def has_match(expression: Regular) -> bool | None:
-    """None where the search for one was given up."""
+    """Return whether some text matches, or None if the search gave up."""
     if is_plain(expression):
         return expression != NOTHING
     seen = {expression, NOTHING}
-    # Nearest to a match first, so that a language that has one shows it soon.
+    # The state nearest to a match goes first, so that a match is found soon.
     frontier = [(0, 0, expression)]
     work = 0
     while frontier:
@@ -69,7 +69,7 @@ def has_match(expression: Regular) -> bool | None:
 
 @lru_cache(maxsize=1 << 16)
 def after(expression: Regular, point: int) -> Regular:
-    """What may follow once one character has been read."""
+    """Return the derivative, which is what may follow once the character has been read."""
     match expression:
         case Chars():
             return EMPTY if point in expression else NOTHING
@@ -95,7 +95,7 @@ def after(expression: Regular, point: int) -> Regular:
 
 @lru_cache(maxsize=1 << 14)
 def boundaries(expression: Regular) -> frozenset[int]:
-    """The code points at which the derivative may differ from that of the point before."""
+    """Return the code points whose derivative may differ from that of the point before."""
     match expression:
         case Chars(ranges):
             return frozenset(point for low, high in ranges for point in (low, high + 1))

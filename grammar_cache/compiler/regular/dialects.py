@@ -10,7 +10,7 @@ from grammar_cache.compiler.regular.syntax import NAME, RegexParser
 
 
 class JavaScriptParser(RegexParser):
-    """ECMA-262 on code points, as with `u`, and with the lenient syntax of its annex B."""
+    """The dialect is ECMA-262 on code points, as with `u`, plus the lenient syntax of annex B."""
 
     COUNT = r"\{(?=,?\d)(\d*)(,?)(\d*)\}"
     LINE_ENDS = rx.one_of("\n\r\u2028\u2029")
@@ -29,7 +29,7 @@ class JavaScriptParser(RegexParser):
 
     @cached_property
     def _groups(self) -> list[bool]:
-        """For each capturing group, whether it has a name. A reference may come before it."""
+        """List whether each capturing group has a name. A reference may come before its group."""
         bare = re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]?", "_", self._source, flags=re.DOTALL)
         return [bool(name) for name in re.findall(r"\((?:(\?P?<)(?![=!])|(?!\?))", bare)]
 
@@ -48,7 +48,7 @@ class JavaScriptParser(RegexParser):
 
 
 class PythonParser(RegexParser):
-    """The `re` module's syntax, but with ASCII classes unless the flag `u` is set."""
+    """The dialect is the `re` module's, but classes are ASCII unless the flag `u` is set."""
 
     CHECKS_NAMES = True
     COUNT = r"\{(?!\})(\d*)(,?)(\d*)\}"

@@ -1,4 +1,4 @@
-"""From an automaton to one expression, by taking out its states one at a time."""
+"""Converting an automaton to one expression by state elimination."""
 
 import math
 from collections import defaultdict
@@ -10,7 +10,7 @@ from grammar_cache.compiler.regular.expressions import Regular
 
 State = TypeVar("State", bound=Hashable)
 Edges = Mapping[int, Mapping[int, Regular]]
-"""Maps each state to its successors, and those to the text that leads to them."""
+"""The edges map each state to its successors, and each successor to the text that leads to it."""
 
 _MAX_STATES = 600
 _MAX_COPIED = 1000

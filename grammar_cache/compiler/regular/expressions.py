@@ -19,7 +19,7 @@ class _Expression(msgspec.Struct, frozen=True, cache_hash=True):
 
 class Chars(_Expression, frozen=True):
     ranges: Ranges
-    """Code points: inclusive, sorted and apart, with no surrogates."""
+    """The ranges of code points are inclusive, sorted and disjoint, and have no surrogates."""
 
     def __contains__(self, point: int) -> bool:
         at = bisect_left(self.ranges, (point + 1,))
@@ -168,7 +168,7 @@ def is_nullable(expression: Regular) -> bool:
 
 @lru_cache(maxsize=1 << 14)
 def is_plain(expression: Regular) -> bool:
-    """Whether it has no intersection and no complement, so that regex syntax can spell it."""
+    """Return whether regex syntax can spell it, which rules out intersections and complements."""
     match expression:
         case Concat(parts) | Either(parts):
             return all(map(is_plain, parts))
@@ -179,7 +179,7 @@ def is_plain(expression: Regular) -> bool:
 
 @lru_cache(maxsize=1 << 14)
 def lengths(expression: Regular) -> tuple[int, int | None]:
-    """Bounds on the length of a match: tight for a plain expression, safe for any."""
+    """Return bounds on the length of a match. They are tight for a plain expression."""
     match expression:
         case Chars():
             return 1, 1
@@ -203,7 +203,7 @@ def lengths(expression: Regular) -> tuple[int, int | None]:
 
 @lru_cache(maxsize=1 << 14)
 def size(expression: Regular) -> int:
-    """How many classes and literals it has when written out, where nothing can be shared."""
+    """Count the classes and literals as printed, where nothing can be shared."""
     match expression:
         case Chars() | Text():
             return 1

@@ -1,7 +1,7 @@
-"""Working the assertions of a parsed regex into its language.
+"""Lowering a regex with assertions to a regular expression without any.
 
-An assertion ahead narrows the language of all that follows it. An assertion behind needs the class
-of the previous character, so what precedes it is split by its last character.
+A lookahead narrows the language of all that follows it. A lookbehind needs the class of the
+previous character, so what precedes it is split by its last character.
 """
 
 from collections import defaultdict
@@ -24,8 +24,8 @@ from grammar_cache.compiler.regular.tree import (
     Syntax,
 )
 
-# Each assertion can double the expression. These two come on top of a few times the regex's own
-# size: in classes and literals, and in steps of work, which makes about half a second.
+# Each assertion can double the expression, so its size and the steps of work (about half a second)
+# are limited. Each limit is added to a few times the regex's own size.
 _MAX_GROWTH = 4000
 _MAX_STEPS = 50_000
 _MAX_PREVIOUS_CLASSES = 16
@@ -35,7 +35,7 @@ _TOO_LARGE = "assertions that multiply it past the limit of size"
 class Language(msgspec.Struct, frozen=True):
     expression: Regular
     left_out: str | None
-    """What the expression does not hold, if anything. It then matches more than the regex."""
+    """This names a construct that is not enforced, so that the expression matches too much."""
 
 
 class _TooLarge(Exception):
@@ -66,7 +66,7 @@ class _Lowering:
                 raise _TooLarge
 
     def language(self, parts: Parts, previous: Previous) -> Language:
-        """What the parts match, from here to the end of the text."""
+        """Return what the parts match, from here to the end of the text."""
         if (parts, previous) not in self._known:
             self.spend(1)
             outer, self._left_out = self._left_out, None
@@ -83,7 +83,7 @@ class _Lowering:
         return language.expression
 
     def asked_by(self, lookahead: Look | Neighbour, previous: Previous) -> Regular:
-        """What the rest of the text has to match."""
+        """Return what the lookahead requires of the rest of the text."""
         if isinstance(lookahead, Neighbour):
             ends = rx.EMPTY if lookahead.or_none else rx.NOTHING
             return rx.either(rx.concat(lookahead.members, rx.ANYTHING), ends)
@@ -94,7 +94,7 @@ class _Lowering:
         return rx.ANYTHING if seen.left_out else rx.complement(seen.expression)
 
     def covered(self, part: Look | Irregular | Group) -> Regular:
-        """Gives up on holding a part exactly."""
+        """Return a superset of the part's matches, and record that it is not enforced exactly."""
         match part:
             case Irregular(name):
                 pass
@@ -155,7 +155,7 @@ class _Lowering:
         if not sees_ahead and not tree.overhang(head, behind=True):
             body = rx.either(*(self.of(parts, None) for parts in head.options))
             return self.of((rx.repeat(body, head.low, head.high), *tail), previous)
-        # A closing mark is all that the lookaheads can see, so the rest is none of their concern.
+        # If the lookaheads see only a literal end marker, the text after it cannot affect them.
         end_marker, beyond = _after_literal(tail)
         if not beyond or len(end_marker.text) < sees_ahead:
             exact = RepeatWithAssertions(head, tail, previous, self).language()
@@ -166,7 +166,7 @@ class _Lowering:
 
 
 def _after_literal(parts: Parts) -> tuple[rx.Text, Parts]:
-    """The literal text that the parts start with, and the others."""
+    """Split the parts into their leading literal text and the rest."""
     match parts:
         case (rx.Text() as text, *others):
             return text, tuple(others)
@@ -191,7 +191,7 @@ def _meet(rest: Regular, ahead: Regular) -> Regular:
 
 
 def _looked_back_on(head: Regular, lookbehind: Look, previous: Previous) -> Regular | None:
-    """The matches of `head` after which the lookbehind holds, if it can see nothing but them."""
+    """Keep the matches of `head` that pass the lookbehind. Return None if it can see past them."""
     if isinstance(lookbehind.body, Special):
         return None
     longest = rx.lengths(lookbehind.body)[1]

@@ -10,13 +10,13 @@ from grammar_cache.compiler.regular.tree import Special, group
 
 @lru_cache(maxsize=1024)
 def whole_match(source: str) -> Language:
-    """The texts that Python's `re.fullmatch` takes. Raises `RegexError`."""
+    """Return the texts that Python's `re.fullmatch` accepts, or raise `RegexError`."""
     return lower(PythonParser(source).whole())
 
 
 @lru_cache(maxsize=1 << 14)
 def found_anywhere(source: str) -> Language:
-    """The texts in which JavaScript's `RegExp` finds a match. Raises `RegexError`."""
+    """Return the texts in which JavaScript's `RegExp` finds a match, or raise `RegexError`."""
     tree = JavaScriptParser(source).whole()
     if not isinstance(tree, Special) and rx.is_nullable(tree):
         return Language(rx.ANYTHING, None)

@@ -1,4 +1,4 @@
-"""A plain expression in the syntax that xgrammar, llguidance and the validator all read alike."""
+"""Printing a plain expression in syntax that xgrammar, llguidance and the validator read alike."""
 
 from functools import lru_cache
 

@@ -1,4 +1,4 @@
-"""A repeat whose assertions see beyond the round that they are in, such as `(?:(?!END).)*`."""
+"""A repeat whose assertions see beyond their own iteration, such as `(?:(?!END).)*`."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,15 +22,13 @@ from grammar_cache.compiler.regular.tree import (
     Special,
 )
 
-# Up to this many rounds each get states of their own, which keeps the expression plain.
+# Up to this many iterations each get states of their own, which keeps the expression plain.
 _FEW_ROUNDS = 4
 
 _Pair: TypeAlias = tuple[Regular, Regular]
 
 
 class Lowering(Protocol):
-    """What a repeat needs from the rest of the lowering."""
-
     classes: list[Chars]
 
     def of(self, parts: Parts, previous: Previous) -> Regular: ...
@@ -46,7 +44,7 @@ class _State(NamedTuple):
     parts: Parts
     previous: Previous
     ahead: Regular
-    """What the lookaheads that were passed still ask of the rest of the text."""
+    """The lookaheads passed so far still require this of the rest of the text."""
 
 
 class RepeatWithAssertions:
@@ -57,7 +55,7 @@ class RepeatWithAssertions:
         self._lowering = lowering
 
     def language(self) -> Regular | None:
-        """Of the repeat and of the tail after it. There is none where it would be too large."""
+        """Return the language of the repeat and its tail, or None if it would be too large."""
         group, lowering = self._group, self._lowering
         rests = {lowering.of(self._tail, last) for last in (self._previous, *lowering.classes)}
         step = _fixed_length(tree.cover(Group(group.options)))
@@ -77,7 +75,7 @@ class RepeatWithAssertions:
         return exact
 
     def _by_exclusion(self, rest: Regular, beyond: int) -> Regular | None:
-        """One character a round, with no place before the tail at which a lookahead fails."""
+        """Lower a repeat of one character by excluding texts where a lookahead fails inside it."""
         (*lookaheads, character), *others = self._group.options
         if others or isinstance(character, Special) or tree.looked_back_at(self._group):
             return None
@@ -118,7 +116,7 @@ class RepeatWithAssertions:
                 yield from self._plain_moves(head, passed)
 
     def _plain_moves(self, head: Regular, passed: _State) -> Iterator[tuple[Regular, _State]]:
-        """A character at a time while a lookahead is pending, and then all that is left at once."""
+        """Yield one character at a time while a lookahead is pending, and then the rest at once."""
         if rx.is_nullable(head):
             yield rx.EMPTY, passed
         for last in self._lowering.classes:
@@ -138,7 +136,7 @@ class RepeatWithAssertions:
         yield from self._steps(rest, ahead, rx.ANY_CHAR)
 
     def _steps(self, one: Regular, other: Regular, within: Chars) -> list[tuple[Chars, _Pair]]:
-        """Each class of characters that both can start with, and what is then left of the two."""
+        """Return each class that both expressions can start with, and their derivatives by it."""
         cuts = sorted(boundaries(one) | boundaries(other) | boundaries(within))
         self._lowering.spend(len(cuts))
         spans: defaultdict[_Pair, list[tuple[int, int]]] = defaultdict(list)

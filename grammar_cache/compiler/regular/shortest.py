@@ -1,4 +1,4 @@
-"""The shortest text of a regular language, made of characters that say little."""
+"""The shortest text of a regular language, preferring neutral characters such as spaces."""
 
 import heapq
 from functools import lru_cache
@@ -13,7 +13,7 @@ _MAX_DERIVATIVES = 20_000
 
 @lru_cache(maxsize=1 << 12)
 def shortest_text(expression: rx.Regular) -> str | None:
-    """None where it has none, or none that could be found or written."""
+    """Return None if the language is empty, or if its text is too long or too hard to find."""
     if rx.is_nullable(expression):
         return ""
     if rx.lengths(expression)[0] > MAX_LENGTH:
@@ -33,7 +33,7 @@ def shortest_text(expression: rx.Regular) -> str | None:
 
 
 def _search(expression: rx.Regular) -> str | None:
-    """Best first, and the deepest of equals."""
+    """Search best first, and prefer the longer prefix in a tie."""
     seen, frontier = {expression, rx.NOTHING}, [(0, 0, 0, "", expression)]
     work = 0
     while frontier and work < _MAX_DERIVATIVES:

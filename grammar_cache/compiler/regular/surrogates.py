@@ -17,9 +17,9 @@ def is_half(point: int) -> bool:
 
 
 def with_halves(members: Chars, named: Ranges, *, negated: bool) -> Chars:
-    """A class with the surrogates among `named`, which it keeps until `paired` has seen them.
+    """Add the surrogates among `named` to a class, which keeps them until `paired` runs.
 
-    If it names halves of both kinds, it holds the characters that they make.
+    If both high and low surrogates are named, the class also gets the characters that they form.
     """
     highs, lows = _between(named, _HIGH, _LOW), _between(named, _LOW, _PAST)
     if negated:
@@ -29,7 +29,7 @@ def with_halves(members: Chars, named: Ranges, *, negated: bool) -> Chars:
 
 
 def paired(tree: Syntax) -> Syntax:
-    """With each high half joined to the low half after it. A half that is left matches nothing."""
+    """Join each high surrogate to the low one after it. An unpaired one matches nothing."""
     match tree:
         case Chars(ranges):
             return rx.chars(ranges)

@@ -34,10 +34,10 @@ class RegexError(ValueError):
 
 
 class RegexParser(ABC):
-    """It also takes Rust's and PCRE's spellings where these mean nothing useful in the dialect."""
+    """The parser also accepts Rust's and PCRE's spellings where the dialect has no use for them."""
 
     COUNT: ClassVar[str]
-    """A counted repeat, with groups for the least, the comma and the most."""
+    """This matches a counted repeat, with groups for the minimum, the comma and the maximum."""
     LINE_ENDS: ClassVar[Chars]
     DOLLAR: ClassVar[Syntax]
     CHECKS_NAMES: ClassVar[bool] = False
@@ -49,7 +49,7 @@ class RegexParser(ABC):
         self._has_halves = False
         self._names: set[str] = set()
         self.irregular_at: dict[str, int] = {}
-        """Maps the name of each construct that no automaton can match to its first position."""
+        """This maps the name of each non-regular construct to its first position."""
 
     def whole(self) -> Syntax:
         parsed = self._alternatives(0)
@@ -65,11 +65,11 @@ class RegexParser(ABC):
 
     @abstractmethod
     def _takes_bracket_as_member(self) -> bool:
-        """Whether a `]` is next that does not close the class it is first in."""
+        """Return whether the next character is a `]` that opens the class as a member."""
 
     @abstractmethod
     def _own_escape(self, in_class: bool) -> int:
-        """The character meant by a backslash that none of the shared escapes start with."""
+        """Read an escape that only this dialect has, and return its code point."""
 
     def _fail(self, reason: str, at: int) -> NoReturn:
         raise RegexError(reason, at)
@@ -220,7 +220,7 @@ class RegexParser(ABC):
         return members
 
     def _member(self, *, in_class: bool) -> int | Chars:
-        """One character, or a named class."""
+        """Read one character or a named class."""
         start = self._at
         if plain := self._take(r"[^\\]"):
             return ord(plain[0])
@@ -258,7 +258,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _possessive(atom: Syntax, low: int, high: int | None) -> Syntax:
-    """A run of single characters that gives nothing back ends only where it has to."""
+    """Lower a possessive repeat. One of single characters ends only where it cannot continue."""
     if isinstance(atom, tree.Special) or rx.lengths(atom) != (1, 1):
         inexact = Irregular(_POSSESSIVE, rx.EMPTY)
         return tree.group([tree.repeated(atom, low, high), inexact])

@@ -1,4 +1,4 @@
-"""A parsed regex. Any part of it that has no assertion is a plain expression already."""
+"""The syntax tree of a regex. A subtree with no assertion is already a plain expression."""
 
 from __future__ import annotations
 
@@ -18,19 +18,19 @@ class _Special(msgspec.Struct, frozen=True, cache_hash=True):
 
 
 class Neighbour(_Special, frozen=True):
-    """Asserts what the character on one side is. Anchors and word boundaries are made of these."""
+    """This asserts the character on one side. Anchors and word boundaries are built from it."""
 
     behind: bool
     members: Chars
     or_none: bool
-    """Whether it also holds where the text has no character on that side."""
+    """If this is set, the assertion is also true where the text has no character on that side."""
 
     def holds_after(self, previous: Previous) -> bool:
         return self.or_none if previous is None else previous.ranges[0][0] in self.members
 
 
 class Look(_Special, frozen=True):
-    """A lookahead or lookbehind that may see more than one character."""
+    """This lookahead or lookbehind may see more than one character."""
 
     behind: bool
     body: Syntax
@@ -38,14 +38,14 @@ class Look(_Special, frozen=True):
 
 
 class Irregular(_Special, frozen=True):
-    """Something that no regular expression here holds, with a language that covers it."""
+    """No regular expression matches this construct. `cover` is a superset of its matches."""
 
     name: str
     cover: Regular
 
 
 class Group(_Special, frozen=True):
-    """Alternatives with an assertion somewhere inside, and how often they repeat."""
+    """A group repeats alternatives that have an assertion somewhere inside."""
 
     options: tuple[Parts, ...]
     low: int = 1
@@ -56,14 +56,14 @@ Special: TypeAlias = Neighbour | Look | Irregular | Group
 Syntax: TypeAlias = Regular | Special
 Parts: TypeAlias = tuple[Syntax, ...]
 Previous: TypeAlias = Chars | None
-"""A class that holds the previous character, and that no assertion splits. None at the start."""
+"""The previous character is known by a class that no assertion splits. It is None at the start."""
 
 START = Neighbour(True, rx.NOTHING, or_none=True)
 END = Neighbour(False, rx.NOTHING, or_none=True)
 
 
 def sequence(parts: Iterable[Syntax]) -> Parts:
-    """Without groups that only bracket, and with each run of plain parts as one."""
+    """Drop groups that only bracket, and join each run of plain parts into one."""
     runs: list[Special | list[Regular]] = []
     for outer in parts:
         match outer:
@@ -100,7 +100,7 @@ def repeated(body: Syntax, low: int, high: int | None) -> Syntax:
 
 
 def look(body: Syntax, *, behind: bool, negative: bool) -> Syntax:
-    """A lookaround, in the simplest form that says the same."""
+    """Return a lookaround in its simplest equivalent form."""
     if not isinstance(body, Special) and rx.lengths(body) == (1, 1):
         members = edges.characters(body, last=False)
         return Neighbour(behind, rx.other_than(members) if negative else members, negative)
@@ -121,7 +121,7 @@ def word_boundary(word: Chars, *, negative: bool) -> Syntax:
 
 
 def ways_into(head: Group, tail: Parts) -> Iterator[Parts]:
-    """What is left to match once an option is chosen for the first round, or none is."""
+    """Yield what is left to match for each choice of the first iteration, and for skipping it."""
     again = repeated(Group(head.options), max(head.low - 1, 0), head.high and head.high - 1)
     for parts in head.options:
         yield sequence([*parts, again, *tail])
@@ -131,7 +131,7 @@ def ways_into(head: Group, tail: Parts) -> Iterator[Parts]:
 
 @lru_cache(maxsize=1 << 12)
 def cover(tree: Syntax) -> Regular:
-    """A language that holds every match of `tree`, with its assertions dropped."""
+    """Return a superset of the tree's matches, by dropping its assertions."""
     match tree:
         case Group(options, low, high):
             covers = (rx.concat(*map(cover, parts)) for parts in options)
@@ -155,7 +155,7 @@ def size(tree: Syntax) -> int:
 
 
 def looked_back_at(tree: Syntax) -> set[Chars]:
-    """The classes that some assertion looks for in the character before it."""
+    """Return the classes that some assertion tests the previous character against."""
     match tree:
         case Group(options):
             return {members for parts in options for p in parts for members in looked_back_at(p)}
@@ -168,7 +168,7 @@ def looked_back_at(tree: Syntax) -> set[Chars]:
 
 @lru_cache(maxsize=1 << 12)
 def overhang(tree: Syntax, *, behind: bool) -> float:
-    """How many characters beyond one end of its match the tree may look at."""
+    """Return how many characters beyond one end of its match the tree may look at."""
     match tree:
         case Neighbour(side):
             return side == behind

@@ -1,4 +1,4 @@
-"""A number of places, for which waiting jobs take turns."""
+"""A semaphore with a fair queue."""
 
 import asyncio
 from collections.abc import Callable, Hashable
@@ -7,10 +7,10 @@ from weakref import WeakValueDictionary
 
 
 class Lane:
-    """Only the first of an owner's jobs stands in the line, so its many cannot bury another's."""
+    """Only one job of each owner is queued at a time, so that no owner can starve the others."""
 
     def __init__(self, size: int, *, from_both_ends: bool = False) -> None:
-        """`from_both_ends`: every other slot goes to the newest job, which so passes a flood."""
+        """With `from_both_ends`, every other slot goes to the newest job, which skips a backlog."""
         self.waiting = 0
         self._free = size
         self._tickets = count()

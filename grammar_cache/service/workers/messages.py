@@ -1,4 +1,4 @@
-"""What a pool and its workers say to each other: length-prefixed MessagePack records."""
+"""The length-prefixed MessagePack messages between a pool and its workers."""
 
 import struct
 
@@ -42,7 +42,7 @@ class Check(msgspec.Struct, frozen=True, tag=True):
     constraint: Constraint
     text: str
     messages: dict[int, str] | None = None
-    """Verbatim strings must be pieces of these, which are keyed by their index."""
+    """Verbatim strings must be substrings of these messages, which are keyed by their index."""
 
 
 class Inspect(msgspec.Struct, frozen=True, tag=True):
@@ -56,7 +56,7 @@ class Inspect(msgspec.Struct, frozen=True, tag=True):
 class Respell(msgspec.Struct, frozen=True, tag=True):
     constraint: Constraint
     text: str
-    """The answer is given up to the value."""
+    """The text is the answer up to the start of the value."""
     messages: dict[int, str] | None
     written: str
     is_whole: bool

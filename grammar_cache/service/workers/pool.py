@@ -13,7 +13,7 @@ R = TypeVar("R", bound=Result)
 
 # A job that a busy machine has starved of CPU gets this many deadlines, and so does the queue.
 _PATIENCE = 3
-# The CPU time after which a job gives way to one that waits. It shrinks as more of them wait.
+# A job is preempted after this much CPU time, divided by the number of jobs that wait.
 _SLICE_S = 0.1
 _MIN_SLICE_S = 0.015
 
@@ -32,10 +32,10 @@ class WorkerPool:
         activity: str,
         slow_size: int = 0,
     ) -> None:
-        """`activity` opens the error messages: "Compiling the constraint".
+        """Start a pool. `activity` begins its error messages, as in "Compiling the constraint".
 
-        With a `slow_size`, a long job that holds up others is killed, and starts again on one of
-        that many further workers.
+        With a `slow_size`, a long job that delays others is killed and restarted on one of that
+        many extra workers.
         """
         self._setup = setup
         self._deadline_s = deadline_s
@@ -125,7 +125,7 @@ class WorkerPool:
                 f"{self._activity} crashed its worker or passed the memory cap of "
                 f"{self._setup.memory_cap >> 20} MiB."
             ) from None
-        # What one job leaves behind would count against the next one's memory cap.
+        # Memory that one job leaves allocated would count against the next job's cap.
         if worker.grown_bytes() > self._setup.memory_cap // 8:
             worker.kill()
         else:
@@ -135,7 +135,7 @@ class WorkerPool:
     async def _await_in_time(
         self, worker: Worker, reply: asyncio.Future[Result], deadline_s: float, can_yield: bool
     ) -> None:
-        """The constraint is to blame only if its worker had the CPU for half the deadline."""
+        """Wait for the reply. Blame the constraint only if it had the CPU for half the deadline."""
         cpu_at_start = worker.cpu_seconds()
         ticks = max(10, round(deadline_s / _MIN_SLICE_S) * can_yield)
         for tick in range(1, ticks * _PATIENCE + 1):

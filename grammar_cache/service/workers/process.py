@@ -1,4 +1,4 @@
-"""The owner's handles on a template process and on the workers forked from it."""
+"""A pool's handles on its template process and on the workers forked from that."""
 
 import asyncio
 import os
@@ -62,7 +62,7 @@ class Worker:
 
 
 class Template:
-    """Starts importing at once, so make it early. `load` follows when the vocabulary is known."""
+    """The process starts its slow imports at once. Call `load` when the vocabulary is known."""
 
     def __init__(self, role: Literal["compiling", "checking"]) -> None:
         self.role = role
@@ -105,7 +105,7 @@ class Template:
         await loop.sock_recv(self._control, 1)
 
     def kill(self) -> None:
-        """Workers die with their template."""
+        """Kill the template, which also kills its workers."""
         if hasattr(self, "_loaded"):
             self._loaded.cancel()
         self._process.kill()

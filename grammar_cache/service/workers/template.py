@@ -30,11 +30,11 @@ _PR_SET_PDEATHSIG = 1
 def main(role: str, control: socket.socket) -> None:
     # Ctrl-C reaches the whole process group, and the owner may still have requests to drain.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps workers
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel then reaps workers.
     jobs = importlib.import_module(f"grammar_cache.service.workers.{role}")
     setup: Setup = _receive(control, Setup)
     run = jobs.prepare(setup.vocabulary)
-    gc.freeze()  # a collection in a worker would copy every page that it shares with us
+    gc.freeze()  # A collection in a worker would copy every page that it shares with us.
     control.sendall(b"r")
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         with socket.socket(fileno=descriptors[0]) as connection:
@@ -77,11 +77,11 @@ def _confine(setup: Setup) -> None:
     address_space = psutil.Process().memory_info().vms + setup.memory_cap
     resource.setrlimit(resource.RLIMIT_AS, (address_space, address_space))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(OSError):  # when the node runs out of memory, lose a worker and not an engine
+    with suppress(OSError):  # If the node runs out of memory, lose a worker and not an engine.
         Path("/proc/self/oom_score_adj").write_text("1000")
     if setup.idle_priority:
         os.nice(19)
-        with suppress(OSError):  # some sandboxes refuse the idle class
+        with suppress(OSError):  # Some sandboxes refuse the idle class.
             os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
@@ -102,4 +102,4 @@ def _read_exactly(connection: socket.socket, length: int) -> bytearray:
 if __name__ == "__main__":
     with suppress(EOFError, ConnectionError):
         main(sys.argv[1], socket.socket(fileno=int(sys.argv[2])))
-    os._exit(0)  # unloading torch takes a second, and nothing here needs it
+    os._exit(0)  # Unloading torch takes a second, and nothing here needs it.
