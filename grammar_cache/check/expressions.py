@@ -11,6 +11,7 @@ from typing import Literal, Protocol, TypeAlias
 
 from grammar_cache.check.verdicts import Violation
 
+QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _MAX_WORDS_SIDE_BY_SIDE = 32
 
 

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from grammar_cache.check import by_regex
 from grammar_cache.check import expressions as ex
-from grammar_cache.check.expressions import Expression
+from grammar_cache.check.expressions import QUANTIFIERS, Expression
 from grammar_cache.check.regex_characters import members
 from grammar_cache.check.tokens import TokenTexts
 from grammar_cache.errors import InvalidConstraint
@@ -18,7 +18,6 @@ _STRING = r'"((?:[^"\\]|\\.)*)"'
 _CHARACTER = r"\\(?:x[\da-fA-F]{1,2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}|.)|[\s\S]"
 _FILLER = re.compile(r"(?:\s|#[^\r\n]*)*")
 _CONTROLS = dict(zip("abefnrtv0", "\a\b\x1b\f\n\r\t\v\0", strict=True))
-_COUNTS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 _compiled = cache(re.compile)
 
@@ -92,7 +91,7 @@ class _Reader:
             low, comma, high = found.groups("")
             high = high if comma else low
             counted = int(low or 0), int(high) if high.isdigit() else None
-            body = ex.Repeat(body, *_COUNTS.get(found[0], counted))
+            body = ex.Repeat(body, *QUANTIFIERS.get(found[0], counted))
         return body
 
     def _atom(self) -> Expression:

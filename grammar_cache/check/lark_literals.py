@@ -10,13 +10,12 @@ from lark.exceptions import GrammarError
 from lark.lexer import PatternRE
 from lark.load_grammar import TerminalTreeToPattern, eval_escaping
 
-from grammar_cache.check.expressions import Expression, either
+from grammar_cache.check.expressions import QUANTIFIERS, Expression, either
 from grammar_cache.check.lark_extensions import UNBOUNDED
 from grammar_cache.check.regex_characters import Alphabet
 from grammar_cache.check.regexes import Regex
 from grammar_cache.errors import InvalidConstraint
 
-_COUNTS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 # Lark undoes these escapes before `re` sees them, and the engines do not.
 _READ_TWO_WAYS = re.compile(r'\\\\"|\\[xuU]')
 
@@ -65,8 +64,8 @@ def as_engines_read(regex: Regex) -> Expression:
 def counts_of(tree: Tree[Token]) -> tuple[int, int | None]:
     """Return the bounds of an `expr` or `maybe` node."""
     sign, *bounds = list(map(str, tree.children[1:])) or ["?"]
-    if sign in _COUNTS:
-        return _COUNTS[sign]
+    if sign in QUANTIFIERS:
+        return QUANTIFIERS[sign]
     return int(bounds[0]), None if int(bounds[-1]) == UNBOUNDED else int(bounds[-1])
 
 

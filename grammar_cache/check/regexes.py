@@ -10,7 +10,7 @@ from functools import cached_property
 
 from grammar_cache.check import expressions as ex
 from grammar_cache.check import regex_characters as characters
-from grammar_cache.check.expressions import Expression
+from grammar_cache.check.expressions import QUANTIFIERS, Expression
 from grammar_cache.check.regex_characters import ESCAPE, POSIX, Alphabet
 from grammar_cache.errors import InvalidConstraint
 
@@ -28,7 +28,6 @@ _PIECES = rf"""
 """
 _PYTHON = _PIECES.replace("COUNT", r"[\d,]").replace("BRACKET", r"(?:\](?=.*\]))?")
 _JAVASCRIPT = _PIECES.replace("COUNT", r",?\d").replace("BRACKET", "")
-_COUNTS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _VERBOSE_FILLER = re.compile(r"(?:[ \t-\r]|#.*)*")
 
 
@@ -125,7 +124,7 @@ class Regex:
     def _repeat(self, piece: re.Match[str], group: _Group) -> None:
         if not (parts := group.options[-1]):
             raise re.error("there is nothing to repeat")
-        low, high = _COUNTS.get(piece[0][0]) or (int(piece["low"] or 0), None)
+        low, high = QUANTIFIERS.get(piece[0][0]) or (int(piece["low"] or 0), None)
         if piece["high"] or piece["comma"] == "":
             high = int(piece["high"] or low)
         parts[-1] = ex.Repeat(parts[-1], low, high)

@@ -18,8 +18,8 @@ from grammar_cache.compiler.tags import formats
 from grammar_cache.compiler.warnings import find_warnings
 from grammar_cache.constraint import Constraint, read_constraint
 from grammar_cache.engines import Engines, shrink
-from grammar_cache.engines.interface import Grammar
 from grammar_cache.engines.llguidance_engine import LlguidanceError
+from grammar_cache.engines.matcher import Grammar
 from grammar_cache.engines.walks import Timing
 from grammar_cache.errors import ConstraintError, ConstraintTooComplex, InvalidConstraint
 

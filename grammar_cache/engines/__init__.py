@@ -1,19 +1,16 @@
 """The two grammar engines, set up for one vocabulary."""
 
+from collections.abc import Callable, Collection
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import zstandard
 
 from grammar_cache.artifact import Artifact, DamagedArtifact
-from grammar_cache.engines.interface import Grammar
+from grammar_cache.engines.encoder import Encoder
+from grammar_cache.engines.matcher import EngineParser, ForcedTextProbe, Grammar
+from grammar_cache.engines.token_index import TokenIndex
+from grammar_cache.engines.walks import Walker
 from grammar_cache.vocabulary import Vocabulary
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Collection
-
-    from grammar_cache.engines.matcher import EngineParser
-    from grammar_cache.engines.token_index import TokenIndex
 
 
 class Engines:
@@ -22,10 +19,7 @@ class Engines:
     def __init__(self, vocabulary: Vocabulary) -> None:
         # These imports are slow (xgrammar loads torch), and the check workers must not pay for
         # them.
-        from grammar_cache.engines.encoder import Encoder
         from grammar_cache.engines.llguidance_engine import LlguidanceEngine
-        from grammar_cache.engines.matcher import ForcedTextProbe
-        from grammar_cache.engines.walks import Walker
         from grammar_cache.engines.xgrammar_engine import XgrammarEngine
 
         self.vocabulary = vocabulary
@@ -38,9 +32,7 @@ class Engines:
         self.llguidance = LlguidanceEngine(vocabulary, self.encoder)
 
     @cached_property
-    def index(self) -> "TokenIndex":
-        from grammar_cache.engines.token_index import TokenIndex
-
+    def index(self) -> TokenIndex:
         return TokenIndex(self.vocabulary)
 
     def encode(self, text: str) -> list[int]:
@@ -61,14 +53,12 @@ class Engines:
 
     def grammar(
         self,
-        start: "Callable[[], EngineParser]",
+        start: Callable[[], EngineParser],
         size_bytes: int,
-        named_tokens: "Collection[int]",
+        named_tokens: Collection[int],
         short_forced_text: bool,
     ) -> Grammar:
         """Wrap an engine's parsers as a grammar, which may produce the special tokens it names."""
-        from grammar_cache.engines.matcher import LoadedGrammar
-
         not_text = self._not_text.difference(named_tokens).union(self.vocabulary.stop_tokens)
         probe = None if short_forced_text else self._probe
-        return LoadedGrammar(start, size_bytes, self.vocabulary, not_text, probe)
+        return Grammar(start, size_bytes, self.vocabulary, not_text, probe)

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grammar_cache.engines.interface import Matcher
-from grammar_cache.engines.matcher import Row, empty_row, row_of, tokens_of
+from grammar_cache.engines.matcher import Matcher, Row, empty_row, row_of, tokens_of
 from grammar_cache.engines.token_index import TokenIndex
 
 _OPENERS = b' \t\r\n"[{'

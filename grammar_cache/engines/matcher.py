@@ -1,6 +1,7 @@
-"""Stop tokens and special tokens, handled once so that both engines behave alike.
+"""What generation sees of a grammar, whichever engine enforces it.
 
-An engine sees nearly every token as text. This layer takes out those that are not.
+An engine sees nearly every token as text. Stop tokens and special tokens are handled here, so that
+both engines behave alike.
 """
 
 from collections.abc import Callable, Collection
@@ -15,6 +16,35 @@ from grammar_cache.vocabulary import Vocabulary
 Row = NDArray[np.int32]
 
 MAX_FORCED_BYTES = 256
+
+
+class Matcher(Protocol):
+    """A matcher is the parsing state of one sequence.
+
+    Any method raises `ConstraintTooComplex` once the engine has hit one of its limits.
+    """
+
+    def accept(self, token: int) -> bool:
+        """Advance by one token, or return False and leave the state as it was."""
+
+    def rollback(self, count: int) -> None:
+        """Undo the last `count` accepted tokens, a stop token included."""
+
+    def fill_mask(self, row: Row) -> None:
+        """Set the bit of each allowed token, and clear the others.
+
+        After the end, the stop tokens stay allowed, so that a row is never empty. Raise
+        `InvalidConstraint` if the only continuation is text that is also a stop token.
+        """
+
+    def can_stop(self) -> bool:
+        """Return whether the text so far is a complete answer."""
+
+    def is_terminated(self) -> bool:
+        """Return whether a stop token was accepted."""
+
+    def forced_bytes(self) -> bytes:
+        """Return the text that must come next, or a prefix of it. It may end inside a character."""
 
 
 class EngineParser(Protocol):
@@ -42,7 +72,9 @@ def tokens_of(row: Row) -> NDArray[np.intp]:
     return np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little").view(np.bool_))
 
 
-class LoadedGrammar:
+class Grammar:
+    """A grammar is a loaded artifact. It is immutable, and all its sequences share it."""
+
     def __init__(
         self,
         start: Callable[[], EngineParser],
@@ -59,7 +91,8 @@ class LoadedGrammar:
         padding = range(len(vocabulary.tokens), 32 * len(empty_row(vocabulary)))
         self.text_row = ~row_of([*not_text, *padding], vocabulary)
 
-    def matcher(self, stop_tokens: Collection[int]) -> "GuardedMatcher":
+    def matcher(self, stop_tokens: Collection[int]) -> Matcher:
+        """Return a new matcher, which allows the stop tokens only after a complete answer."""
         return GuardedMatcher(self, stop_tokens)
 
 
@@ -95,7 +128,7 @@ class ForcedTextProbe:
 
 
 class GuardedMatcher:
-    def __init__(self, grammar: LoadedGrammar, stop_tokens: Collection[int]) -> None:
+    def __init__(self, grammar: Grammar, stop_tokens: Collection[int]) -> None:
         self._grammar = grammar
         self._parser = grammar.start()
         self._size = len(grammar.vocabulary.tokens)

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from grammar_cache.artifact import JSON_MARK, RAW_MARK
-from grammar_cache.engines.interface import Matcher
-from grammar_cache.engines.matcher import Row, empty_row
+from grammar_cache.engines.matcher import Matcher, Row, empty_row
 from grammar_cache.engines.pieces import Pieces, Progress
 from grammar_cache.engines.token_index import TokenIndex
 

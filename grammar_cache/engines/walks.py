@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grammar_cache.engines.interface import Grammar
-from grammar_cache.engines.matcher import Row, empty_row, row_of
+from grammar_cache.engines.matcher import Grammar, Row, empty_row, row_of
 from grammar_cache.vocabulary import Vocabulary
 
 _MAX_SECONDS = 1.0

@@ -22,7 +22,7 @@ from app.handoff import CoreSetup, Handle, Quotable
 from grammar_cache.artifact import Artifact, DamagedArtifact
 from grammar_cache.engines import Engines
 from grammar_cache.engines.avoiding import AvoidingMatcher
-from grammar_cache.engines.interface import Grammar, Matcher
+from grammar_cache.engines.matcher import Grammar, Matcher
 from grammar_cache.engines.pieces import prepare_pieces
 from grammar_cache.engines.verbatim import Sources, VerbatimMatcher
 from grammar_cache.errors import InvalidConstraint

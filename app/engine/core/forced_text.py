@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grammar_cache.engines import Engines
-from grammar_cache.engines.interface import Matcher
-from grammar_cache.engines.matcher import Row, row_of
+from grammar_cache.engines.matcher import Matcher, Row, row_of
 
 MAX_FORCED_TOKENS = 64
 """One sequence gets this many in a step, so that a long constant does not stall the others."""

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from grammar_cache.engines.interface import Matcher
+from grammar_cache.engines.matcher import Matcher
 from grammar_cache.errors import (
     ConstraintTooComplex,
     InternalError,

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -48,10 +48,6 @@ def partition(sets: frozenset[Chars]) -> list[tuple[Chars, frozenset[Chars]]]:
         if inside := inside.symmetric_difference(toggles[low]):
             cells[inside].append((low, end - 1))
     return [(rx.chars(ranges), holders) for holders, ranges in cells.items()]
-
-
-def union(sets: Collection[Chars]) -> Chars:
-    return rx.chars(span for members in sets for span in members.ranges)
 
 
 def overlap(one: Chars, other: Chars) -> bool:

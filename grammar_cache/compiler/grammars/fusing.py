@@ -3,7 +3,9 @@
 Both engines mask quickly inside one automaton, and slowly where a token may leave it.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 
 from grammar_cache.compiler.grammars.automata import Extent, extent
@@ -98,15 +100,11 @@ def _with_loops(productions: Productions) -> Productions:
 
 def _bottom_up(productions: Productions) -> list[int]:
     """Order each production after those it uses. Those that lead to recursion come last."""
-    needs = {number: set(used_by(alternatives)) for number, alternatives in productions.items()}
-    users: defaultdict[int, list[int]] = defaultdict(list)
-    for number, used in needs.items():
-        for one in used:
-            users[one].append(number)
-    order = [number for number, used in needs.items() if not used]
-    for number in order:
-        for user in users[number]:
-            needs[user].remove(number)
-            if not needs[user]:
-                order.append(user)
-    return order + [number for number, used in needs.items() if used]
+    sorter = TopologicalSorter({number: used_by(each) for number, each in productions.items()})
+    with suppress(CycleError):
+        sorter.prepare()
+    order: list[int] = []
+    while ready := sorter.get_ready():
+        order += ready
+        sorter.done(*ready)
+    return list(dict.fromkeys([*order, *productions]))

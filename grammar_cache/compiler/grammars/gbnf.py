@@ -35,8 +35,6 @@ _PIECE = re.compile(
 _ESCAPE = r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)"
 _MEMBER = re.compile(rf"(\\[dDsSwW])|({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
 _CONTROLS = dict(zip("tnrabfve0", "\t\n\r\a\b\f\v\x1b\0", strict=True))
-_NAMED_CLASSES = {"d": classes.DIGIT, "w": classes.WORD, "s": rx.one_of(" \t\n\r\f\v")}
-_BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _UNCLOSED = {'"': "a string", "[": "a character class", "<": "a token"}
 
 
@@ -126,8 +124,8 @@ class _Reader:
 
 
 def _bounds(written: str) -> tuple[int, int | None]:
-    if written in _BOUNDS:
-        return _BOUNDS[written]
+    if written in rx.QUANTIFIERS:
+        return rx.QUANTIFIERS[written]
     counts = written[1:-1].split(",")
     low, high = int(counts[0]), int(counts[-1]) if counts[-1].strip() else None
     if high is not None and high < low:
@@ -162,8 +160,7 @@ def _class(written: str) -> rx.Chars:
     ranges: list[tuple[int, int]] = []
     for named, first, last in _MEMBER.findall(written.removeprefix("^")):
         if named:
-            members = _NAMED_CLASSES[named[1].lower()]
-            ranges += (members if named.islower() else rx.other_than(members)).ranges
+            ranges += classes.by_letter(named[1], "ascii").ranges
         elif (low := ord(_character(first))) <= (high := ord(_character(last or first))):
             ranges.append((low, high))
         else:

@@ -38,7 +38,6 @@ MAX_TERMINAL_COPIES = 20_000
 """The package copies each terminal into the terminals that use it."""
 BUNDLED = ("common", "unicode", "python", "lark")
 
-_BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _Arguments = dict[str, Part | str]
 """The arguments map a template's parameters to their values. A `str` names another template."""
 
@@ -239,7 +238,7 @@ class _Reader:
             case "maybe", (inner,):
                 return self._builder.repeat(self._part(inner, arguments), 0, 1)
             case "expr", (inner, sign, *counts):
-                low, high = _BOUNDS.get(sign) or (int(counts[0]), int(counts[-1]))
+                low, high = rx.QUANTIFIERS.get(sign) or (int(counts[0]), int(counts[-1]))
                 if high is not None and not 0 <= low <= high:
                     raise Unreadable("the bounds of a repeat are out of order", sign.start_pos)
                 return self._builder.repeat(self._part(inner, arguments), low, high)

@@ -32,7 +32,7 @@ class Lexer:
         self._gap_edges = cache(self._gap_automaton)
         self._gap_to = cache(self._gap_texts)
         firsts = [first_characters(terminal.cover) for terminal in ignored]
-        self.start_of_gap = self._ban_on(automata.union(firsts))
+        self.start_of_gap = self._ban_on(rx.union(firsts))
 
     def start_of(self, terminal: Terminal) -> Ban:
         """Return the bans that can affect the terminal, or ignored text before it."""
@@ -64,7 +64,7 @@ class Lexer:
         return sum(1 << bit for bit, cell in cells if automata.overlap(cell, members))
 
     def _characters(self, ban: Ban) -> Chars:
-        return automata.union([cell for bit, cell in enumerate(self._cells) if ban >> bit & 1])
+        return rx.union(cell for bit, cell in enumerate(self._cells) if ban >> bit & 1)
 
     def _gap_texts(self, met: Ban, left: Collection[Ban]) -> Regular:
         return elimination.paths(self._gap_edges(met), met, left)

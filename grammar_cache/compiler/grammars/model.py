@@ -86,8 +86,7 @@ def parts_of(productions: Productions) -> Iterator[Part]:
 
 
 def names_tokens(productions: Productions) -> bool:
-    """Return whether a token is named. If it could also be text, llguidance follows only one
-    way."""
+    """Return whether a token is named. If it could also be text, llguidance tries only one."""
     return any(isinstance(part, Tokens) for part in parts_of(productions))
 
 

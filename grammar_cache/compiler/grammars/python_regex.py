@@ -9,10 +9,10 @@ from re import _compiler, _parser  # type: ignore[attr-defined]
 from typing import Any, TypeAlias
 
 import msgspec
-import numpy as np
 
 from grammar_cache.compiler.grammars.model import MAX_COUNT, Unreadable
 from grammar_cache.compiler.regular import expressions as rx
+from grammar_cache.compiler.regular.classes import cased_letters, every_character
 from grammar_cache.compiler.regular.expressions import Chars, Regular
 
 _IRREGULAR = {
@@ -147,19 +147,13 @@ def _matched(code: Any, value: Any, flags: int) -> Chars:
     one = _parser.SubPattern(state, [(code, value)])
     run = _parser.SubPattern(state, [(_parser.MAX_REPEAT, (1, _parser.MAXREPEAT, one))])
     if not flags & re.IGNORECASE:
-        runs = _compiler.compile(run).finditer(_every_character())
+        runs = _compiler.compile(run).finditer(every_character())
         return rx.chars((found.start(), found.end() - 1) for found in runs)
-    uncased = rx.without(_members(code, value, flags & re.ASCII), _cased()[1])
-    cased = rx.one_of("".join(_compiler.compile(run).findall(_cased()[0])))
+    uncased = rx.without(_members(code, value, flags & re.ASCII), _cased())
+    cased = rx.one_of("".join(_compiler.compile(run).findall(cased_letters())))
     return rx.chars(uncased.ranges + cased.ranges)
 
 
 @cache
-def _every_character() -> str:
-    return np.arange(0x110000, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
-
-
-@cache
-def _cased() -> tuple[str, Chars]:
-    letters = "".join(c for c in _every_character()[:0x20000] if c.lower() != c or c.upper() != c)
-    return letters, rx.one_of(letters)
+def _cased() -> Chars:
+    return rx.one_of(cased_letters())

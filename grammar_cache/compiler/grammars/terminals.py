@@ -125,12 +125,10 @@ class _Explorer:
         """Return what cannot follow if the terminal ends here, or None if it cannot end here."""
         if not any(move.may_end for move in moves):
             return None
-        return automata.union(
-            [
-                members
-                for (members, _), move, target in zip(self._cells, moves, targets, strict=False)
-                if not move.may_end or (target is not None and matched[target])
-            ]
+        return rx.union(
+            members
+            for (members, _), move, target in zip(self._cells, moves, targets, strict=False)
+            if not move.may_end or (target is not None and matched[target])
         )
 
     def _smallest(self, targets: list[list[int | None]], endings: list[Chars | None]) -> _Automaton:
@@ -142,7 +140,7 @@ class _Explorer:
             for (members, _), target in zip(self._cells, targets[state], strict=True):
                 if target is not None:
                     sets[same[target]].append(members)
-            edges[state] = {to: python_regex.cover((automata.union(sets[to]),)) for to in sets}
+            edges[state] = {to: python_regex.cover((rx.union(sets[to]),)) for to in sets}
         ends = {state: banned for state in kept if (banned := endings[state]) is not None}
         return _Automaton(edges, ends, self._is_whole_cover)
 

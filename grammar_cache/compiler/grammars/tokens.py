@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from grammar_cache.compiler.grammars.model import Unreadable
+from grammar_cache.compiler.regular.expressions import merge_ranges
 from grammar_cache.compiler.rules.model import Tokens
 from grammar_cache.vocabulary import Vocabulary
 
@@ -19,17 +20,12 @@ def read_tokens(written: str, vocabulary: Vocabulary) -> Tokens:
         if number is None:
             raise Unreadable(f"{written:.80} is not one of this model's tokens")
         return Tokens(((number, number),))
-    merged: list[tuple[int, int]] = []
-    for low, high in _spans(numbered[2]):
-        if not low <= high < len(vocabulary.tokens):
-            raise Unreadable(
-                f"{written:.80} must rise within this model's {len(vocabulary.tokens)} tokens"
-            )
-        if merged and low <= merged[-1][1] + 1:
-            merged[-1] = (merged[-1][0], max(high, merged[-1][1]))
-        else:
-            merged.append((low, high))
-    return Tokens(tuple(merged), negated=bool(numbered[1]))
+    spans = _spans(numbered[2])
+    if not all(low <= high < len(vocabulary.tokens) for low, high in spans):
+        raise Unreadable(
+            f"{written:.80} must rise within this model's {len(vocabulary.tokens)} tokens"
+        )
+    return Tokens(merge_ranges(spans), negated=bool(numbered[1]))
 
 
 def tokens_named_in(texts: list[str], vocabulary: Vocabulary) -> tuple[int, ...]:

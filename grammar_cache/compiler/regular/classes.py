@@ -1,6 +1,7 @@
 """The named character classes of regex syntax, and which letters differ only in case."""
 
 import re
+from array import array
 from functools import cache, lru_cache
 from typing import Literal, TypeAlias
 
@@ -38,7 +39,7 @@ def by_letter(letter: str, alphabet: Alphabet) -> Chars:
     if letter.isupper():
         return other_than(by_letter(letter.lower(), alphabet))
     if alphabet == "unicode":
-        runs = re.finditer(rf"\{letter}+", _every_character())
+        runs = re.finditer(rf"\{letter}+", every_character())
         return chars((run.start(), run.end() - 1) for run in runs)
     space = _JAVASCRIPT_SPACE if alphabet == "javascript" else POSIX["space"]
     return {"d": DIGIT, "w": WORD, "s": space}[letter]
@@ -52,7 +53,7 @@ def unicode_property(name: str) -> Chars | None:
     if not re.fullmatch(r"[\w=]+", name):
         return None
     try:
-        runs = regex.finditer(rf"\p{{{name}}}+", _every_character())
+        runs = regex.finditer(rf"\p{{{name}}}+", every_character())
     except regex.error:
         return None
     return chars((run.start(), run.end() - 1) for run in runs)
@@ -64,18 +65,18 @@ def in_either_case(members: Chars, *, wide: bool, across: bool) -> Chars:
     if not members.ranges:
         return members
     spans = "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in members.ranges)
-    twins = re.findall(f"(?ai)[{spans}]", _cased())
+    twins = re.findall(f"(?ai)[{spans}]", cased_letters())
     if wide:
-        twins += re.findall(f"(?i){'' if across else '(?![a-z])'}[{spans}]", _cased())
+        twins += re.findall(f"(?i){'' if across else '(?![a-z])'}[{spans}]", cased_letters())
     return chars(members.ranges + one_of("".join(twins)).ranges)
 
 
 @cache
-def _every_character() -> str:
-    return "".join(map(chr, range(0x110000)))
+def every_character() -> str:
+    return array("I", range(0x110000)).tobytes().decode("utf-32", "surrogatepass")
 
 
 @cache
-def _cased() -> str:
+def cased_letters() -> str:
     """Return the letters that have a case, which all lie in the first two planes."""
     return "".join(one for one in map(chr, range(0x20000)) if one.lower() != one.upper())

@@ -28,7 +28,7 @@ def characters(expression: Regular, *, last: bool) -> Chars:
             outer = list(parts)
         case rx.Concat(parts):
             outer = _outer(parts, last)
-    return rx.chars(span for part in outer for span in characters(part, last=last).ranges)
+    return rx.union(characters(part, last=last) for part in outer)
 
 
 @lru_cache(maxsize=1 << 14)

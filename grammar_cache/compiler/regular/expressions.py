@@ -10,6 +10,7 @@ from typing import TypeAlias
 import msgspec
 
 Ranges = tuple[tuple[int, int], ...]
+QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _LAST_CODE_POINT = 0x10FFFF
 
 
@@ -55,16 +56,25 @@ class Not(_Expression, frozen=True):
 Regular: TypeAlias = Chars | Text | Concat | Either | Both | Repeat | Not
 
 
-def chars(ranges: Iterable[tuple[int, int]]) -> Chars:
+def merge_ranges(ranges: Iterable[tuple[int, int]]) -> Ranges:
     merged: list[tuple[int, int]] = []
     for low, high in sorted(ranges):
         if merged and low <= merged[-1][1] + 1:
             merged[-1] = (merged[-1][0], max(high, merged[-1][1]))
         elif low <= high:
             merged.append((low, high))
+    return tuple(merged)
+
+
+def chars(ranges: Iterable[tuple[int, int]]) -> Chars:
+    merged = merge_ranges(ranges)
     below = [(low, min(high, 0xD7FF)) for low, high in merged if low <= 0xD7FF]
     above = [(max(low, 0xE000), high) for low, high in merged if high >= 0xE000]
     return Chars((*below, *above))
+
+
+def union(sets: Iterable[Chars]) -> Chars:
+    return chars(span for members in sets for span in members.ranges)
 
 
 def one_of(characters: str) -> Chars:

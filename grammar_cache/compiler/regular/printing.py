@@ -2,16 +2,8 @@
 
 from functools import lru_cache
 
-from grammar_cache.compiler.regular.expressions import (
-    EMPTY,
-    Chars,
-    Concat,
-    Either,
-    Ranges,
-    Regular,
-    Repeat,
-    Text,
-)
+from grammar_cache.compiler.regular import expressions as rx
+from grammar_cache.compiler.regular.expressions import Regular
 
 _UTF8_LENGTHS = ((0, 0x7F), (0x80, 0x7FF), (0x800, 0xFFFF), (0x10000, 0x10FFFF))
 
@@ -19,20 +11,20 @@ _UTF8_LENGTHS = ((0, 0x7F), (0x80, 0x7FF), (0x800, 0xFFFF), (0x10000, 0x10FFFF))
 @lru_cache(maxsize=4096)
 def to_regex(expression: Regular) -> str:
     match expression:
-        case Text(text):
+        case rx.Text(text):
             return "".join(_point(ord(character)) for character in text)
-        case Chars(ranges):
+        case rx.Chars(ranges):
             return _class(ranges)
-        case Concat(parts):
+        case rx.Concat(parts):
             return "".join(map(to_regex, parts))
-        case Either(parts):
-            options = "|".join(sorted(to_regex(part) for part in parts - {EMPTY}))
-            return f"(?:{options}|)" if EMPTY in parts else f"(?:{options})"
-        case Repeat(body, 0, 1):
+        case rx.Either(parts):
+            options = "|".join(sorted(to_regex(part) for part in parts - {rx.EMPTY}))
+            return f"(?:{options}|)" if rx.EMPTY in parts else f"(?:{options})"
+        case rx.Repeat(body, 0, 1):
             # xgrammar gets `?` wrong after a group far more often.
             return f"(?:{to_regex(body)}|)"
-        case Repeat(body, low, high):
-            atom = to_regex(body) if isinstance(body, Chars) else f"(?:{to_regex(body)})"
+        case rx.Repeat(body, low, high):
+            atom = to_regex(body) if isinstance(body, rx.Chars) else f"(?:{to_regex(body)})"
             return atom + quantifier(low, high)
     raise ValueError("regex syntax has no intersection or complement")
 
@@ -42,7 +34,7 @@ def quantifier(low: int, high: int | None) -> str:
     return short.get((low, high)) or f"{{{low},{'' if high is None else high}}}"
 
 
-def _class(ranges: Ranges) -> str:
+def _class(ranges: rx.Ranges) -> str:
     # xgrammar lets overlong UTF-8 through a range whose ends differ in encoded length.
     classes = []
     for first, last in _UTF8_LENGTHS:

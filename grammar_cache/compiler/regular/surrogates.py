@@ -31,8 +31,6 @@ def with_halves(members: Chars, named: Ranges, *, negated: bool) -> Chars:
 def paired(tree: Syntax) -> Syntax:
     """Join each high surrogate to the low one after it. An unpaired one matches nothing."""
     match tree:
-        case Chars(ranges):
-            return rx.chars(ranges)
         case Neighbour(_, members):
             return replace(tree, members=rx.chars(members.ranges))
         case Look(_, body):

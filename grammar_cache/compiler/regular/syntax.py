@@ -17,7 +17,6 @@ from grammar_cache.compiler.regular.tree import Irregular, Syntax
 _MAX_GROUP_DEPTH = 64
 _MAX_COUNT = 1_000_000
 _CONTROLS = {"n": 10, "r": 13, "t": 9, "f": 12, "v": 11, "a": 7, "b": 8}
-_BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _HEXADECIMAL = r"\\(?:[ux]\{0*(H{1,6})\}|x(H{2})|u(H{4})|U(H{8}))".replace("H", r"[\da-fA-F]")
 _POSIX = rf"\[:(\^?)({'|'.join(classes.POSIX)}):\]"
 
@@ -105,10 +104,8 @@ class RegexParser(ABC):
         sign, least, comma, most, mode = found.groups()
         if not sign and max(float(least or 0), float(most or 0)) > _MAX_COUNT:
             self._fail(f"a repeat counts past {_MAX_COUNT}", start)
-        low, high = _BOUNDS.get(sign) or (
-            int(float(least or 0)),
-            int(float(most)) if most else None,
-        )
+        counted = int(float(least or 0)), int(float(most)) if most else None
+        low, high = rx.QUANTIFIERS.get(sign, counted)
         if not sign and not comma:
             high = low
         if high is not None and high < low:
@@ -211,8 +208,7 @@ class RegexParser(ABC):
     def _members(
         self, spelled: list[tuple[int, int]], named: list[Chars], *, negated: bool
     ) -> Chars:
-        parts = [self._folded(rx.chars(spelled)), *named]
-        members = rx.chars(span for part in parts for span in part.ranges)
+        members = rx.union([self._folded(rx.chars(spelled)), *named])
         members = rx.other_than(members) if negated else members
         if halves := tuple(span for span in spelled if any(map(surrogates.is_half, span))):
             self._has_halves = True

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from app.engine.core.drafts.move_counts import Move
 from app.engine.core.drafts.position import PUNCTUATION, Position
 from app.engine.core.forced_text import Speller, trying
-from grammar_cache.engines.interface import Matcher
+from grammar_cache.engines.matcher import Matcher
 
 # No token that matters here is longer.
 _LOOKAHEAD_BYTES = 32

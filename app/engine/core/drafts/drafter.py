@@ -8,7 +8,7 @@ from app.engine.core.drafts.candidates import Candidates, find_candidates
 from app.engine.core.drafts.move_counts import GrammarMoveCounts, Move
 from app.engine.core.drafts.position import PUNCTUATION, Position
 from app.engine.core.forced_text import MAX_FORCED_TOKENS, Speller, trying
-from grammar_cache.engines.interface import Matcher
+from grammar_cache.engines.matcher import Matcher
 
 # Values are copied from this much of the prompt's end, which bounds each search.
 _PROMPT_TOKENS = 4096
