@@ -19,7 +19,7 @@ class DamagedArtifact(ValueError):
     """The bytes are not a whole artifact of this format version."""
 
 
-class CheckedAfter(msgspec.Struct, frozen=True):
+class CheckedAfter(msgspec.Struct, frozen=True, order=True):
     """The grammar leaves this keyword to the final check."""
 
     pointer: str

@@ -24,7 +24,7 @@ _FIELDS = ("json", "json_object", "regex", "choice", "grammar", "structural_tag"
 _VERBATIM = re.compile(r'x-verbatim(?:\\?"\s*:\s*true|: True)')
 # Anthropic's SDK moves the keywords it does not know to a last paragraph, `{key: value, ...}`.
 _MOVED_VERBATIM = re.compile(r"(?:\{|, )x-verbatim: True[,}]")
-_FLAGS = ("disable_any_whitespace", "disable_additional_properties")
+NARROWING = ("disable_any_whitespace", "disable_additional_properties")
 
 
 class ServerTag(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -61,7 +61,7 @@ def read_constraint(
     if not isinstance(structured_outputs, Mapping):
         raise InvalidConstraint("`structured_outputs` must be an object")
     given = {name: value for name, value in structured_outputs.items() if value is not None}
-    flags = {name: given.pop(name, True) for name in _FLAGS}
+    flags = {name: given.pop(name, True) for name in NARROWING}
     for name, value in flags.items():
         if not isinstance(value, bool):
             raise InvalidConstraint(f"`{name}` must be true or false")
@@ -88,7 +88,7 @@ def _only_field(given: dict[str, Any]) -> str:
         if name not in _FIELDS:
             raise InvalidConstraint(
                 f"unknown field {name!r:.80} in `structured_outputs`; "
-                f"the fields are {', '.join(_FIELDS + _FLAGS)}"
+                f"the fields are {', '.join(_FIELDS + NARROWING)}"
             )
     named = [name for name in given if name != "json_object" or given[name] is not False]
     if len(named) != 1:

@@ -10,6 +10,7 @@ from typing import Any
 
 from grammar_cache import json_text, yaml_text
 from grammar_cache.compiler.schema.wellformed import KEYWORDS
+from grammar_cache.constraint import NARROWING
 from grammar_cache.errors import InvalidConstraint, Place
 
 
@@ -26,11 +27,10 @@ _YAML_SUFFIXES = (".yaml", ".yml")
 _SUFFIXES = (".json", *_YAML_SUFFIXES, *_BY_SUFFIX)
 _ANTHROPIC_TYPE = re.compile(r"\w+_\d{8}")
 _MCP_PAGING = ("nextCursor", "_meta")
-_NARROWING = ("disable_any_whitespace", "disable_additional_properties")
 # None of these fields is a keyword of JSON Schema.
 _BODY_FIELDS = {*Kind, "json_object"}
 _REQUEST_FIELDS = {"model", "messages", "input", "prompt", "tool_choice", "extra_body"}
-_FORMAT_HOLDERS = ("response_format", "output_format", "text", "output_config")
+_FORMAT_FIELDS = ("response_format", "output_format", "text", "output_config")
 _KIND_OF_FIELD = {
     **{name: name for name in _BODY_FIELDS},
     **{f"guided_{name}": name for name in _BODY_FIELDS},
@@ -111,15 +111,15 @@ def _bodies(document: Any) -> list[Body]:
 
 
 def _unwrapped(document: Any) -> list[Body]:
-    """Return what a request or a format holds, at any of the levels where people cut it out."""
+    """Return what a request or a format contains, at any of the levels where people cut it out."""
     if not isinstance(document, dict) or _is_tool(document):
         return []
     given = {name: value for name, value in document.items() if value is not None}
-    shared = {name: given[name] for name in ("samples", *_NARROWING) if name in given}
-    return [shared | body for body in _held_by(given)]
+    shared = {name: given[name] for name in ("samples", *NARROWING) if name in given}
+    return [shared | body for body in _contents(given)]
 
 
-def _held_by(given: Body) -> Iterator[Body]:
+def _contents(given: Body) -> Iterator[Body]:
     match given:
         case {"type": "json_object"} if not given.keys() & {"schema", "json_schema"}:
             yield {"json_object": True}
@@ -143,9 +143,9 @@ def _in_request(request: Body) -> Iterator[Body]:
     own = request.get("structured_outputs") or {}
     if not isinstance(own, dict):
         raise InvalidConstraint("`structured_outputs` must be an object", "/structured_outputs")
-    narrowing = {name: own[name] for name in _NARROWING if name in own}
+    narrowing = {name: own[name] for name in NARROWING if name in own}
     bodies = [own] if any(own[name] is not None for name in own.keys() - narrowing.keys()) else []
-    for name in (*_FORMAT_HOLDERS, "json_schema"):
+    for name in (*_FORMAT_FIELDS, "json_schema"):
         bodies += _unwrapped(request.get(name))
     if isinstance(request.get("schema"), dict | str):
         bodies.append({"json": request["schema"]})

@@ -18,11 +18,9 @@ from app.errors import InvalidRequest
 from app.families.blame import OutputGrammar, ToolRefused
 from app.settings import Limits
 from grammar_cache.artifact import Artifact, SchemaWarning
-from grammar_cache.constraint import Constraint
+from grammar_cache.constraint import NARROWING, Constraint
 from grammar_cache.errors import InvalidConstraint
 from grammar_cache.service.client import Resolved
-
-_NARROWING = ("disable_any_whitespace", "disable_additional_properties")
 
 Resolve = Callable[[Constraint], Awaitable[Resolved]]
 CallGrammar = Callable[[Demands], OutputGrammar]
@@ -96,7 +94,7 @@ async def precompile(
 def _demands_of(fields: Json, limits: Limits) -> Demands:
     offered: Any = fields.pop("tools")
     for name in fields:
-        if name not in _NARROWING:
+        if name not in NARROWING:
             raise InvalidConstraint(
                 f"{name!r:.80} cannot come with `tools`, which takes the place of a constraint."
             )

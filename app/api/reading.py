@@ -17,11 +17,10 @@ from app.callers.caller import Caller
 from app.demands import Demands
 from app.errors import InvalidRequest
 from app.settings import Answers, Limits
-from grammar_cache.constraint import Constraint, may_be_verbatim
+from grammar_cache.constraint import NARROWING, Constraint, may_be_verbatim
 from grammar_cache.errors import InvalidConstraint
 from grammar_cache.partial.readings import PRINTED_DATE
 
-_NARROWING = ("disable_any_whitespace", "disable_additional_properties")
 _OLD_FIELDS = {
     "guided_json": "json",
     "guided_json_object": "json_object",
@@ -68,7 +67,7 @@ def read_request(
     options = read_options(body.pop("railbed", None), defaults)
     formats = {name: holder.get(key) for holder, key, name in _format_fields(body)}
     fields = _without_nulls(body.pop("structured_outputs", None), "structured_outputs")
-    narrowing = {name: fields.pop(name) for name in _NARROWING if name in fields}
+    narrowing = {name: fields.pop(name) for name in NARROWING if name in fields}
     asked = _take_constraints(body, dialect, fields)
     prefill = _prefill(body) if asked else ""
     if _OTHER_LAYOUT.search(prefill):

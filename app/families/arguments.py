@@ -19,7 +19,7 @@ class ArgumentReader:
     def __init__(self, cursor: Cursor, tool: Tool, write: Sink) -> None:
         self._cursor = cursor
         self._types = ArgumentTypes(tool.parameters)
-        self._is_held = tool.schema is not None
+        self._is_enforced = tool.schema is not None
         self._write = write
 
     def read(self, notation: Notation, end: str) -> Waiting[None]:
@@ -27,34 +27,34 @@ class ArgumentReader:
         yield from self._json() if notation == JSON else self._object(notation, 0, end)
 
     def _object(self, notation: Notation, depth: int, end: str = "") -> Waiting[None]:
-        cursor, (opening, closing) = self._cursor, notation.braces
+        cursor, (opening, brace) = self._cursor, notation.braces
         yield from cursor.expect(opening)
         self._write("{")
         comma = ""
-        while not (yield from self._closes(notation, closing or end, is_first=not comma)):
+        while not (yield from self._ends(notation, brace or end, is_first=not comma)):
             name = yield from self._key(notation)
-            self._write(f"{comma}{_quoted(name)}: ")
+            self._write(f"{comma}{JSON.text(name)}: ")
             if notation.inside.hides_types:
                 yield from self._untyped(notation.inside, self._types.of(name))
             else:
                 yield from self._value(notation.inside, depth + 1)
             comma = ", "
-        yield from cursor.expect(closing)
+        yield from cursor.expect(brace)
         self._write("}")
 
     def _array(self, notation: Notation, depth: int) -> Waiting[None]:
         self._write((yield from self._cursor.take_character()))
         comma = ""
-        while not (yield from self._closes(notation, "]", is_first=not comma)):
+        while not (yield from self._ends(notation, "]", is_first=not comma)):
             self._write(comma)
             yield from self._value(notation.inside, depth + 1)
             comma = ", "
         self._write((yield from self._cursor.take_character()))
 
-    def _closes(self, notation: Notation, closing: str, *, is_first: bool) -> Waiting[bool]:
+    def _ends(self, notation: Notation, end: str, *, is_first: bool) -> Waiting[bool]:
         """Tell whether `end` comes next. If not, move on to the next member."""
         yield from self._skip_space(notation)
-        if (yield from self._cursor.peek([closing.partition("\n")[0]])):
+        if (yield from self._cursor.peek([end.partition("\n")[0]])):
             return True
         if not is_first:
             yield from self._cursor.expect("," if notation.comma is None else notation.comma)
@@ -63,7 +63,7 @@ class ArgumentReader:
 
     def _skip_space(self, notation: Notation) -> Waiting[None]:
         if notation.comma is None:
-            yield from self._cursor.take_run(_SPACE, _drop)
+            yield from self._cursor.take_run(_SPACE, lambda _: None)
 
     def _key(self, notation: Notation) -> Waiting[str]:
         cursor, pieces = self._cursor, list[str]()
@@ -103,21 +103,20 @@ class ArgumentReader:
         """Read a string, unless the text is JSON of a type that the argument can have."""
         cursor = self._cursor
         yield from cursor.expect(notation.other[0])
-        if self._is_held and not types.may_be_string:
+        if self._is_enforced and not types.may_be_string:
             yield from self._json()
             yield from cursor.expect(notation.other[1])
         elif types.may_begin_with((yield from cursor.next_character())):
             pieces: list[str] = []
             yield from self._raw(notation, pieces.append)
             text = "".join(pieces)
-            self._write(text if types.is_other_than_string(text) else _quoted(text))
+            self._write(text if types.is_other_than_string(text) else JSON.text(text))
         else:
             yield from self._raw_as_json(notation, self._write)
 
     def _is_string(self, notation: Notation) -> Waiting[bool]:
-        return bool(
-            (yield from self._cursor.peek([notation.string[0] if notation.string else '"']))
-        )
+        opening = notation.string[0] if notation.string else '"'
+        return (yield from self._cursor.peek([opening])) is not None
 
     def _string(self, notation: Notation, write: Sink) -> Waiting[None]:
         cursor = self._cursor
@@ -135,15 +134,15 @@ class ArgumentReader:
 
     def _raw_as_json(self, notation: Notation, write: Sink) -> Waiting[None]:
         write('"')
-        yield from self._raw(notation, lambda text: write(_quoted(text)[1:-1]))
+        yield from self._raw(notation, lambda text: write(JSON.text(text)[1:-1]))
         write('"')
 
     def _raw(self, notation: Notation, write: Sink) -> Waiting[None]:
         assert notation.string is not None
-        closings = (notation.string[1], notation.string[1].lstrip("\n"))
-        if (closing := (yield from self._cursor.until(closings, write))) is None:
+        ends = (notation.string[1], notation.string[1].lstrip("\n"))
+        if (end := (yield from self._cursor.until(ends, write))) is None:
             raise BrokenOff
-        yield from self._cursor.expect(closing)
+        yield from self._cursor.expect(end)
 
     def _json(self) -> Waiting[None]:
         """Copy a JSON value as the model wrote it, at any depth."""
@@ -160,11 +159,3 @@ class ArgumentReader:
             if depth == 0:
                 return
             yield from cursor.take_run(_BETWEEN_STRINGS, self._write)
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
-def _drop(_: str) -> None:
-    pass

@@ -37,7 +37,7 @@ def output_grammar(demands: Demands, markup: OutputMarkup) -> OutputGrammar:
     of_tools = [(pointer, form["type"]) for pointer, form in given if owners[pointer] is not None]
     notation = family.arguments if family else JSON
     is_in_json_string = notation.inside.string is None
-    thinking = [markup.thinking.opening, markup.thinking.closing] if markup.thinking else []
+    thinking = [markup.thinking.opening, markup.thinking.end] if markup.thinking else []
     server_tag = ServerTag(
         owners=tuple(owners.items()),
         arguments=tuple(f"{at}/json_schema" for at, kind in of_tools if kind == "json_schema"),
@@ -72,8 +72,8 @@ class _TagWriter:
             return []
         opening = "" if self._markup.is_thinking else thinking.opening
         thoughts = {"type": "any_text", "excludes": list(triggers)}
-        closed = _sequence(_tag(opening, thoughts, thinking.closing), _text(thinking.gap))
-        return [closed if self._markup.is_thinking else {"type": "optional", "content": closed}]
+        whole = _sequence(_tag(opening, thoughts, thinking.end), _text(thinking.gap))
+        return [whole if self._markup.is_thinking else {"type": "optional", "content": whole}]
 
     def _answer(self) -> Format:
         family, constraint = self._markup.family, self._demands.format

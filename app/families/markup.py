@@ -18,7 +18,7 @@ class Layout(NamedTuple):
 @dataclass(frozen=True)
 class Thinking:
     opening: str = "<think>"
-    closing: str = "</think>"
+    end: str = "</think>"
     gap: str = ""
     """This text separates the end marker from the answer."""
     needs_token: str | None = None
@@ -76,6 +76,6 @@ class OutputMarkup:
         cls, prompt_end: str, family: Family | None, thinking: Thinking | None
     ) -> "OutputMarkup":
         end = prompt_end.rstrip()
-        if thinking is None or end.endswith(thinking.closing):
+        if thinking is None or end.endswith(thinking.end):
             return cls(family)
         return cls(family, thinking, is_thinking=end.endswith(thinking.opening.rstrip()))

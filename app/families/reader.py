@@ -36,7 +36,7 @@ class OutputReader:
         self._delta = ParsedDelta()
         self._steps = self._read()
         self._ran_out_of_tokens = False
-        self._held_space: list[str] = []
+        self._trailing_space: list[str] = []
         self._heads = {
             layout.head: (tool, layout)
             for tool in demands.tools.values()
@@ -82,8 +82,8 @@ class OutputReader:
         openings = [thinking.opening] + [f"\n{thinking.opening}"] * (self._demands.format is None)
         if not (yield from cursor.take(openings)) and not self._markup.is_thinking:
             return not self._was_cut_in(openings)
-        marker = yield from cursor.until((thinking.closing, *triggers), self._think)
-        if marker == thinking.closing:
+        marker = yield from cursor.until((thinking.end, *triggers), self._think)
+        if marker == thinking.end:
             yield from cursor.take([marker, marker + thinking.gap])
             return not self._was_cut_in([thinking.gap])
         return marker is not None
@@ -102,12 +102,12 @@ class OutputReader:
             yield from self._cursor.rest(self._say)
 
     def _text_with_calls(self, family: Family) -> Waiting[None]:
-        while (yield from self._cursor.until(family.triggers, self._say_holding_space)):
+        while (yield from self._cursor.until(family.triggers, self._say_trimmed)):
             yield from self._calls(family, family.section[0].lstrip())
         if not self._ran_out_of_tokens:
-            yield from self._cursor.rest(self._say_holding_space)
+            yield from self._cursor.rest(self._say_trimmed)
             if not self.whole_calls:
-                self._say("".join(self._held_space))
+                self._say("".join(self._trailing_space))
 
     def _calls(self, family: Family, opening: str) -> Waiting[None]:
         cursor, separator = self._cursor, family.separator or ""
@@ -119,7 +119,7 @@ class OutputReader:
             yield from self._call(family)
         if self._was_cut_in(further):
             raise BrokenOff
-        yield from self._closing(family.section[1])
+        yield from self._end_marker(family.section[1])
 
     def _call(self, family: Family) -> Waiting[None]:
         cursor = self._cursor
@@ -135,9 +135,9 @@ class OutputReader:
         write = partial(self._add_arguments, self.whole_calls)
         yield from ArgumentReader(cursor, tool, write).read(family.arguments, layout.end)
         self.whole_calls += 1
-        yield from self._closing(layout.end)
+        yield from self._end_marker(layout.end)
 
-    def _closing(self, text: str) -> Waiting[None]:
+    def _end_marker(self, text: str) -> Waiting[None]:
         """Read an end marker. If a stop string or the budget cuts it, the call is still whole."""
         if (yield from self._cursor.take([text])) is None:
             if not self._cursor.ends_within([text]):
@@ -153,12 +153,12 @@ class OutputReader:
     def _say(self, text: str) -> None:
         self._delta.content.append(text)
 
-    def _say_holding_space(self, text: str) -> None:
+    def _say_trimmed(self, text: str) -> None:
         """Pass on text, but keep back trailing space, which is markup if a call follows."""
         if words := text.rstrip():
-            self._say("".join([*self._held_space, words]))
-            self._held_space.clear()
-        self._held_space.append(text[len(words) :])
+            self._say("".join([*self._trailing_space, words]))
+            self._trailing_space.clear()
+        self._trailing_space.append(text[len(words) :])
 
     def _add_arguments(self, number: int, text: str) -> None:
         self._delta.arguments[number].append(text)

@@ -47,7 +47,7 @@ def reasoning_parser_for(
     # DeepSeek's two parsers of that name are for different models.
     own = None if tool_parser == "deepseek_v3" else thinking_of(tool_parser, tokens)
     if own is not None:
-        thinks = on != off or own.opening in on or own.closing in _after_a_call(render)
+        thinks = on != off or own.opening in on or own.end in _after_a_call(render)
         return tool_parser if thinks or own.needs_token else None
     thinks = general == "deepseek_r1" or (on != off and "<think>" in on + off)
     return general if thinks and "</think>" in tokens else None

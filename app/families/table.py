@@ -54,10 +54,10 @@ def _glm(line_break: str, *parsers: str) -> Family:
     )
 
 
-def _gemma(opening: str, closing: str, quote: str, parser: str) -> Family:
+def _gemma(opening: str, end: str, quote: str, parser: str) -> Family:
     return Family(
         (parser,),
-        (f"{opening}call:NAMEARGUMENTS{closing}",),
+        (f"{opening}call:NAMEARGUMENTS{end}",),
         (opening,),
         arguments=Notation(comma=",", key=("", ":"), string=(quote, quote)),
     )

@@ -87,7 +87,7 @@ class ArgumentTypes:
 
 @dataclass
 class _Skim:
-    """This combines what `own` says of a schema and of those that apply to the same value."""
+    """A skim combines what `own` says of a schema and of those that apply to the same value."""
 
     references: References
     own: Callable[[dict[str, Any]], Types]

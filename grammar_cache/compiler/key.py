@@ -14,7 +14,7 @@ from grammar_cache.compiler.schema.needless import closed_needlessly
 from grammar_cache.compiler.tags import formats
 from grammar_cache.constraint import Constraint
 
-REWRITING_VERSION = 11
+REWRITING_VERSION = 12
 """Raise this when a constraint comes to compile differently, so that old artifacts are missed."""
 
 
@@ -22,9 +22,7 @@ def grammar_key(constraint: Constraint, vocabulary_digest: str) -> str:
     header = [_versions(), vocabulary_digest, constraint.kind]
     text = constraint.text
     if constraint.kind in ("json", "structural_tag"):
-        header.append(f"{constraint.disable_any_whitespace}")
-        header.append(f"{constraint.disable_additional_properties}")
-        header.append(msgspec.json.encode(constraint.server_tag).decode())
+        header.append(msgspec.json.encode(msgspec.structs.replace(constraint, text="")).decode())
         text = keyed_text(constraint)
     return hashlib.sha256("\n".join([*header, text]).encode()).hexdigest()
 

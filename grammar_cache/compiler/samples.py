@@ -15,7 +15,7 @@ _ENDS_EARLY = Violation("", "the text ends before the constraint is satisfied")
 
 
 class GrammarValidator:
-    """This judges a text by feeding its tokens to the grammar."""
+    """A text is judged by feeding its tokens to the grammar."""
 
     def __init__(self, artifact: Artifact, engines: Engines, is_verbatim: bool = False) -> None:
         """There is no request, so a verbatim string may quote the sample's own strings."""

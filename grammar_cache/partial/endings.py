@@ -71,7 +71,7 @@ class Endings:
                 taken = used | (slot is not Slot.REPEATED) << bit
                 yield *comma, *member, Members(order, taken, False)
         if not (needs_one or self._missing(members)):
-            yield self._restated(order.closing)
+            yield self._restated(order.end)
 
     def _restated(self, alternative: Alternative) -> Rest:
         return tuple(map(self._symbol, alternative))
@@ -107,7 +107,7 @@ class Endings:
     def _ways(self, members: Members) -> list[Rest]:
         """Return the ways to end an object with only the members that it needs."""
         order = members.order
-        comma, closing = self._restated(order.comma), self._restated(order.closing)
+        comma, closing = self._restated(order.comma), self._restated(order.end)
         missing = self._missing(members)
         if members.needs_one and not missing:
             return [(*member, *closing) for _, *member in self.rules[order.rule]]

@@ -7,7 +7,7 @@ from grammar_cache.compiler.grammars.reading import add_productions, read
 from grammar_cache.compiler.regular import expressions as rx
 from grammar_cache.compiler.regular.patterns import whole_match
 from grammar_cache.compiler.rules.json_values import JsonRules
-from grammar_cache.compiler.rules.model import Builder, Ref, Rules
+from grammar_cache.compiler.rules.model import Ref, Rules
 from grammar_cache.compiler.tags import formats
 from grammar_cache.compiler.tags.frame import FrameRules, NeedsXgrammar
 from grammar_cache.constraint import Constraint
@@ -30,7 +30,7 @@ def rules_of(constraint: Constraint, vocabulary: Vocabulary) -> tuple[Rules, int
 
 def _add(constraint: Constraint, vocabulary: Vocabulary) -> tuple[JsonRules, Ref]:
     tag = json.loads(constraint.text) if constraint.kind == "structural_tag" else {}
-    values = JsonRules(Builder(), constraint, marks_verbatim=False)
+    values = JsonRules(constraint, marks_verbatim=False)
 
     def add_grammar(text: str, pointer: str) -> Ref:
         productions = read(text, pointer, vocabulary).productions

@@ -111,7 +111,7 @@ def test_an_answer_is_never_taken_for_markup(stand_in, family):
 def test_thinking_may_come_first(stand_in, family):
     server = stand_in.serving(family, None if family.thinking else "qwen3")
     thinking = server.markup.thinking
-    thoughts = f"Let me see.{thinking.closing}{thinking.gap}"
+    thoughts = f"Let me see.{thinking.end}{thinking.gap}"
     is_pythonic = not (family.triggers or family.thinking)  # which then keeps the schema's order
     calls = [("go", {"to": "Ely", "by": "rail"} if is_pythonic else {"by": "rail", "to": "Ely"})]
     call, expected = written(family, calls), Reply(calls=calls, reasoning="Let me see.")
@@ -135,7 +135,7 @@ def test_a_cut_call_is_left_out_and_shows_no_markup(stand_in, family):
 
 @every_family
 def test_whatever_the_grammar_allows_reads_as_valid_arguments(stand_in, family):
-    has_thought = family.thinking.closing if family.thinking else "Hello."
+    has_thought = family.thinking.end if family.thinking else "Hello."
     exchange = stand_in.serving(family).ask(asking(CHAT, TOOLS, "book_trip"), prompt=has_thought)
     rng, validator = Random(0), jsonschema_rs.validator_for(TRIP)
     for text in (exchange.walk(rng) for _ in range(3)):
@@ -167,7 +167,7 @@ def test_vllms_own_grammar_knows_the_markup_of_gpt_oss(stand_in):
     family = stand_in.serving("openai").markup.family
     tag = get_harmony_structural_tag([FunctionToolParam(function=PLAIN)], [], "auto", True)
     grammar = stand_in.compiled(read_constraint({"structural_tag": tag.model_dump()}))
-    thinking = f"{family.thinking.opening}Hm.{family.thinking.closing}{family.thinking.gap}"
+    thinking = f"{family.thinking.opening}Hm.{family.thinking.end}{family.thinking.gap}"
     calls = [written(family, PLAIN_CALLS[:1], layout) for layout in range(len(family.calls))]
     for text in (*calls, *(opening + "Hi" for opening in family.answer_openings)):
         assert grammar.accepts(thinking + text)

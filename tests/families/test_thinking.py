@@ -14,7 +14,7 @@ TOOL = {"name": "note", "parameters": FORMAT}
 @pytest.mark.parametrize("name", THINKING)
 def test_the_answer_is_found_wherever_the_prompt_leaves_the_thinking(stand_in, name):
     server, row = stand_in.serving(None, name), THINKING[name]
-    body, thoughts = asking(CHAT, schema=FORMAT), f"Hm {{.{row.closing}{row.gap}"
+    body, thoughts = asking(CHAT, schema=FORMAT), f"Hm {{.{row.end}{row.gap}"
     thought = Reply(ANSWER, reasoning="Hm {.")
 
     may_think = server.ask(body)
@@ -26,7 +26,7 @@ def test_the_answer_is_found_wherever_the_prompt_leaves_the_thinking(stand_in, n
     assert not is_thinking.allows(dumps({"text": ""}))
     assert is_thinking.whole("Hm", ran_out=True) == Reply(reasoning="Hm")
 
-    has_thought = server.ask(body, prompt=f"Hello.{row.opening}{row.closing}\n\n")
+    has_thought = server.ask(body, prompt=f"Hello.{row.opening}{row.end}\n\n")
     assert has_thought.plan.grammar.constraint == has_thought.demands.format
     assert has_thought.read(ANSWER) == Reply(ANSWER)
 

@@ -11,7 +11,6 @@ from grammar_cache.compiler.compile import compile_constraint
 from grammar_cache.compiler.rules.ebnf import rule_name, to_ebnf
 from grammar_cache.compiler.rules.json_values import JsonRules
 from grammar_cache.compiler.rules.lark import to_lark
-from grammar_cache.compiler.rules.model import Builder
 from grammar_cache.compiler.samples import GrammarValidator
 from grammar_cache.constraint import read_constraint
 from grammar_cache.engines.matcher import empty_row, tokens_of
@@ -44,7 +43,7 @@ class Compiled:
         import xgrammar
 
         constraint = read_constraint({"json": schema, **flags})
-        values = JsonRules(Builder(), constraint)
+        values = JsonRules(constraint)
         root = values.add(schema).rule
         rules, checked_after = values.finish([root])
         if engine == "xgrammar":

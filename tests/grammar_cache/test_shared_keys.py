@@ -10,7 +10,6 @@ from pydantic import BaseModel, Field
 from grammar_cache.compiler.key import grammar_key, keyed_text
 from grammar_cache.compiler.rules.json_values import JsonRules
 from grammar_cache.compiler.rules.lark import to_lark
-from grammar_cache.compiler.rules.model import Builder
 from grammar_cache.constraint import read_constraint
 from grammar_cache.errors import RailbedError
 from tests.grammar_cache.support import record
@@ -37,7 +36,7 @@ def key(schema, **flags):
 
 
 def grammar(schema):
-    values = JsonRules(Builder(), read_constraint({"json": schema}))
+    values = JsonRules(read_constraint({"json": schema}))
     root = values.add(schema).rule
     rules, checked_after = values.finish([root])
     return to_lark(rules, root), checked_after

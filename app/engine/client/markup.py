@@ -127,7 +127,7 @@ class Markup:
     def answer_opening(self, prompt: list[int]) -> str:
         """Return what has to follow a prompt for the answer to begin at once."""
         markup = self._after(prompt)
-        closing = markup.thinking.closing + markup.thinking.gap if markup.thinking else ""
+        closing = markup.thinking.end + markup.thinking.gap if markup.thinking else ""
         return closing * markup.is_thinking + "".join(
             self.family.answer_openings[:1] if self.family else ()
         )

@@ -22,6 +22,12 @@ from grammar_cache.compiler.rules.model import (
     Use,
 )
 
+# Past these, llguidance's few milliseconds bring the first token much sooner.
+_QUICK_COMPILE_MS = 150
+_QUICK_SERIALIZED_BYTES = 1_500_000
+# Past this, xgrammar is not worth trying even where llguidance masks slowly.
+MAX_COMPILE_MS = 3000
+
 _STATE_MS = 0.03
 _WORD_STATE_MS = 6.0
 _PROSE_STATE_MS = 20.0
@@ -35,13 +41,14 @@ class Cost(NamedTuple):
     rules: int = 0
 
     @property
-    def serialized_bytes(self) -> int:
-        return self.rules * self.edges * _BYTES_PER_EDGE
+    def is_quick(self) -> bool:
+        serialized_bytes = self.rules * self.edges * _BYTES_PER_EDGE
+        return self.compile_ms <= _QUICK_COMPILE_MS and serialized_bytes <= _QUICK_SERIALIZED_BYTES
 
 
 def of_rules(rules: Rules) -> Cost:
     """Predict the cost, which is infinite if xgrammar cannot express the rules."""
-    compile_ms, edges, count = 0.0, 0, len(rules)
+    edges, count = 0, len(rules)
     terminals = set()
     for alternatives in rules.values():
         # Alternatives that start alike share those states.

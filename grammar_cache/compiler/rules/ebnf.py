@@ -1,6 +1,5 @@
 """Rules in xgrammar's EBNF."""
 
-import json
 import re
 
 from grammar_cache.compiler.regular import expressions as rx
@@ -18,6 +17,7 @@ from grammar_cache.compiler.rules.model import (
     Tokens,
     Use,
 )
+from grammar_cache.notation import JSON
 
 # Without the lookahead, every word that starts with a blank is tested anew at each step.
 _SPACE = f'Regex("[ \\\\t\\\\n\\\\r]{{0,{MAX_SPACE}}}") (=[",:\\[\\]{{}}0-9tfn-])'
@@ -33,7 +33,7 @@ def to_ebnf(rules: Rules) -> str:
     def spelled(symbol: Symbol) -> str:
         match symbol:
             case str(text) | rx.Text(text) if "\0" not in text:
-                return _literal(text)
+                return JSON.text(text)
             case Ref(rule):
                 return rule_name(rule)
             case Many(rule, low, high):
@@ -42,7 +42,7 @@ def to_ebnf(rules: Rules) -> str:
                 numbers = (str(token) for low, high in ranges for token in range(low, high + 1))
                 return f"{'ExcludeToken' if negated else 'Token'}({', '.join(numbers)})"
             case Multiples() | Use() | Slot():
-                raise ValueError(f"only llguidance can hold {symbol}")
+                raise ValueError(f"only llguidance can express {symbol}")
         key = rx.Text(symbol) if isinstance(symbol, str) else symbol
         return terminals.setdefault(key, f"railbed_terminal_{len(terminals)}")
 
@@ -71,7 +71,7 @@ def _terminal(terminal: rx.Regular | Space) -> str:
         texts = [part.text for part in terminal.parts if isinstance(part, rx.Text)]
         # Literals that start alike come to share their states, which those of a regex do not.
         if len(texts) == len(terminal.parts) and not any("\0" in text for text in texts):
-            return " | ".join(map(_literal, sorted(texts)))
+            return " | ".join(map(JSON.text, sorted(texts)))
     if xgrammar_regex.is_built_faithfully(terminal):
         return xgrammar_regex.macro(terminal)
     return _spelled_out(terminal)
@@ -80,12 +80,10 @@ def _terminal(terminal: rx.Regular | Space) -> str:
 def _spelled_out(expression: rx.Regular) -> str:
     """Write plain EBNF, which xgrammar turns into many small rules."""
     match expression:
+        case rx.Text(text) if "\0" in text:
+            return " ".join(map(_spelled_out, map(rx.one_of, text)))
         case rx.Text(text):
-            return (
-                _literal(text)
-                if "\0" not in text
-                else " ".join(map(_spelled_out, map(rx.one_of, text)))
-            )
+            return JSON.text(text)
         case rx.Chars(ranges):
             return "[" + "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in ranges) + "]"
         case rx.Concat(parts):
@@ -94,8 +92,4 @@ def _spelled_out(expression: rx.Regular) -> str:
             return f"({' | '.join(sorted(map(_spelled_out, options)))})"
         case rx.Repeat(body, low, high):
             return f"({_spelled_out(body)}){quantifier(low, high)}"
-    raise ValueError("only llguidance can hold an intersection or a complement")
-
-
-def _literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+    raise ValueError("only llguidance can express an intersection or a complement")

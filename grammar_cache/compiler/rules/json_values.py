@@ -23,7 +23,6 @@ from grammar_cache.compiler.schema import string_formats
 from grammar_cache.compiler.schema.graph import Node
 from grammar_cache.compiler.schema.linking import link
 from grammar_cache.compiler.schema.normal_form import NormalForm
-from grammar_cache.compiler.schema.origins import origins
 from grammar_cache.compiler.schema.shapes import (
     ANY,
     Array,
@@ -35,6 +34,7 @@ from grammar_cache.compiler.schema.shapes import (
     String,
     Term,
     Word,
+    origins,
     term_of,
 )
 from grammar_cache.compiler.schema.strings import language_of
@@ -44,11 +44,10 @@ from grammar_cache.notation import JSON, Notation
 
 
 class JsonRules:
-    """This adds schemas to one grammar, in which equal parts share a rule."""
+    """Schemas that are added to one instance share the rules for their equal parts."""
 
     def __init__(
         self,
-        builder: Builder,
         options: Constraint,
         can_enforce: Callable[[rx.Regular], bool] = lambda _: True,
         *,
@@ -60,7 +59,7 @@ class JsonRules:
         self._server_tag = options.server_tag
         self._can_enforce = can_enforce
         self._marks_verbatim = marks_verbatim
-        self.builder = builder
+        self.builder = Builder()
         self.normal_form = NormalForm(close_objects=options.disable_additional_properties)
         self.punctuation = ONE_LINE if options.disable_any_whitespace else FREE
         self._is_narrowed = options.disable_additional_properties
@@ -97,8 +96,7 @@ class JsonRules:
                 if self._shape(case.shape, notation).rule in rules:
                     checked_after |= case.checked_after
                     checked_after |= origins(term, self._checked_after.get(case.shape, ()))
-        ordered = sorted(checked_after, key=lambda entry: (entry.pointer, entry.keyword))
-        return simplify.compact(rules, roots), tuple(ordered)
+        return simplify.compact(rules, roots), tuple(sorted(checked_after))
 
     def value(self, term: Term, notation: Notation = JSON) -> Ref:
         reference = self.builder.rule(
@@ -202,15 +200,15 @@ def _told_apart(cases: Cases) -> Cases:
     )
 
 
-def _enclosed(value: Alternative, opening: str, closing: str) -> Alternative:
+def _enclosed(value: Alternative, opening: str, end: str) -> Alternative:
     """Put delimiters around a value. A scalar becomes one terminal with them, as a raw string does,
     or llguidance would read on into the string and never come back."""
     match value:
         case (str(word),):
-            return (opening + word + closing,)
+            return (opening + word + end,)
         case (rx.Concat() | rx.Either() | rx.Text() | rx.Chars() | rx.Repeat() as number,):
-            return (rx.concat(rx.Text(opening), number, rx.Text(closing)),)
-    return (*literals(opening), *value, *literals(closing))
+            return (rx.concat(rx.Text(opening), number, rx.Text(end)),)
+    return (*literals(opening), *value, *literals(end))
 
 
 def _detail(language: rx.Regular) -> tuple[int, str]:

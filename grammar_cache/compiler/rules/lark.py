@@ -53,11 +53,11 @@ class _Printer:
             f"{self._sequence(member)} {after}::set_bit({bit}) %if bit_clear({bit})"
             for bit, member in enumerate(counted)
         )
-        may_close = f" %if is_ones([0:{required}])" if required else ""
+        may_end = f" %if is_ones([0:{required}])" if required else ""
         may_go_on = "" if members[Slot.REPEATED] else f" %if not(is_ones([0:{len(counted)}]))"
         yield f"r{symbol.rule}::_ : {' | '.join(options)}"
         yield (
-            f"{after}::_ : {self._sequence(symbol.closing)}{may_close}"
+            f"{after}::_ : {self._sequence(symbol.end)}{may_end}"
             f" | {self._sequence(symbol.comma)} r{symbol.rule}::_{may_go_on}"
         )
 

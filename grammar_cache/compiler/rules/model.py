@@ -23,7 +23,7 @@ class Use(msgspec.Struct, frozen=True):
 
 
 class Ref(Use, frozen=True):
-    """This matches the rule once."""
+    """This symbol matches the rule once."""
 
 
 class Many(Use, frozen=True):
@@ -32,7 +32,7 @@ class Many(Use, frozen=True):
 
 
 class Provided(Use, frozen=True):
-    """This matches no text, but its alternative is dropped if the rule can match nothing."""
+    """This symbol matches no text, but its alternative is dropped if the rule can match nothing."""
 
 
 class AnyOrder(Use, frozen=True):
@@ -42,7 +42,7 @@ class AnyOrder(Use, frozen=True):
     """
 
     comma: "Alternative"
-    closing: "Alternative"
+    end: "Alternative"
 
 
 class Slot(enum.Enum):
@@ -52,17 +52,17 @@ class Slot(enum.Enum):
 
 
 class Space(msgspec.Struct, frozen=True):
-    """This matches optional whitespace between two JSON tokens."""
+    """This symbol matches optional whitespace between two JSON tokens."""
 
 
 class Multiples(msgspec.Struct, frozen=True):
-    """This matches a number under `multipleOf`. Only llguidance has an automaton for that."""
+    """Only llguidance has an automaton for a number under `multipleOf`. It reads a schema."""
 
     schema: str
 
 
 class Tokens(msgspec.Struct, frozen=True):
-    """This matches one whole token of the model, by id."""
+    """This symbol matches one whole token of the model, by id."""
 
     ranges: tuple[tuple[int, int], ...]
     """The ranges are inclusive, sorted and disjoint."""

@@ -32,13 +32,12 @@ class ObjectRules:
         self._notation = notation
         self._punctuation = context.punctuation.within(notation)
         self._opening = (*literals(notation.braces[0]), *self._punctuation.padding)
-        self._closing = (*self._punctuation.padding, *literals(notation.braces[1]))
+        self._end = (*self._punctuation.padding, *literals(notation.braces[1]))
         self._allowed_names = self._read_names()
-        values = dict(shape.properties)
         self._members = [
-            (name, values[name])
-            for name in dict.fromkeys([*(shape.listed or ()), *values])
-            if values[name] != NEVER and (shape.names == ANY or matches(self._allowed_names, name))
+            (name, value)
+            for name, value in shape.in_order()
+            if value != NEVER and (shape.names == ANY or matches(self._allowed_names, name))
         ]
         needed = [at for at, (name, _) in enumerate(self._members) if name in shape.required]
         self._is_possible = len(needed) == len(shape.required)
@@ -58,13 +57,13 @@ class ObjectRules:
         if not self._is_possible:
             return
         if self._may_end(0, 0):
-            yield *literals(self._notation.braces[0]), *self._closing
+            yield *literals(self._notation.braces[0]), *self._end
         if slots := self._slots():
             members = self._context.builder.choice(*slots).rule
             needed = (value for name, value in self._members if name in self._shape.required)
             yield (
                 *self._opening,
-                AnyOrder(members, self._punctuation.comma, self._closing),
+                AnyOrder(members, self._punctuation.comma, self._end),
                 *(Provided(self._value(value).rule) for value in needed),
             )
         elif self._most != 0:
@@ -185,6 +184,6 @@ class ObjectRules:
     def _followed(self, member: Alternative, index: int, count: int) -> Iterator[Alternative]:
         count = min(count + 1, self._least) if self._most is None else count + 1
         if self._may_end(index, count):
-            yield *member, *self._closing
+            yield *member, *self._end
         if count != self._most:
             yield *member, *self._punctuation.comma, self._from(index, count)

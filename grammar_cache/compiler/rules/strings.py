@@ -1,11 +1,11 @@
 """A language of strings, as the language of their JSON spellings."""
 
-import json
 from functools import lru_cache
 
 from grammar_cache.compiler.regular import expressions as rx
 from grammar_cache.compiler.regular.expressions import Regular
 from grammar_cache.compiler.regular.patterns import whole_match
+from grammar_cache.notation import JSON
 
 _QUOTE = rx.Text('"')
 _MUST_ESCAPE = rx.chars([(0, 0x1F), *rx.one_of('"\\').ranges])
@@ -15,10 +15,6 @@ _ANY_ESCAPE = whole_match(
         "H", "[0-9a-fA-F]"
     )
 ).expression
-
-
-def literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
 
 
 @lru_cache(maxsize=1024)
@@ -43,7 +39,7 @@ def quoted(language: Regular) -> Regular:
 def escaped(language: Regular) -> Regular:
     match language:
         case rx.Text(text):
-            return rx.Text(literal(text)[1:-1])
+            return rx.Text(JSON.text(text)[1:-1])
         case rx.Chars():
             return _escaped_class(language)
         case rx.Concat(parts):
@@ -64,7 +60,7 @@ def _escaped_class(members: rx.Chars) -> Regular:
     for low, high in _MUST_ESCAPE.ranges:
         for point in range(low, high + 1):
             if point in members:
-                escape = literal(chr(point))[2:-1]
+                escape = JSON.text(chr(point))[2:-1]
                 last_letters[escape[:-1]] = last_letters.get(escape[:-1], "") + escape[-1]
     escapes = (rx.concat(rx.Text(start), rx.one_of(last)) for start, last in last_letters.items())
     return rx.either(

@@ -1,5 +1,6 @@
 """Reading the keywords that constrain one type of value into shapes."""
 
+import json
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import Any
@@ -54,12 +55,11 @@ def of_types(names: Iterable[str]) -> Cases:
 def of_values(values: list[Any], pointer: str) -> Cases:
     strings = tuple(dict.fromkeys(value for value in values if isinstance(value, str)))
     numbers = tuple(dict.fromkeys(exact(value) for value in values if type(value) in (int, float)))
-    shapes: list[Shape] = []
-    shapes += [String(strings)] if strings else []
+    shapes: list[Shape] = [String(strings)] if strings else []
     shapes += [Number(numbers, point=float in map(type, values))] if numbers else []
     for value in values:
         if value is None or isinstance(value, bool):
-            shapes.append(Word({None: "null", True: "true", False: "false"}[value]))
+            shapes.append(Word(json.dumps(value)))
         elif isinstance(value, list):
             items = tuple((Node(pointer, {"const": item}),) for item in value)
             shapes.append(Array(items, NEVER, len(items), len(items)))
@@ -82,7 +82,7 @@ def _count(node: Node, keyword: str) -> int | None:
         return None
     if count >= _NO_LIMIT:
         raise ConstraintTooComplex(
-            f"`{keyword}` asks for more than an answer can hold", f"{node.pointer}/{keyword}"
+            f"`{keyword}` asks for more than an answer can contain", f"{node.pointer}/{keyword}"
         )
     return int(count)
 
@@ -180,7 +180,7 @@ def _unevaluated_properties(node: Node) -> Cases:
         shape = Object(
             tuple({name: ANY for own in applied for name in own.get("properties", ())}.items()),
             rules=(KeyRule(others, term_of(node.keywords["unevaluatedProperties"])),),
-            speaks_of_others=True,
+            mentions_unlisted=True,
         )
     return _typed(shape, node, *(["unevaluatedProperties"] if unsure else []))
 

@@ -18,8 +18,8 @@ def declared_draft(schema: Any) -> int | None:
 def upgrade(schema: Keywords, draft: int | None) -> Keywords:
     """Read the old spellings under any draft, since none has another meaning in a newer one."""
     schema = drop_nulls(schema)
-    if draft is not None and draft <= 7:
-        schema = drop_siblings_of_ref(schema)
+    if draft is not None and draft <= 7 and "$ref" in schema:
+        return {"$ref": schema["$ref"]}
     return split_dependencies(restate_exclusive_bounds(restate_tuple(schema)))
 
 
@@ -30,10 +30,6 @@ def drop_nulls(schema: Keywords) -> Keywords:
         for name, value in schema.items()
         if value is not None or name in ("const", "type")
     }
-
-
-def drop_siblings_of_ref(schema: Keywords) -> Keywords:
-    return {"$ref": schema["$ref"]} if "$ref" in schema else schema
 
 
 def restate_tuple(schema: Keywords) -> Keywords:

@@ -106,7 +106,7 @@ class Expansion:
                 for name, needs in value.items():
                     yield keyword, self._dependency(name, needs, origin)
             elif keyword in assertions.DYNAMIC:
-                yield keyword, tuple(_noted(case, origin, opened=True) for case in EVERYTHING)
+                yield keyword, tuple(_unenforced(case, origin, opened=True) for case in EVERYTHING)
 
     def _merged(self, factors: list[Cases], origin: CheckedAfter) -> Cases:
         """Merge by halves, since merging one by one would copy the properties each time."""
@@ -126,7 +126,7 @@ class Expansion:
             if are_objects_apart and isinstance(case.shape, Object):
                 return case
             if len(branches) > _MAX_EXCLUSIVE_BRANCHES:
-                return _noted(case, origin)
+                return _unenforced(case, origin)
             return replace(case, excluded=(*case.excluded, *rivals[:index], *rivals[index + 1 :]))
 
         return tuple(alone(index, case) for index, union in enumerate(unions) for case in union)
@@ -137,7 +137,7 @@ class Expansion:
             self.of_node(node.keywords[branch]) if branch in node.keywords else EVERYTHING
             for branch in ("then", "else")
         )
-        # A condition only tests properties: it does not list them for closing or for order.
+        # A condition only tests properties: it does not close the object or order them.
         holds = tuple(
             replace(case, shape=replace(case.shape, listed=None))
             if isinstance(case.shape, Object)
@@ -179,7 +179,7 @@ def _with_types_of(cases: Cases, factor: Cases, origin: CheckedAfter) -> Cases:
     kinds = {type(case.shape) for case in factor}
     named = frozenset().union(*(_names(case.shape) for case in factor))
     return tuple(
-        _noted(case, origin, opened=not named <= _names(case.shape))
+        _unenforced(case, origin, opened=not named <= _names(case.shape))
         for case in cases
         if type(case.shape) in kinds
     )
@@ -204,13 +204,13 @@ def _names(shape: Shape) -> frozenset[str]:
     return frozenset(dict(shape.properties) if isinstance(shape, Object) else ())
 
 
-def _noted(case: Case, origin: CheckedAfter, *, opened: bool = False) -> Case:
+def _unenforced(case: Case, origin: CheckedAfter, *, opened: bool = False) -> Case:
     """Leave `origin` to the final check. Pass `opened` if it may need unlisted properties."""
     shape = case.shape
-    if opened and isinstance(shape, Object) and not shape.speaks_of_others:
-        shape = replace(shape, speaks_of_others=True)
+    if opened and isinstance(shape, Object) and not shape.mentions_unlisted:
+        shape = replace(shape, mentions_unlisted=True)
     return Case(shape, case.checked_after | {origin}, case.excluded)
 
 
-def _excluding(cases: Cases, *excluded: Excluded) -> Cases:
-    return tuple(replace(case, excluded=case.excluded + excluded) for case in cases)
+def _excluding(cases: Cases, excluded: Excluded) -> Cases:
+    return tuple(replace(case, excluded=(*case.excluded, excluded)) for case in cases)

@@ -23,16 +23,16 @@ class Node:
     def __repr__(self) -> str:
         return f"Node({self.pointer!r})"
 
-    def applied_in_place(self) -> Iterator[Node]:
-        """Yield this node, and those that may apply to the same value through it."""
+    def applied_in_place(self, through: tuple[str, ...] = _IN_PLACE) -> Iterator[Node]:
+        """Yield this node, and those that may apply to the same value through these keywords."""
         seen, pending = {self}, [self]
         for node in pending:
             yield node
-            for keyword in _IN_PLACE:
-                held = node.keywords.get(keyword, [])
-                if isinstance(held, dict):
-                    held = list(held.values())
-                for child in held if isinstance(held, list) else [held]:
+            for keyword in through:
+                value = node.keywords.get(keyword, [])
+                if isinstance(value, dict):
+                    value = list(value.values())
+                for child in value if isinstance(value, list) else [value]:
                     if child not in seen:
                         seen.add(child)
                         pending.append(child)

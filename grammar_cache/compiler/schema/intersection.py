@@ -35,6 +35,8 @@ def meet(one: Shape, other: Shape) -> Shape | None:
     if type(one) is not type(other):
         return None
     match one, other:
+        case (Number(None), Number(tuple())) | (String(None), String(tuple())):
+            return meet(other, one)
         case Number(), Number():
             return _meet_numbers(one, other)
         case String(), String():
@@ -74,8 +76,6 @@ def multiples_between(low: Bound, high: Bound, step: Fraction) -> tuple[int, int
 
 def _meet_numbers(one: Number, other: Number) -> Number | None:
     point = one.point and other.point
-    if one.values is None and other.values is not None:
-        one, other = other, one
     if one.values is not None:
         allowed = set(one.values if other.values is None else other.values)
         kept = tuple(v for v in one.values if v in allowed and admits_number(other, v))
@@ -100,14 +100,12 @@ def _meet_numbers(one: Number, other: Number) -> Number | None:
 
 def _meet_strings(one: String, other: String) -> String | None:
     verbatim = one.verbatim or other.verbatim
-    if one.values is None and other.values is not None:
-        one, other = other, one
     if one.values is not None:
         allowed = set(one.values if other.values is None else other.values)
         kept = tuple(v for v in one.values if v in allowed and admits_string(other, v))
         return String(kept, verbatim=verbatim) if kept else None
     language = rx.both(one.language, other.language)
-    least, most = max(one.least, other.least), _lower(one.most, other.most)
+    least, most = max(one.least, other.least), lower(one.most, other.most)
     if language == rx.NOTHING or (most is not None and least > most):
         return None
     return String(None, language, one.formats | other.formats, least, most, verbatim)
@@ -117,9 +115,9 @@ def _meet_arrays(one: Array, other: Array) -> Array | None:
     length = max(len(one.prefix), len(other.prefix))
     prefix = tuple(all_of(one.item(index), other.item(index)) for index in range(length))
     rest = all_of(one.rest, other.rest)
-    least, most = max(one.least, other.least), _lower(one.most, other.most)
+    least, most = max(one.least, other.least), lower(one.most, other.most)
     if NEVER in (*prefix, rest):
-        most = _lower(most, (*prefix, rest).index(NEVER))
+        most = lower(most, (*prefix, rest).index(NEVER))
     if most is not None and least > most:
         return None
     contains = tuple(dict.fromkeys(one.contains + other.contains))
@@ -139,7 +137,7 @@ def _meet_objects(one: Object, other: Object) -> Object | None:
             for name in ours | theirs
         }
     required = one.required | other.required
-    least, most = max(one.least, other.least), _lower(one.most, other.most)
+    least, most = max(one.least, other.least), lower(one.most, other.most)
     if any(properties[name] == NEVER for name in required):
         return None
     if most is not None and max(least, len(required)) > most:
@@ -155,10 +153,10 @@ def _meet_objects(one: Object, other: Object) -> Object | None:
         least,
         most,
         listed,
-        one.speaks_of_others or other.speaks_of_others,
+        one.mentions_unlisted or other.mentions_unlisted,
         rx.either(one.patterns, other.patterns),
     )
 
 
-def _lower(one: int | None, other: int | None) -> int | None:
-    return other if one is None else one if other is None else min(one, other)
+def lower(*limits: int | None) -> int | None:
+    return min((limit for limit in limits if limit is not None), default=None)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from grammar_cache.artifact import CheckedAfter
 from grammar_cache.compiler.regular.derivatives import is_empty
-from grammar_cache.compiler.schema import closing
+from grammar_cache.compiler.schema import unlisted
 from grammar_cache.compiler.schema.conditions import conditions
 from grammar_cache.compiler.schema.expansion import MAX_CASES, Expansion
 from grammar_cache.compiler.schema.intersection import meet
@@ -39,13 +39,10 @@ class NormalForm:
         self._work_left = negation_work
 
     def cases(self, term: Term) -> Cases:
-        if not self._close_objects:
-            return self._open_cases(term)
         # If only unlisted properties can satisfy the term, the default must give way.
-        closed = self._settle(term, closed=True)
-        if not closed:
+        if not (self._close_objects and (closed := self._settle(term, closed=True))):
             return self._open_cases(term)
-        return tuple(replace(case, shape=closing.close(case.shape)) for case in closed)
+        return tuple(replace(case, shape=unlisted.forbid_unlisted(case.shape)) for case in closed)
 
     def is_empty(self, term: Term) -> bool:
         """Return True only if it can be proved that no value satisfies the term."""
@@ -57,7 +54,7 @@ class NormalForm:
             self._empty[term] = False  # A recursive schema finds this when it comes back here.
             self._depth += 1
             cases = self._open_cases(term)
-            self._empty[term] = all(self._is_void(case.shape) for case in cases)
+            self._empty[term] = all(self._is_empty_shape(case.shape) for case in cases)
             self._depth -= 1
         return self._empty[term]
 
@@ -102,13 +99,11 @@ class NormalForm:
             return [shape]
         if self._work_left <= 0:
             return None
-        if self._differ_in_a_required_property(shape, rival.shape):
-            return [shape]
-        if self._met(shape, rival.shape) is None:
+        if self._are_discriminated(shape, rival.shape) or self._met(shape, rival.shape) is None:
             return [shape]
         if rival.checked_after:
             return None
-        closed = closed and closing.has_only_named_properties(shape)
+        closed = closed and unlisted.has_only_named_properties(shape)
         pieces: list[Shape] = []
         for holds, fails in conditions(rival.shape, shape, origin, closed):
             if fails is None or len(pieces) > _MAX_PIECES or self._work_left <= 0:
@@ -122,7 +117,7 @@ class NormalForm:
                 shape = remaining
         return pieces
 
-    def _differ_in_a_required_property(self, one: Shape, other: Shape) -> bool:
+    def _are_discriminated(self, one: Shape, other: Shape) -> bool:
         """Prove that two branches of a discriminated union differ, without merging them."""
         self._work_left -= 1
         if not isinstance(one, Object) or not isinstance(other, Object):
@@ -137,9 +132,9 @@ class NormalForm:
     def _met(self, one: Shape, other: Shape) -> Shape | None:
         shape = meet(one, other)
         self._work_left -= 20 + (len(one.properties) if isinstance(one, Object) else 0)
-        return None if shape is None or self._is_void(shape) else shape
+        return None if shape is None or self._is_empty_shape(shape) else shape
 
-    def _is_void(self, shape: Shape) -> bool:
+    def _is_empty_shape(self, shape: Shape) -> bool:
         match shape:
             case String(values=None):
                 return is_empty(language_of(shape))

@@ -13,7 +13,6 @@ from grammar_cache.compiler.regular import expressions as rx
 from grammar_cache.compiler.regular.printing import to_regex
 from grammar_cache.compiler.schema.linking import link
 from grammar_cache.compiler.schema.normal_form import NormalForm
-from grammar_cache.compiler.schema.origins import origins
 from grammar_cache.compiler.schema.shapes import (
     ANY,
     NEVER,
@@ -26,6 +25,7 @@ from grammar_cache.compiler.schema.shapes import (
     Term,
     Word,
     all_of,
+    origins,
     term_of,
 )
 
@@ -47,8 +47,7 @@ def plain_schema(
         return True, []
     written = writer.inline(root)
     definitions = {writer.names[term]: writer.inline(term) for term in writer.pending}
-    checked_after = sorted(writer.checked_after, key=lambda entry: (entry.pointer, entry.keyword))
-    return written | ({"$defs": definitions} if definitions else {}), checked_after
+    return written | ({"$defs": definitions} if definitions else {}), sorted(writer.checked_after)
 
 
 class _Writer:
@@ -89,19 +88,17 @@ class _Writer:
             case Number():
                 return _number(shape, checked_after)
             case String():
-                self._counted += (
-                    max(shape.least, shape.most or 0) if (shape.most or 0) <= _MAX_COUNTED else 0
-                )
-                return _string(
-                    shape, checked_after, self._bare_strings, self._counted <= _MAX_COUNTED
-                )
+                if (shape.most or 0) <= _MAX_COUNTED:
+                    self._counted += max(shape.least, shape.most or 0)
+                may_count = self._counted <= _MAX_COUNTED
+                return _string(shape, checked_after, self._bare_strings, may_count)
             case Array():
                 return self._array(shape, checked_after)
             case Object():
                 return self._object(shape, checked_after)
 
     def _array(self, shape: Array, checked_after: list[str]) -> dict[str, Any]:
-        checked_after += ["uniqueItems"] * shape.unique + ["contains"] * bool(shape.contains)
+        checked_after += _those(uniqueItems=shape.unique, contains=shape.contains)
         terms = [*shape.prefix, shape.rest]
         usable = next((at for at, term in enumerate(terms) if self._form.is_empty(term)), None)
         prefix = [self._inner(term) for term in shape.prefix[:usable]]
@@ -111,32 +108,30 @@ class _Writer:
         return schema | ({} if shape.most is None else {"maxItems": shape.most})
 
     def _object(self, shape: Object, checked_after: list[str]) -> dict[str, Any]:
-        values = dict(shape.properties)
-        names = [
-            n
-            for n in dict.fromkeys([*(shape.listed or ()), *values])
-            if not self._form.is_empty(values[n])
-        ]
+        values = {name: term for name, term in shape.in_order() if not self._form.is_empty(term)}
         others = all_of(*(rule.value for rule in shape.rules if rule.names == rx.ANYTHING))
         is_closed = KeyRule(rx.ANYTHING, NEVER) in shape.rules or self._form.is_empty(others)
-        checked_after += ["patternProperties"] * any(
-            rule.names != rx.ANYTHING for rule in shape.rules
+        checked_after += _those(
+            patternProperties=any(rule.names != rx.ANYTHING for rule in shape.rules),
+            propertyNames=shape.names != ANY,
+            minProperties=shape.least,
+            maxProperties=shape.most is not None,
+            # The converter lets an unlisted name repeat a listed one.
+            properties=shape.properties and not is_closed,
         )
-        checked_after += ["propertyNames"] * (shape.names != ANY) + ["minProperties"] * bool(
-            shape.least
-        )
-        checked_after += ["maxProperties"] * (shape.most is not None)
-        # The converter lets an unlisted name repeat a listed one.
-        checked_after += ["properties"] * bool(values and not is_closed)
         self._objects += 1
         return {
             "type": "object",
-            "properties": {name: self._inner(values[name]) for name in names},
-            "required": [name for name in names if name in shape.required],
+            "properties": {name: self._inner(term) for name, term in values.items()},
+            "required": [name for name in values if name in shape.required],
             "additionalProperties": not is_closed and self._inner(others),
             # It takes objects to be the same that differ only in a property named `title`.
             "x-distinct": self._objects,
         }
+
+
+def _those(**applies: object) -> list[str]:
+    return [keyword for keyword, is_so in applies.items() if is_so]
 
 
 def _number(shape: Number, checked_after: list[str]) -> dict[str, Any]:
@@ -144,10 +139,8 @@ def _number(shape: Number, checked_after: list[str]) -> dict[str, Any]:
         return {"enum": [int(v) if v.denominator == 1 else float(v) for v in shape.values]}
     is_integer = shape.step is not None and shape.step.denominator == 1
     schema: dict[str, Any] = {"type": "integer" if is_integer else "number"}
-    checked_after += ["multipleOf"] * (shape.step not in (None, 1)) + [
-        "not",
-        "oneOf",
-    ] * shape.fractional
+    checked_after += _those(multipleOf=shape.step not in (None, 1))
+    checked_after += ["not", "oneOf"] * shape.fractional
     for keyword, bound, inward in (
         ("minimum", shape.low, math.ceil),
         ("maximum", shape.high, math.floor),
@@ -166,10 +159,8 @@ def _string(shape: String, checked_after: list[str], bare: bool, may_count: bool
     if shape.values is not None:
         return {"type": "string", "enum": list(shape.values)}
     schema: dict[str, Any] = {"type": "string"}
-    checked_after += ["minLength"] * bool(shape.least) + ["maxLength"] * (shape.most is not None)
-    checked_after += ["format"] * bool(shape.formats) + ["pattern"] * (
-        shape.language != rx.ANYTHING
-    )
+    checked_after += _those(minLength=shape.least, maxLength=shape.most is not None)
+    checked_after += _those(format=shape.formats, pattern=shape.language != rx.ANYTHING)
     if bare:
         return schema
     if known := shape.formats & _FORMATS:

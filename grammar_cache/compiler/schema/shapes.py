@@ -6,6 +6,7 @@ what lets recursive schemas be merged and negated.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from fractions import Fraction
 from typing import TypeAlias
 
@@ -57,6 +58,22 @@ def all_of(*terms: Term) -> Term:
 
 def none_of(term: Term, origin: CheckedAfter) -> Term:
     return ANY if term == NEVER else all_of((Excluded(term, origin),))
+
+
+def origins(term: Term, keywords: Collection[str]) -> set[CheckedAfter]:
+    """Find where in the document a term got these keywords. It may have been by a negation."""
+    if not keywords or not term:
+        return set()
+    nodes = [member for member in term if isinstance(member, Node)]
+    found = {
+        CheckedAfter(node.pointer, keyword)
+        for member in nodes
+        for node in member.applied_in_place()
+        for keyword in keywords
+        if keyword in node.keywords
+    }
+    negations = {member.origin for member in term if isinstance(member, Excluded)}
+    return found or negations or {CheckedAfter(nodes[0].pointer, min(keywords))}
 
 
 class Word(_Value, frozen=True):
@@ -131,9 +148,13 @@ class Object(_Value, frozen=True):
     most: int | None = None
     listed: tuple[str, ...] | None = None
     """The keyword `properties` lists these names in this order. It is None without that keyword."""
-    speaks_of_others: bool = False
+    mentions_unlisted: bool = False
     patterns: rx.Regular = rx.NOTHING
     """The keys of `patternProperties` match these names."""
+
+    def in_order(self) -> list[tuple[str, Term]]:
+        values = dict(self.properties)
+        return [(name, values[name]) for name in dict.fromkeys([*(self.listed or ()), *values])]
 
     def unlisted_value(self, name: str) -> Term:
         return all_of(*(rule.value for rule in self.rules if matches(rule.names, name)))

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from grammar_cache.compiler.regular import expressions as rx
 from grammar_cache.compiler.regular.derivatives import has_match
 from grammar_cache.compiler.schema import string_formats
+from grammar_cache.compiler.schema.intersection import lower
 from grammar_cache.compiler.schema.shapes import Cases, String
 
 
@@ -46,11 +47,7 @@ def with_length(language: rx.Regular, least: int, most: int | None) -> rx.Regula
     match stretchy:
         case [rx.Repeat(rx.Chars() as body, low, high) as run]:
             fixed = shortest - low
-            highs = [
-                limit
-                for limit in (high, None if most is None else most - fixed)
-                if limit is not None
-            ]
-            fitted = rx.repeat(body, max(low, least - fixed), min(highs, default=None))
+            highest = lower(high, None if most is None else most - fixed)
+            fitted = rx.repeat(body, max(low, least - fixed), highest)
             return rx.concat(*(fitted if part is run else part for part in parts))
     return rx.both(language, rx.repeat(rx.ANY_CHAR, least, most))

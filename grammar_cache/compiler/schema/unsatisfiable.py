@@ -9,6 +9,7 @@ from grammar_cache.compiler.schema.shapes import Term, term_of
 from grammar_cache.errors import InvalidConstraint
 
 _REASON = "no value can satisfy the schema"
+_ALWAYS_APPLY = ("allOf", "$ref")
 _MAX_SUGGESTED_AMONG = 1000
 
 
@@ -26,20 +27,9 @@ def why_unsatisfiable(root: Node, form: NormalForm, hopeless: Container[Term]) -
         seen.add(node)
 
 
-def _conjuncts(node: Node) -> list[Node]:
-    """Return the node, and every schema that a value must satisfy with it."""
-    found = {node: None}
-    for each in (pending := [node]):
-        own = each.keywords
-        parts = [*own.get("allOf", ()), *([own["$ref"]] if "$ref" in own else ())]
-        pending += (part for part in parts if part not in found)
-        found |= dict.fromkeys(parts)
-    return list(found)
-
-
 def _needed(node: Node) -> Iterator[Node]:
     """Yield the schemas that must be satisfiable for the node to be."""
-    conjuncts = _conjuncts(node)
+    conjuncts = list(node.applied_in_place(_ALWAYS_APPLY))
     yield from conjuncts[1:]
     required = {name for each in conjuncts for name in each.keywords.get("required", ())}
     least = max(each.keywords.get("minItems", 0) for each in conjuncts)
@@ -54,7 +44,7 @@ def _own_fault(node: Node) -> InvalidConstraint:
         return InvalidConstraint(f"{_REASON}: `enum` is empty", f"{node.pointer}/enum")
     if not node.written and node.keywords == {"enum": []}:
         return InvalidConstraint(f"{_REASON}: it is `false`", node.pointer)
-    conjuncts = _conjuncts(node)
+    conjuncts = list(node.applied_in_place(_ALWAYS_APPLY))
     for closed in filter(_lists_every_property, conjuncts):
         listed = closed.keywords.get("properties", {})
         for each in conjuncts:

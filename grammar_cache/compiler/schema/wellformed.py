@@ -69,8 +69,8 @@ def constraining(schema: dict[str, Any], pointer: str) -> dict[str, Any]:
     """Check and return the keywords of an upgraded schema that constrain a value."""
     kept = {keyword: value for keyword, value in schema.items() if keyword in _EXPECTED}
     for keyword, value in kept.items():
-        description, test = _EXPECTED[keyword]
-        if not test(value):
+        if not fits(keyword, value):
+            description = _EXPECTED[keyword][0]
             raise InvalidConstraint(f"`{keyword}` must be {description}", f"{pointer}/{keyword}")
     if kept.get("x-verbatim") is False:
         del kept["x-verbatim"]

@@ -15,12 +15,10 @@ from grammar_cache.compiler.grammars.reading import language_of
 from grammar_cache.compiler.grammars.tokens import read_tokens
 from grammar_cache.compiler.rules import simplify
 from grammar_cache.compiler.rules.ebnf import with_exact_escapes
-from grammar_cache.compiler.rules.json_values import JsonRules
-from grammar_cache.compiler.rules.lark import to_lark
-from grammar_cache.compiler.rules.model import Alternative, Builder, Many, Ref
+from grammar_cache.compiler.rules.model import Alternative, Many, Ref
 from grammar_cache.compiler.sources.comparison import read_alike
+from grammar_cache.compiler.sources.from_rules import schema_grammar
 from grammar_cache.compiler.sources.source import Source, refusing
-from grammar_cache.compiler.sources.strings import LlguidanceTrials
 from grammar_cache.constraint import Constraint
 from grammar_cache.engines import Engines
 from grammar_cache.errors import InvalidConstraint, Place
@@ -63,11 +61,9 @@ def of_lark(constraint: Constraint, engines: Engines) -> Iterable[Source]:
     inline: list[tuple[CheckedAfter, ...]] = []
 
     def nested(schema: Schema) -> str:
-        values = JsonRules(Builder(), constraint, LlguidanceTrials(engines).can_enforce)
-        root = values.add(json.loads(schema.text), schema.pointer).rule
-        rules, checked_after = values.finish([root])
-        inline.append(checked_after)
-        return f"%lark {{\n{to_lark(rules, root)}}}"
+        own = schema_grammar(schema.text, schema.pointer, constraint, engines)
+        inline.append(own.checked_after)
+        return f"%lark {{\n{own.lark()}}}"
 
     def numbered(written: str) -> str:
         # llguidance is told of no special token, so it knows them by number only.

@@ -6,7 +6,6 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import xgrammar
 
@@ -26,7 +25,7 @@ from grammar_cache.compiler.sources.strings import LlguidanceTrials, xgrammar_ca
 from grammar_cache.compiler.sources.tag_grammars import TagGrammars
 from grammar_cache.compiler.tags import formats, wellformed
 from grammar_cache.compiler.tags.frame import FrameRules, NeedsXgrammar
-from grammar_cache.constraint import Constraint
+from grammar_cache.constraint import Constraint, ServerTag
 from grammar_cache.engines import Engines
 from grammar_cache.errors import InvalidConstraint
 
@@ -34,32 +33,36 @@ from grammar_cache.errors import InvalidConstraint
 _NATIVE_SPACE = 2
 # It shares nothing between schemas, and each constrained string costs it up to half a second.
 _MAX_DETAILED_SCHEMAS = 16
+_MAX_SHORT_LITERALS = 32_768
 
 
 def of_tag(constraint: Constraint, engines: Engines) -> Iterator[Source]:
-    root, server_tag = json.loads(constraint.text)["format"], constraint.server_tag
+    root = json.loads(constraint.text)["format"]
     wellformed.check(root)
-    named = _named_tokens(root, server_tag.markers, engines)
+    named = _named_tokens(root, constraint.server_tag, engines)
+    return (source._replace(named_tokens=named) for source in _sources(root, constraint, engines))
+
+
+def _sources(root: formats.Format, constraint: Constraint, engines: Engines) -> Iterator[Source]:
+    server_tag = constraint.server_tag
     grammars = TagGrammars(engines.vocabulary, in_strings=set(server_tag.escaped))
     for_xgrammar, predicted = _for_xgrammar(root, constraint, engines, grammars)
-    for_xgrammar = for_xgrammar._replace(named_tokens=named)
     try:
         for_llguidance, has_any_order = _for_llguidance(root, constraint, engines, grammars)
     except NeedsXgrammar:
         yield for_xgrammar
         return
-    for_llguidance = for_llguidance._replace(named_tokens=named)
     enforces_as_much = set(for_xgrammar.checked_after) <= set(for_llguidance.checked_after)
     # xgrammar scans the vocabulary for each character of a raw string's end: a second in all.
     has_raw_strings = server_tag.arguments and server_tag.notation.inside.string
     if has_any_order:
         for_xgrammar = for_xgrammar._replace(handicap_ms=math.inf)  # It fixes the schema's order.
     suits_xgrammar = enforces_as_much and not (has_raw_strings or has_any_order)
-    if suits_xgrammar and from_rules.is_quick_for_xgrammar(predicted):
+    if suits_xgrammar and predicted.is_quick:
         yield from (for_xgrammar, for_llguidance)
     else:
         yield for_llguidance
-        if predicted.compile_ms <= from_rules.MAX_COMPILE_MS:
+        if predicted.compile_ms <= cost.MAX_COMPILE_MS:
             yield for_xgrammar
 
 
@@ -68,16 +71,11 @@ def _for_llguidance(
 ) -> tuple[Source, bool]:
     """Return the source, and whether some object's members come in any order."""
     can_enforce = LlguidanceTrials(engines).can_enforce
-    values = JsonRules(Builder(), constraint, can_enforce)
+    values = JsonRules(constraint, can_enforce)
     start = FrameRules(values, constraint, grammars.for_llguidance).whole(root).rule
     rules, checked_after = values.finish([start])
     short = from_rules.has_short_forced_text(rules)
-    source = Source(
-        to_lark(rules, start),
-        checked_after,
-        short_forced_text=short,
-        handicap_ms=grammars.handicap_ms,
-    )
+    source = Source(to_lark(rules, start), checked_after, (), short, grammars.handicap_ms)
     return source, bool(any_orders(rules))
 
 
@@ -85,8 +83,8 @@ def _for_xgrammar(
     root: formats.Format, constraint: Constraint, engines: Engines, grammars: TagGrammars
 ) -> tuple[Source, cost.Cost]:
     tag = {"type": "structural_tag", "format": copy.deepcopy(root)}
-    values = JsonRules(Builder(), constraint, xgrammar_can_enforce, xgrammar_only=True)
-    # No tag can hold its own hash, so this text is found only where it was put.
+    values = JsonRules(constraint, xgrammar_can_enforce, xgrammar_only=True)
+    # No tag can contain its own hash, so this text is found only where it was put.
     marker = hashlib.sha256(constraint.text.encode()).hexdigest()[:24]
     roots: list[int] = []
     of_converter: list[CheckedAfter] = []
@@ -120,7 +118,9 @@ def _for_xgrammar(
     predicted = own._replace(
         edges=own.edges + frame_edges, rules=own.rules + frame.count("TagDispatch") + 2
     )
-    short = is_bounded and from_rules.has_short_forced_text(rules) and _has_short_literals(tag)
+    texts = (text for _, form in formats.walk(tag["format"]) for text in formats.literals(form))
+    is_bounded &= sum(map(len, texts)) <= _MAX_SHORT_LITERALS
+    short = is_bounded and from_rules.has_short_forced_text(rules)
     return Source(grammar, (*checked_after, *of_converter), short_forced_text=short), predicted
 
 
@@ -131,7 +131,7 @@ def _hand_to_converter(
     if form["type"] == "qwen_xml_parameter":
         form.update(type="json_schema", style="qwen_xml")
     where = f"{pointer}/json_schema"
-    values = JsonRules(Builder(), constraint)
+    values = JsonRules(constraint)
     # This refuses an unsatisfiable schema.
     values.finish([values.add(form["json_schema"], where).rule])
     bare = schemas > _MAX_DETAILED_SCHEMAS or form.get("style") == "minimax_m3_xml"
@@ -151,23 +151,16 @@ def _regex_rule(source: str, pointer: str, builder: Builder, is_in_string: bool)
     language = from_rules.regex_language(source, pointer)
     if not is_plain(language):
         raise InvalidConstraint(
-            "the regex has a lookahead, which a structural tag cannot hold", pointer
+            "the regex has a lookahead, which a structural tag cannot enforce", pointer
         )
     return builder.choice((escaped(language) if is_in_string else language,)).rule
 
 
-def _has_short_literals(tag: Any) -> bool:
-    texts = (text for _, form in formats.walk(tag["format"]) for text in formats.literals(form))
-    return sum(map(len, texts)) <= 32_768
-
-
-def _named_tokens(
-    root: formats.Format, markers: tuple[str, ...], engines: Engines
-) -> tuple[int, ...]:
+def _named_tokens(root: formats.Format, tag: ServerTag, engines: Engines) -> tuple[int, ...]:
     forms = [form for _, form in formats.walk(root)]
     wanted = [token for form in forms for token in formats.tokens(form)]
     texts = [text for form in forms for text in formats.literals(form)]
-    texts += markers
+    texts += tag.markers
     texts += [token for token in wanted if isinstance(token, str)]
     numbers = {token for token in wanted if isinstance(token, int)}
     by_number = numbers.intersection(engines.vocabulary.special_tokens)

@@ -8,6 +8,9 @@ from typing import NamedTuple
 import xgrammar
 
 from grammar_cache.artifact import CheckedAfter
+from grammar_cache.compiler.rules.ebnf import rule_name, to_ebnf
+from grammar_cache.compiler.rules.lark import to_lark
+from grammar_cache.compiler.rules.model import Rules
 from grammar_cache.errors import InvalidConstraint, Place
 
 
@@ -19,6 +22,20 @@ class Source(NamedTuple):
     short_forced_text: bool = False
     handicap_ms: float = 0
     """The source may lack some valid texts, so it must mask this much faster to be chosen."""
+
+
+class OwnGrammar(NamedTuple):
+    """Finished rules of our own can be written for either engine."""
+
+    root: int
+    rules: Rules
+    checked_after: tuple[CheckedAfter, ...] = ()
+
+    def parsed(self) -> xgrammar.Grammar:
+        return xgrammar.Grammar.from_ebnf(to_ebnf(self.rules), root_rule_name=rule_name(self.root))
+
+    def lark(self) -> str:
+        return to_lark(self.rules, self.root)
 
 
 # xgrammar starts a complaint with the time and a place in its own source.

@@ -22,7 +22,7 @@ def xgrammar_can_enforce(spelled: rx.Regular) -> bool:
 
 
 class LlguidanceTrials:
-    """This tries each intersection on its own.
+    """Each intersection is tried on its own.
 
     llguidance must prove at each step that an intersection can still match, which now and then
     passes its limits. A walk through the whole grammar would reach that string only by luck.

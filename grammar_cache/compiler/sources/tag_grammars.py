@@ -84,7 +84,7 @@ def _escaped(productions: Productions, pointer: str) -> Productions:
     def spelled(part: Part) -> Part:
         if isinstance(part, Schema | Tokens):
             raise InvalidConstraint(
-                "the grammar has `%json` or a token, which a JSON string cannot hold",
+                "the grammar has `%json` or a token, which a JSON string cannot contain",
                 f"{pointer}/grammar",
             )
         return part if isinstance(part, Ref | Many) else escaped(part)

@@ -10,20 +10,16 @@ from grammar_cache.compiler.regular import expressions as rx
 from grammar_cache.compiler.schema.shapes import NEVER, KeyRule, Object, Shape
 
 
-def will_close(shape: Shape) -> bool:
-    return (
-        isinstance(shape, Object)
-        and shape.listed is not None
-        and not shape.speaks_of_others
-        and shape.least <= sum(value != NEVER for _, value in shape.properties)
-    )
-
-
 def has_only_named_properties(shape: Shape) -> bool:
-    return isinstance(shape, Object) and will_close(shape) and shape.patterns == rx.NOTHING
+    return isinstance(shape, Object) and _takes_default(shape) and shape.patterns == rx.NOTHING
 
 
-def close(shape: Shape) -> Shape:
-    if not isinstance(shape, Object) or not will_close(shape):
+def forbid_unlisted(shape: Shape) -> Shape:
+    if not isinstance(shape, Object) or not _takes_default(shape):
         return shape
     return replace(shape, rules=(*shape.rules, KeyRule(rx.complement(shape.patterns), NEVER)))
+
+
+def _takes_default(shape: Object) -> bool:
+    usable = sum(value != NEVER for _, value in shape.properties)
+    return shape.listed is not None and not shape.mentions_unlisted and shape.least <= usable
