@@ -1,6 +1,5 @@
 """What one run through the engine gave, and its one writer."""
 
-import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -10,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from app.demands import Demands
 from app.families.markup import OutputMarkup
-from app.handoff import Report
+from app.stats import RequestStats
 from grammar_cache.errors import RailbedError
 from grammar_cache.service.client import Resolved
 
@@ -52,33 +51,6 @@ class Ending:
 
 
 @dataclass
-class Tally:
-    """What a request cost, over all its sequences."""
-
-    queue_s: float = 0
-    """The longest wait for the engine."""
-    first_token_at: float | None = None
-    """On the monotonic clock."""
-    prompt_tokens: int = 0
-    cached_tokens: int = 0
-    completion_tokens: int = 0
-    jumped_tokens: int = 0
-    drafted_tokens: int = 0
-    forward_passes: int = 0
-
-    def tokens(self) -> dict[str, int]:
-        kinds = ("prompt", "cached", "completion", "jumped", "drafted")
-        return {kind: getattr(self, f"{kind}_tokens") for kind in kinds}
-
-    def note_first_output(self, stats: Any, asked_at: float) -> None:
-        """`stats` are vLLM's, on the same clock, or None if they are turned off. Outside a stream
-        only they know when the first token came."""
-        now = time.monotonic()
-        self.queue_s = max(self.queue_s, (stats.scheduled_ts if stats else asked_at) - asked_at)
-        self.first_token_at = self.first_token_at or (stats.first_token_ts if stats else now)
-
-
-@dataclass
 class Attempt:
     """It grows while the engine runs. Only its `Recorder` writes to it."""
 
@@ -86,11 +58,11 @@ class Attempt:
     output_markup: OutputMarkup | None = None
     """The markup that the grammar holds the text to, where that is of our making."""
     grammar: Resolved | None = None
-    grammar_wait_ms: float = 0
     schema_shown: bool = False
     started: bool = False
     endings: list[Ending] = field(default_factory=list)
-    tally: Tally = field(default_factory=Tally)
+    stats: RequestStats = field(default_factory=RequestStats)
+    """All attempts of a request share these."""
     error: RailbedError | None = None
 
     def ending(self, index: int) -> Ending | None:
@@ -105,8 +77,9 @@ class Attempt:
 
 
 class Recorder:
-    def __init__(self, demands: Demands) -> None:
-        self.attempt = Attempt(demands)
+    def __init__(self, demands: Demands, stats: RequestStats | None = None) -> None:
+        self.stats = stats or RequestStats()
+        self.attempt = Attempt(demands, stats=self.stats)
         self._generations: list[AsyncGenerator[Any, None]] = []
         self._steerings: dict[tuple[str, int], Steering] = {}
 
@@ -115,7 +88,7 @@ class Recorder:
 
     def record_grammar(self, grammar: Resolved, asked_at: float) -> None:
         self.attempt.grammar = grammar
-        self.attempt.grammar_wait_ms = (time.perf_counter() - asked_at) * 1e3
+        self.stats.record_grammar(grammar, asked_at)
 
     def record_schema_shown(self) -> None:
         self.attempt.schema_shown = True
@@ -123,16 +96,7 @@ class Recorder:
     def record_steering(self, request_id: str, index: int, steering: Steering) -> None:
         """Before the sequence's last output."""
         self._steerings[request_id, index] = steering
-        self.attempt.tally.completion_tokens += steering.discarded_tokens
-
-    def record_first_output(self, stats: Any, asked_at: float) -> None:
-        self.attempt.tally.note_first_output(stats, asked_at)
-
-    def record_report(self, report: Report) -> None:
-        tally = self.attempt.tally
-        tally.forward_passes += report.forward_passes
-        tally.jumped_tokens += report.jumped_tokens
-        tally.drafted_tokens += report.drafted_tokens
+        self.stats.record_completion(steering.discarded_tokens)
 
     def record_error(self, error: RailbedError) -> None:
         self.attempt.error = self.attempt.error or error
@@ -145,24 +109,24 @@ class Recorder:
         self._generations.append(outputs)
         texts: dict[int, str] = defaultdict(str)
         counts: dict[int, int] = {}
-        tally = self.attempt.tally
         try:
             async for output in outputs:
                 self.attempt.raise_if_failed()
                 self.attempt.started = True
                 if not texts:
-                    tally.prompt_tokens += len(output.prompt_token_ids or ())
-                    tally.cached_tokens += output.num_cached_tokens or 0
+                    prompt_tokens = len(output.prompt_token_ids or ())
+                    self.stats.record_prompt(prompt_tokens, output.num_cached_tokens or 0)
                 for choice in output.outputs:
                     counted = 0 if are_deltas else counts.get(choice.index, 0)
                     counts[choice.index] = len(choice.token_ids)
-                    tally.completion_tokens += counts[choice.index] - counted
+                    ran_out = choice.finish_reason == "length"
+                    self.stats.record_completion(counts[choice.index] - counted, ran_out=ran_out)
                     text = texts[choice.index] = texts[choice.index] * are_deltas + choice.text
                     if reason := choice.finish_reason:
                         ending = Ending(
                             choice.index,
                             text,
-                            ran_out_of_tokens=reason == "length",
+                            ran_out_of_tokens=ran_out,
                             by_stop_string=choice.stop_reason in stop,
                             by_repetition=reason == "repetition",
                             steering=self._steerings.get(
@@ -189,10 +153,10 @@ read only where vLLM calls us: for a prompt, for a parser, in `generate` and in 
 
 
 @asynccontextmanager
-async def attempting(demands: Demands) -> AsyncIterator[Attempt]:
+async def attempting(demands: Demands, stats: RequestStats | None = None) -> AsyncIterator[Attempt]:
     """What vLLM generates in here is recorded. A failure stops it, and is raised as recorded,
     whatever vLLM has made of it on the way."""
-    recorder = Recorder(demands)
+    recorder = Recorder(demands, stats)
     token = current_recorder.set(recorder)
     try:
         yield recorder.attempt

@@ -4,8 +4,8 @@ from urllib.parse import quote
 
 from ray.util.metrics import Counter, Gauge, Histogram
 
-from app.attempt import Tally
 from app.handoff import Report
+from app.stats import RequestStats
 from grammar_cache.service.metrics import cache_bytes_gauge
 
 
@@ -38,12 +38,14 @@ class ReplicaMetrics:
         self.requests = Gauge("railbed_requests_in_flight", "Requests admitted and unfinished.")
         self.cache_bytes = cache_bytes_gauge()
 
-    def count_request(self, caller: str, outcome: str, tally: Tally, *, is_error: bool) -> None:
+    def count_request(
+        self, caller: str, outcome: str, stats: RequestStats, *, is_error: bool
+    ) -> None:
         caller = quote(caller, safe=" /:@+")  # Ray takes only ASCII in a label
         self.finished.inc(tags={"outcome": outcome, "caller": caller})
         if is_error:
             self.errors.inc(tags={"code": outcome, "caller": caller})
-        for kind, count in tally.tokens().items():
+        for kind, count in stats.tokens.items():
             if count:
                 self.tokens.inc(count, {"kind": kind, "caller": caller})
 

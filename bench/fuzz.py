@@ -11,7 +11,9 @@ from typing import Any
 
 from app.api.dialects import DIALECTS
 from app.api.reading import read_request
+from app.api.restating import restate_request
 from app.api.wire import to_bytes
+from app.engine.client.stored_responses import StoredResponses
 from app.settings import Limits
 from grammar_cache.compiler.key import grammar_key
 from grammar_cache.errors import RailbedError
@@ -60,10 +62,11 @@ def fuzz_requests(random: Random, cases: int) -> Counter[str]:
         for _ in range(random.randint(1, 3)):
             mutate(body, seeds, random)
         try:
-            demands = read_request(body, random.choice(list(DIALECTS.values())), Limits(), "fuzz")
+            dialect = random.choice(list(DIALECTS.values()))
+            demands = read_request(body, dialect, Limits(), "fuzz")
             if demands.format is not None:
                 grammar_key(demands.format, "")
-            to_bytes(body)
+            to_bytes(restate_request(body, dialect, demands, StoredResponses()))
             outcomes["read"] += 1
         except RailbedError as error:
             outcomes[error.code] += 1

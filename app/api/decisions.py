@@ -5,8 +5,8 @@ from collections.abc import Callable
 from fastapi import APIRouter, Request, Response
 
 from app.api.bounds import read_json
-from app.api.visit import caller_of, visit_of
-from app.api.wire import request_id, to_bytes
+from app.api.context import context_of
+from app.api.wire import to_bytes
 from app.decisions.decider import Decider
 from app.decisions.request import read_decision_request
 from app.engine.client.failures import errors_translated
@@ -21,10 +21,10 @@ def decisions_router(
     @router.post("/v1/decisions")
     async def decide(request: Request) -> Response:
         require_engine()
-        with errors_translated(request_id(request.scope)):
+        context = context_of(request.scope)
+        with errors_translated(context.id):
             asked = read_decision_request(read_json(await request.body(), limits), limits)
-            scope = request.scope
-            decided = await decider.decide(asked, caller_of(scope), visit_of(scope).tally)
+            decided = await decider.decide(asked, context.caller, context.stats)
             return Response(to_bytes(decided), media_type="application/json")
 
     return router

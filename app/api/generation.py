@@ -1,5 +1,6 @@
 """The way of a request that generates."""
 
+import asyncio
 import itertools
 import time
 from collections.abc import Callable, Iterator
@@ -9,49 +10,24 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.bounds import read_json
 from app.api.connection import response_chunks
+from app.api.context import RequestContext, context_of
 from app.api.dialects import DIALECTS, Dialect
 from app.api.dialects.responses import Responses
 from app.api.final_check import FinalCheck
-from app.api.history import mark_prefill, mend_text, restate_history
-from app.api.isolation import isolate
+from app.api.history import without_surrogates
 from app.api.lenient_tools import loosened
-from app.api.near_misses import refuse_near_misses
 from app.api.notes import notes_on
 from app.api.reading import read_request
 from app.api.relay import Relay
-from app.api.unsupported import refuse_unsupported
-from app.api.visit import Visit, caller_of, visit_of
+from app.api.restating import restate_request
 from app.api.wire import Json, route_path, to_bytes
 from app.attempt import attempting
-from app.callers.caller import Caller
 from app.demands import Demands
 from app.engine.client.stored_responses import StoredResponses
-from app.errors import InvalidRequest, own_faults
+from app.errors import own_faults
 from app.families.blame import ToolRefused
 from app.settings import ReplicaSettings
-from grammar_cache.errors import RailbedError
-
-
-def read_and_restate(
-    body: Json,
-    dialect: type[Dialect],
-    settings: ReplicaSettings,
-    stored: StoredResponses,
-    request_id: str,
-    caller: Caller,
-) -> Demands:
-    """Return what the request asks for, and leave `body` as vLLM is to get it."""
-    try:
-        refuse_near_misses(body)
-        mend_text(body)
-        mark_prefill(body, dialect)
-        demands = read_request(body, dialect, settings.limits, request_id, settings.answers, caller)
-        refuse_unsupported(body, dialect, has_tool_server=bool(settings.engine.get("tool_server")))
-        isolate(body, dialect, caller)
-        restate_history(body, dialect, stored)
-    except RecursionError:
-        raise InvalidRequest("The request body is nested too deeply.") from None
-    return demands
+from app.stats import ms_since
 
 
 class Generation:
@@ -63,14 +39,14 @@ class Generation:
         settings: ReplicaSettings,
         require_engine: Callable[[], None],
         final_check: FinalCheck,
-        stored: StoredResponses | None = None,
+        stored: StoredResponses,
         keep_alive_s: float = 0,
     ) -> None:
         self._require_engine = require_engine
         self._app = app
         self._settings = settings
         self._final_check = final_check
-        self._stored = StoredResponses() if stored is None else stored
+        self._stored = stored
         self._keep_alive_s = keep_alive_s
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -78,40 +54,26 @@ class Generation:
             await self._app(scope, receive, send)
             return
         self._require_engine()
-        began, visit = time.perf_counter(), visit_of(scope)
-        body = read_json((await receive())["body"], self._settings.limits)
-        demands = read_and_restate(
-            body, dialect, self._settings, self._stored, visit.id, caller_of(scope)
-        )
-        relay = Relay(send, visit, read_ms=(time.perf_counter() - began) * 1e3)
+        began, context, settings = time.monotonic(), context_of(scope), self._settings
+        limits = settings.limits
+        sent = without_surrogates(read_json((await receive())["body"], limits))
+        demands = read_request(sent, dialect, limits, context.id, settings.answers, context.caller)
+        has_server = bool(settings.engine.get("tool_server"))
+        body = restate_request(sent, dialect, demands, self._stored, has_tool_server=has_server)
+        relay = Relay(send, read_ms=ms_since(began))
         has_events = dialect.has_events and body.get("stream") is True
-        with self._stored_response(body, dialect, visit):
-            try:
-                with own_faults(visit.id), relay.keeping_alive(self._keep_alive_s * has_events):
-                    for attempts in itertools.count(1):
-                        try:
-                            await self._attempt(demands, body, dialect, relay, scope, receive)
-                            break
-                        except ToolRefused as refusal:  # The compiler refuses before any output.
-                            demands = loosened(demands, refusal, attempts)
-            except RailbedError as error:
-                self._stored.settle(_response_id(body, dialect), "failed")
-                await relay.fail(error)
-
-    @contextmanager
-    def _stored_response(self, body: Json, dialect: type[Dialect], visit: Visit) -> Iterator[None]:
-        """Fail a response that is left unchecked, and keep a background one admitted to its end."""
-        response_id = _response_id(body, dialect)
-        is_background = response_id and body.get("background")
-        admitted = visit.until_finished.pop_all() if is_background else None
-        try:
-            yield
-        finally:
-            self._stored.settle(response_id, "failed")
-            if admitted and (task := self._stored.background_tasks.get(str(response_id))):
-                task.add_done_callback(lambda _: admitted.close())
-            elif admitted:
-                admitted.close()
+        async with relay.sending_errors():
+            with (
+                self._stored_response(body, dialect, context),
+                own_faults(context.id),
+                relay.keeping_alive(self._keep_alive_s if has_events else 0),
+            ):
+                for attempts in itertools.count(1):
+                    try:
+                        await self._attempt(demands, body, dialect, relay, scope, receive)
+                        return
+                    except ToolRefused as refusal:  # The compiler refuses before any output.
+                        demands = loosened(demands, refusal, attempts)
 
     async def _attempt(
         self,
@@ -124,21 +86,39 @@ class Generation:
     ) -> None:
         """Generate, judge and relay. It keeps no state, and leaves nothing running if it raises,
         so it can be called again for as long as the relay has sent nothing."""
+        stats = context_of(scope).stats
         # vLLM's app prepares the prompt, and calls `Generator.generate` for the grammar.
         chunks = response_chunks(self._app, scope, to_bytes(body), receive)
-        async with attempting(demands) as attempt, aclosing(chunks):
+        async with attempting(demands, stats) as attempt, aclosing(chunks):
             reader = dialect(attempt, body)
             relay.begin(reader)
             async for chunk in chunks:
                 attempt.raise_if_failed()
                 if demands.is_constrained and chunk.status == 200:
                     for answer in reader.read(chunk.body, is_stream=chunk.is_stream):
-                        with relay.timing_check():
+                        with stats.timing_check():
                             spans = await self._final_check.verify(answer, attempt)
                         reader.note(answer, notes_on(answer, attempt, spans))
                         self._stored.settle(_response_id(body, dialect), "completed")
                     chunk.body = reader.rewritten()
                 await relay.send(chunk)
+
+    @contextmanager
+    def _stored_response(
+        self, body: Json, dialect: type[Dialect], context: RequestContext
+    ) -> Iterator[None]:
+        """Fail a response that is left unchecked, and keep a background one admitted to its end."""
+        response_id, ended = _response_id(body, dialect), asyncio.Future[object]()
+        if is_background := response_id and body.get("background"):
+            context.finish_after(ended)
+        try:
+            yield
+        finally:
+            self._stored.settle(response_id, "failed")
+            if is_background and (task := self._stored.background_tasks.get(str(response_id))):
+                task.add_done_callback(ended.set_result)
+            else:
+                ended.set_result(None)
 
 
 def _response_id(body: Json, dialect: type[Dialect]) -> str | None:

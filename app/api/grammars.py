@@ -6,13 +6,12 @@ from typing import Any
 
 import msgspec
 from fastapi import APIRouter, Request, Response
-from starlette.types import Scope
 
 from app.api.bounds import read_json
+from app.api.context import RequestContext, context_of
 from app.api.precompile import CallGrammar, precompile
 from app.api.relay import grammar_headers
-from app.api.visit import caller_of, visit_of
-from app.api.wire import Json, request_id
+from app.api.wire import Json
 from app.callers.admission import Admission
 from app.errors import InvalidRequest, own_faults
 from app.metrics import ReplicaMetrics
@@ -31,27 +30,26 @@ def grammars_router(
 
     @router.post("/v1/grammars")
     async def compile_grammar(request: Request) -> Response:
-        with own_faults(request_id(request.scope)):
-            return await describe(await request.body(), request.scope)
+        context = context_of(request.scope)
+        with own_faults(context.id):
+            return await describe(await request.body(), context)
 
-    async def describe(sent: bytes, scope: Scope) -> Response:
-        began = time.perf_counter()
+    async def describe(sent: bytes, context: RequestContext) -> Response:
+        began = time.monotonic()
         body = read_json(sent, limits)
         samples = _read_samples(body.pop("samples", None), limits.samples)
-        visit, permit = visit_of(scope), partial(admission.compile_permit, caller_of(scope))
+        permit = partial(admission.compile_permit, context.caller)
         resolve = partial(grammars.resolve, permit=permit)
         compiled = await precompile(body, limits, resolve, call_grammar)
-        grammar = visit.grammar = compiled.grammar
-        visit.grammar_ms = (time.perf_counter() - began) * 1e3
-        headers = grammar_headers(grammar, {"grammar": visit.grammar_ms})
+        grammar = compiled.grammar
+        context.stats.record_grammar(grammar, began)
         metrics.lookups.inc(tags={"tier": grammar.tier})
         description: Json = compiled.description() | {"cache": grammar.tier, "samples": []}
         if samples:
             async with permit():
                 description["samples"] = await grammars.judge(grammar, samples)
-        return Response(
-            msgspec.json.encode(description), headers=headers, media_type="application/json"
-        )
+        headers = grammar_headers(context.stats)
+        return Response(msgspec.json.encode(description), 200, headers, "application/json")
 
     return router
 

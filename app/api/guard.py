@@ -1,7 +1,8 @@
 """The first middleware: known routes, API keys, and bounds on the body and on admission."""
 
+import asyncio
 import re
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from starlette.datastructures import Headers
@@ -10,17 +11,19 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.bounds import read_json
 from app.api.connection import call_with_body
+from app.api.context import RequestContext
 from app.api.dialects import DIALECTS, Dialect
 from app.api.isolation import require_owner
 from app.api.request_ids import with_request_id
-from app.api.visit import Visit
-from app.api.wire import error_response, read_body, request_id, route_path
+from app.api.request_log import LogLine
+from app.api.wire import error_response, read_body, request_id, route_path, to_bytes
 from app.callers.admission import Admission
 from app.callers.caller import Caller
 from app.callers.keys import Keys
 from app.errors import NotFound, own_faults
 from app.metrics import ReplicaMetrics
 from app.settings import Limits
+from app.stats import RequestStats
 from grammar_cache.errors import RailbedError
 
 _OPEN_ROUTES = re.compile(r"(GET|HEAD) (/|/health|/playground/[\w.-]+)")
@@ -54,7 +57,7 @@ class Guard:
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close"})
         elif not _OPEN_ROUTES.fullmatch(route := f"{scope['method']} {route_path(scope)}"):
-            await self._visit(route, scope, receive, send)
+            await self._admit(route, scope, receive, send)
         else:
             # vLLM's route for health takes no HEAD, and sends no body.
             method = "GET" if route == "HEAD /health" else scope["method"]
@@ -63,34 +66,40 @@ class Guard:
             except RailbedError as error:
                 await _refuse(error, scope, receive, send)
 
-    async def _visit(self, route: str, scope: Scope, receive: Receive, send: Send) -> None:
-        visit = Visit(request_id(scope))
-        visit.until_finished.callback(visit.close, self._metrics)
-        send = with_request_id(send, visit.id, _dialect_of(scope))
-        scope, send = visit.attached_to(scope), visit.watching(send)
+    async def _admit(self, route: str, scope: Scope, receive: Receive, send: Send) -> None:
+        known = _KEYED_ROUTES.fullmatch(route)
+        line, stats = LogLine(request_id(scope), route[:200] if known else None), RequestStats()
+        send = line.watching(with_request_id(send, line.request_id, _dialect_of(scope)))
+        background: list[asyncio.Future[object]] = []
+        until_finished = ExitStack()
+        until_finished.callback(line.write, stats, self._metrics)
         try:
-            with own_faults(visit.id), suppress(ClientDisconnect):
-                known = _KEYED_ROUTES.fullmatch(route)
-                visit.route = route[:200] if known else None
-                visit.caller = caller = self._identify(Headers(scope=scope))
+            with own_faults(line.request_id), suppress(ClientDisconnect):
+                caller = self._identify(Headers(scope=scope))
+                line.caller = caller.name
                 if known is None:
                     raise NotFound(f"This server has no route {route[:200]}.")
                 if response_id := known["read"] or known["cancelled"]:
                     require_owner(caller, response_id)
+                context = RequestContext(line.request_id, caller, stats, background.append)
                 # A full replica still takes a cancellation, which makes room.
                 if scope["method"] != "POST" or response_id:
-                    await self._app(scope, receive, send)
+                    await self._app(context.attached_to(scope), receive, send)
                 else:
-                    visit.until_finished.enter_context(self._admission.admit(caller))
-                    await self._post(scope, receive, send)
+                    until_finished.enter_context(self._admission.admit(caller))
+                    await self._post(context.attached_to(scope), receive, send)
         except RailbedError as error:
-            visit.error_code = error.code
-            await _refuse(error, scope, receive, send)
+            line.error_code = error.code
+            if line.status is None:  # Otherwise the relay has sent the error.
+                await _refuse(error, scope, receive, send)
         except Exception:
-            visit.error_code = RailbedError.code  # vLLM's outer handler answers it
+            line.error_code = RailbedError.code  # vLLM's outer handler answers it.
             raise
         finally:
-            visit.until_finished.close()
+            if background:
+                asyncio.gather(*background).add_done_callback(lambda _: until_finished.close())
+            else:
+                until_finished.close()
 
     async def _post(self, scope: Scope, receive: Receive, send: Send) -> None:
         body = await read_body(scope, receive, self._limits.body_size)
@@ -111,4 +120,4 @@ def _dialect_of(scope: Scope) -> type[Dialect]:
 
 async def _refuse(error: RailbedError, scope: Scope, receive: Receive, send: Send) -> None:
     body = _dialect_of(scope).error_body(error, request_id(scope))
-    await error_response(error, body)(scope, receive, send)
+    await error_response(error, to_bytes(body))(scope, receive, send)

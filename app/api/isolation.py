@@ -9,18 +9,17 @@ from app.callers.caller import Caller
 from app.errors import NotFound
 
 
-def isolate(body: Json, dialect: type[Dialect], caller: Caller) -> None:
-    """Give the body its caller's salt, and a response the id that it will be stored under."""
-    if dialect is Responses and not body.get("request_id"):
-        body["request_id"] = f"resp_{uuid4().hex}"
-    if not caller.is_isolated:
-        return
-    body["cache_salt"] = caller.salted(body.get("cache_salt"))
-    if dialect is Responses:
-        if (previous := body.get("previous_response_id")) is not None:
-            require_owner(caller, str(previous))
-        # vLLM stores a response under this field, so an unmarked one could replace another's.
-        body["request_id"] = caller.marked(body["request_id"])
+def isolated(body: Json, dialect: type[Dialect], caller: Caller) -> Json:
+    """Return the body with its caller's salt, and the id that a response will be stored under."""
+    if caller.is_isolated:
+        body = body | {"cache_salt": caller.salted(body.get("cache_salt"))}
+    if dialect is not Responses:
+        return body
+    if (previous := body.get("previous_response_id")) is not None:
+        require_owner(caller, str(previous))
+    # vLLM stores a response under this field, so an unmarked one could replace another caller's.
+    stored_as = body.get("request_id") or f"resp_{uuid4().hex}"
+    return body | {"request_id": caller.marked(stored_as) if caller.is_isolated else stored_as}
 
 
 def require_owner(caller: Caller, response_id: str) -> None:

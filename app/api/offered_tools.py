@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from app.api.dialects import Declaration, Dialect, custom_tools
-from app.api.wire import Json
+from app.api.wire import Json, without
 from app.demands import Tool
 from app.families.blame import ToolRefused
 from app.settings import Limits
@@ -23,22 +23,19 @@ class Offer(NamedTuple):
 
 
 def read_tools(body: Json, dialect: type[Dialect], limits: Limits) -> Offer:
-    """Also edits `body` for vLLM."""
-    dialect.gather_tools(body)
+    body = dialect.with_all_tools(body)
     if body.get("tools"):
         if not dialect.has_parsers:
             raise InvalidConstraint("`tools` is not supported on this route.")
         json_text.write(body["tools"], "tools", limits.constraint_depth + _TOOL_NESTING)
-    choice = _read_choice(body)
+    body = _with_plain_choice(body)
+    choice = body.get("tool_choice", "auto")
     mode = choice.get("type") if isinstance(choice, dict) else choice
     tools = {
         each.name: _tool(each, limits, may_opt_out=mode == "auto") for each in dialect.tools(body)
     }
     if named := _named(choice, tools):
         tools = named
-    if len(named) == 1 and "name" in choice:
-        (choice["name"],) = named  # in full, since restating may take it out of its namespace
-    dialect.restate_tools(body)
     is_single = body.get("parallel_tool_calls") is False or (
         isinstance(choice, dict) and bool(choice.get("disable_parallel_tool_use"))
     )
@@ -49,16 +46,25 @@ def read_tools(body: Json, dialect: type[Dialect], limits: Limits) -> Offer:
     )
 
 
-def _read_choice(body: Json) -> Any:
-    if body.get("tool_choice") is None:
-        body.pop("tool_choice", None)  # vLLM parses calls for a null, and does not constrain them
-    choice = body.get("tool_choice", "auto")
-    if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
-        return _keep_allowed_tools(body, choice.get("allowed_tools", choice))
-    return choice
+def restate_tools(body: Json, dialect: type[Dialect], tools: Mapping[str, Tool]) -> Json:
+    body = _with_plain_choice(dialect.with_all_tools(body))
+    choice: Any = body.get("tool_choice")
+    if len(named := _named(choice, tools)) == 1 and "name" in choice:
+        # Use the full name, since restating may take the tool out of its namespace.
+        body = body | {"tool_choice": choice | {"name": next(iter(named))}}
+    return dialect.with_tools_restated(body)
 
 
-def _keep_allowed_tools(body: Json, allowed: Any) -> Any:
+def _with_plain_choice(body: Json) -> Json:
+    match body.get("tool_choice"):
+        case None:  # vLLM parses calls for a null, and does not constrain them.
+            return without(body, "tool_choice")
+        case {"type": "allowed_tools"} as choice:
+            return _with_allowed_tools(body, choice.get("allowed_tools", choice))
+    return body
+
+
+def _with_allowed_tools(body: Json, allowed: Any) -> Json:
     """vLLM has no grammar for `allowed_tools`, which is the same as offering only those tools."""
 
     def name(tool: Any) -> Any:
@@ -66,11 +72,10 @@ def _keep_allowed_tools(body: Json, allowed: Any) -> Any:
 
     try:
         names = {name(tool) for tool in allowed["tools"]}
-        body["tools"] = [tool for tool in body["tools"] if name(tool) in names]
-        body["tool_choice"] = allowed["mode"]
+        tools = [tool for tool in body["tools"] if name(tool) in names]
+        return body | {"tools": tools, "tool_choice": allowed["mode"]}
     except (AttributeError, KeyError, TypeError):
         raise InvalidConstraint("`allowed_tools` needs a `mode` and a list of `tools`.") from None
-    return body["tool_choice"]
 
 
 def _named(choice: Any, tools: Mapping[str, Tool]) -> dict[str, Tool]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from app.api.constraints import NARROWING
 from app.api.lenient_tools import loosened
 from app.api.offered_tools import read_tools
 from app.api.tool_spellings import with_dialect

@@ -7,8 +7,8 @@ even in a stream. Only a keep-alive comment opens it sooner.
 import asyncio
 import json
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 
 from starlette.datastructures import MutableHeaders
@@ -16,10 +16,10 @@ from starlette.types import Send
 
 from app.api.connection import Chunk
 from app.api.dialects import Dialect
-from app.api.visit import Visit
 from app.api.wire import error_response
 from app.demands import Demands
 from app.errors import InvalidRequest
+from app.stats import RequestStats
 from grammar_cache.artifact import Artifact
 from grammar_cache.errors import RailbedError
 from grammar_cache.service.client import Resolved
@@ -34,10 +34,9 @@ _KEEP_ALIVE = Chunk(
 class Relay:
     _reader: Dialect
 
-    def __init__(self, send: Send, visit: Visit, read_ms: float) -> None:
+    def __init__(self, send: Send, read_ms: float) -> None:
         self._send = send
         self._read_ms = read_ms
-        self._visit = visit
         self._held = b""
         self._opened = False
         self._closed = False
@@ -47,16 +46,19 @@ class Relay:
     def begin(self, reader: Dialect) -> None:
         """An attempt begins. What an earlier one has left unsent is dropped."""
         self._reader = reader
-        self._visit.follow(reader.attempt)
         self._held = b""
 
-    @contextmanager
-    def timing_check(self) -> Iterator[None]:
-        began = time.perf_counter()
+    @asynccontextmanager
+    async def sending_errors(self) -> AsyncIterator[None]:
+        """Send an error as a status, or as an event in an open stream. The guard then logs it."""
         try:
             yield
-        finally:
-            self._visit.check_ms = (self._visit.check_ms or 0) + (time.perf_counter() - began) * 1e3
+        except RailbedError as error:
+            reader = self._reader
+            response = error_response(error, reader.error_data(error))
+            body = reader.error_event(error) if self._opened else bytes(response.body)
+            await self._write(Chunk(response.status_code, response.raw_headers, body, is_last=True))
+            raise
 
     @contextmanager
     def keeping_alive(self, interval_s: float) -> Iterator[None]:
@@ -84,12 +86,6 @@ class Relay:
             body, self._held = self._held, b""
             await self._write(replace(chunk, body=body))
 
-    async def fail(self, error: RailbedError) -> None:
-        self._visit.error_code = error.code
-        response = error_response(error, self._reader.error_body(error, self._visit.id))
-        body = self._reader.error_event(error) if self._opened else bytes(response.body)
-        await self._write(Chunk(response.status_code, response.raw_headers, body, is_last=True))
-
     async def _write(self, chunk: Chunk) -> None:
         if self._closed:
             return
@@ -105,19 +101,20 @@ class Relay:
     def _headers(self, chunk: Chunk) -> MutableHeaders:
         attempt, headers = self._reader.attempt, MutableHeaders(raw=list(chunk.headers))
         if attempt.grammar is not None:
-            timings_ms = {"read": self._read_ms, "grammar": attempt.grammar_wait_ms}
-            timings_ms |= {} if self._visit.check_ms is None else {"check": self._visit.check_ms}
-            headers.update(grammar_headers(attempt.grammar, timings_ms))
+            headers.update(grammar_headers(attempt.stats, self._read_ms))
             headers.update(warning_headers(attempt.demands, attempt.grammar))
         if not chunk.is_stream:
             headers["content-length"] = str(len(chunk.body))
-            if attempt.tally.forward_passes:
-                headers["X-Forward-Passes"] = str(attempt.tally.forward_passes)
+            if attempt.stats.forward_passes:
+                headers["X-Forward-Passes"] = str(attempt.stats.forward_passes)
         return headers
 
 
-def grammar_headers(grammar: Resolved, timings_ms: Mapping[str, float]) -> dict[str, str]:
-    timings = ", ".join(f"{name};dur={ms:.2f}" for name, ms in timings_ms.items())
+def grammar_headers(stats: RequestStats, read_ms: float | None = None) -> dict[str, str]:
+    grammar = stats.grammar
+    assert grammar is not None
+    times_ms = {"read": read_ms, "grammar": stats.grammar_ms, "check": stats.check_ms}
+    timings = ", ".join(f"{name};dur={ms:.2f}" for name, ms in times_ms.items() if ms is not None)
     return {"X-Grammar-Id": grammar.key, "X-Grammar-Cache": grammar.tier, "Server-Timing": timings}
 
 

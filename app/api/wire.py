@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from starlette.datastructures import Headers
@@ -65,11 +67,18 @@ async def read_body(scope: Scope, receive: Receive, max_bytes: int) -> bytes:
     return content
 
 
+@contextmanager
+def refusing_deep_nesting() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise InvalidRequest("The request body is nested too deeply.") from None
+
+
+@refusing_deep_nesting()
 def parse_body(body: bytes) -> Json:
     try:
         document = json.loads(body)
-    except RecursionError:
-        raise InvalidRequest("The request body is nested too deeply.") from None
     except ValueError as error:
         raise InvalidRequest(f"The request body is not JSON: {error}.") from None
     if not isinstance(document, dict):
@@ -80,6 +89,10 @@ def parse_body(body: bytes) -> Json:
 def to_bytes(document: Any) -> bytes:
     # Write ASCII, since a client's text may hold lone surrogates.
     return json.dumps(document, separators=(",", ":")).encode()
+
+
+def without(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}
 
 
 def error_type(status: int) -> str:
@@ -97,8 +110,8 @@ def error_object(error: RailbedError, request_id: str) -> Json:
     }
 
 
-def error_response(error: RailbedError, body: Json) -> Response:
+def error_response(error: RailbedError, body: bytes) -> Response:
     headers = {"Retry-After": str(error.retry_after_s)} if error.retry_after_s else {}
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
-    return Response(to_bytes(body), error.status, headers, "application/json")
+    return Response(body, error.status, headers, "application/json")

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import numpy as np
 from cachetools import LRUCache
 
-from app.attempt import Tally
 from app.callers.caller import Caller
 from app.decisions.calibration import (
     EMPTY_INPUTS,
@@ -31,6 +30,7 @@ from app.decisions.spellings import Spellings, spellings_of
 from app.decisions.wording import Wording, wording_of
 from app.engine.client.scoring import Job, Scorer
 from app.engine.prompts.chat import ChatPrompts, Model
+from app.stats import RequestStats
 from grammar_cache.service.shared_work import SharedWork
 
 T = TypeVar("T")
@@ -48,11 +48,11 @@ class _Work:
     places: asyncio.Semaphore
     """This limit lets other requests wait behind one round of options, and not behind all."""
     caller: Caller
-    tally: Tally
+    stats: RequestStats
 
     @property
     def job(self) -> Job:
-        return Job(self.caller, self.model.adapter, self.tally)
+        return Job(self.caller, self.model.adapter, self.stats)
 
 
 class Decider:
@@ -63,13 +63,13 @@ class Decider:
         self._finding: SharedWork[Logprobs] = SharedWork()
 
     async def decide(
-        self, request: DecisionRequest, caller: Caller, tally: Tally
+        self, request: DecisionRequest, caller: Caller, stats: RequestStats
     ) -> dict[str, Any]:
         salt, places = (
             caller.salted(request.prompt_cache_key or None),
             asyncio.Semaphore(self._scorer.width),
         )
-        work = _Work(self._prompts.model(request.model), salt, places, caller, tally)
+        work = _Work(self._prompts.model(request.model), salt, places, caller, stats)
         turns = asyncio.Semaphore(_QUESTIONS_AT_ONCE)
 
         async def answer(question: Question) -> dict[str, Any]:
@@ -77,12 +77,13 @@ class Decider:
                 return _answer(question, await self._probabilities(request, question, work))
 
         answers = await _all(map(answer, request.questions))
+        read, cached = stats.tokens["prompt"], stats.tokens["cached"]
         usage = {
-            "input_tokens": tally.prompt_tokens,
-            "input_tokens_details": {"cached_tokens": tally.cached_tokens, "cache_write_tokens": 0},
+            "input_tokens": read,
+            "input_tokens_details": {"cached_tokens": cached, "cache_write_tokens": 0},
             "output_tokens": 0,
             "output_tokens_details": {"reasoning_tokens": 0},
-            "total_tokens": tally.prompt_tokens,
+            "total_tokens": read,
         }
         return {"model": work.model.name, "answers": answers, "usage": usage}
 
@@ -111,7 +112,7 @@ class Decider:
         key = hashlib.sha256(repr((work.model.name, work.cache_salt, wording)).encode()).hexdigest()
 
         async def find(_: object) -> Logprobs:
-            own = replace(work, tally=Tally())
+            own = replace(work, stats=RequestStats())
             scores = await _all(self._score(wording.about(t), spellings, own) for t in EMPTY_INPUTS)
             prior: Logprobs = np.mean(scores, axis=0)
             self._priors[key] = prior
@@ -130,15 +131,14 @@ class Decider:
         prompt["prompt_token_ids"] = [*prompt["prompt_token_ids"], *sequences[0][:shared]]
         async with work.places:
             prefix = await self._scorer.compute_prefix(work.job, prompt)
-        work.tally.prompt_tokens += len(prompt["prompt_token_ids"])
-        work.tally.cached_tokens += prefix.cached_tokens
+        work.stats.record_prompt(len(prompt["prompt_token_ids"]), prefix.cached_tokens)
 
         async def score(tokens: list[int]) -> float:
             async with work.places:
                 scored = await self._scorer.score(
                     work.job, prompt, tokens[shared:], spellings.ends, prefix
                 )
-            work.tally.prompt_tokens += scored.computed_tokens
+            work.stats.record_prompt(scored.computed_tokens)
             return sum(scored.logprobs)
 
         scores = await _all(_all(map(score, option)) for option in spellings.options)

@@ -19,8 +19,9 @@ from vllm.renderers.registry import renderer_from_config
 
 import app.engine
 from app.api.dialects import DIALECTS
-from app.api.generation import read_and_restate
-from app.callers.caller import Caller
+from app.api.history import without_surrogates
+from app.api.reading import read_request
+from app.api.restating import restate_request
 from app.engine.client.stored_responses import StoredResponses
 from app.engine.prompts.full_context import report_full_contexts
 from app.engine.start.handlers import with_prefill
@@ -56,10 +57,12 @@ class Renderer:
 
     def read(self, route, body):
         """Return the demands, and the body as vLLM gets it."""
-        body = copy.deepcopy(body)
-        return read_and_restate(
-            body, DIALECTS[route], self.settings, StoredResponses(), "id", Caller()
-        ), body
+        before, dialect = copy.deepcopy(body), DIALECTS[route]
+        sent = without_surrogates(body)
+        demands = read_request(sent, dialect, self.settings.limits, "id")
+        restated = restate_request(sent, dialect, demands, StoredResponses())
+        assert body == before
+        return demands, copy.deepcopy(restated)
 
     async def prompt(self, route, body):
         return (await self.render(route, body))[0]

@@ -6,7 +6,9 @@ import pytest
 
 from app.api.dialects import DIALECTS, custom_tools
 from app.api.reading import read_request
+from app.api.restating import restate_request
 from app.api.wire import parse_body
+from app.engine.client.stored_responses import StoredResponses
 from app.errors import InvalidRequest
 from app.settings import Limits
 from bench.fuzz import fuzz_requests
@@ -25,8 +27,11 @@ SPELLINGS = [
 
 
 def read(body, route="/v1/chat/completions", **limits):
-    body = copy.deepcopy(body)
-    return read_request(body, DIALECTS[route], Limits(**limits), "id"), body
+    before = copy.deepcopy(body)
+    demands = read_request(body, DIALECTS[route], Limits(**limits), "id")
+    restated = restate_request(body, DIALECTS[route], demands, StoredResponses())
+    assert body == before
+    return demands, restated
 
 
 @pytest.mark.parametrize("route", DIALECTS)
@@ -109,7 +114,8 @@ OBJECT = {"type": "object", "required": ["a"]}
 
 
 def schemas(body, route="/v1/chat/completions"):
-    return {name: tool.schema for name, tool in read(body, route)[0].tools.items()}
+    tools = read_request(body, DIALECTS[route], Limits(), "id").tools
+    return {name: tool.schema for name, tool in tools.items()}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import copy
 import json
 
 import pytest
@@ -97,7 +96,7 @@ CHAT = "/v1/chat/completions"
 )
 def test_a_request_gives_the_constraint_that_its_route_reads(read, route, fields):
     request = {"model": "m", "messages": [], "temperature": 0, **fields}
-    wanted = read_request(copy.deepcopy(request), DIALECTS[route], Limits(), "id").format
+    wanted = read_request(request, DIALECTS[route], Limits(), "id").format
     for document in (fields, request, {"extra_body": fields}, {"custom_id": "1", "body": request}):
         assert [read_constraint(body) for body in read(document)] == [wanted]
 

@@ -65,12 +65,14 @@ class Dialect:
         self._around = (b"", b"")
 
     @staticmethod
-    def gather_tools(body: Json) -> None:
-        """Edit the body so that `tools` has each tool, with all that defines it."""
+    def with_all_tools(body: Json) -> Json:
+        """Return a body whose `tools` has every tool, with all that defines it."""
+        return body
 
     @staticmethod
-    def restate_tools(body: Json) -> None:
-        """Turn the tools that vLLM does not know into functions. Call this once they are read."""
+    def with_tools_restated(body: Json) -> Json:
+        """Return a body in which the tools that vLLM does not know are functions."""
+        return body
 
     @staticmethod
     def tools(body: Json) -> Iterator[Declaration]:

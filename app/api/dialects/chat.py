@@ -1,6 +1,6 @@
 """/v1/chat/completions"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from app.api.dialects import custom_tools
@@ -32,21 +32,15 @@ class Chat(Dialect):
                     )
 
     @staticmethod
-    def restate_tools(body: Json) -> None:
-        for tool in entries(body.get("tools")):
-            if custom := _take_custom(tool):
-                tool["function"] = {
-                    "name": custom["name"],
-                    "description": custom_tools.description_of(custom),
-                    "parameters": custom_tools.PARAMETERS,
-                }
-        if custom := _take_custom(body.get("tool_choice")):
-            body["tool_choice"]["function"] = {"name": custom.get("name")}
-        for message in entries(body.get("messages")):
-            for call in entries(message.get("tool_calls")) if isinstance(message, dict) else ():
-                if custom := _take_custom(call):
-                    arguments = custom_tools.as_arguments(custom.get("input"))
-                    call["function"] = {"name": custom.get("name"), "arguments": arguments}
+    def with_tools_restated(body: Json) -> Json:
+        body = body.copy()
+        if tools := entries(body.get("tools")):
+            body["tools"] = [_as_function(tool, _definition) for tool in tools]
+        if choice := body.get("tool_choice"):
+            body["tool_choice"] = _as_function(choice, lambda _: {})
+        if messages := entries(body.get("messages")):
+            body["messages"] = list(map(_with_function_calls, messages))
+        return body
 
     def read_whole(self, response: Json) -> list[Answer]:
         return [
@@ -113,11 +107,25 @@ class Tokenize(Chat):
         return []
 
 
-def _take_custom(holder: Any) -> Json | None:
-    """Make a custom tool, choice or call a function's, and return its `custom` object."""
-    match holder:
-        case {"type": "custom", "custom": dict(custom)} if custom and "function" not in holder:
-            del holder["custom"]
-            holder["type"] = "function"
-            return custom
-    return None
+def _as_function(given: Any, fields_of: Callable[[Json], Json]) -> Any:
+    """Return a custom tool, choice or call as a function's. Anything else is returned as it is."""
+    match given:
+        case {"type": "custom", "custom": dict(own), **rest} if own and "function" not in rest:
+            function = {"name": own.get("name"), **fields_of(own)}
+            return {"type": "function", **rest, "function": function}
+    return given
+
+
+def _definition(tool: Json) -> Json:
+    return {"description": custom_tools.description_of(tool), "parameters": custom_tools.PARAMETERS}
+
+
+def _arguments(call: Json) -> Json:
+    return {"arguments": custom_tools.as_arguments(call.get("input"))}
+
+
+def _with_function_calls(message: Any) -> Any:
+    match message:
+        case {"tool_calls": list(calls)}:
+            return message | {"tool_calls": [_as_function(call, _arguments) for call in calls]}
+    return message

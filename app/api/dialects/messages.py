@@ -20,9 +20,9 @@ class Messages(Dialect):
         self._answer = Answer()
 
     @staticmethod
-    def gather_tools(body: Json) -> None:
-        if tools := entries(body.get("tools")):
-            body["tools"] = [with_examples(with_definition(tool)) for tool in tools]
+    def with_all_tools(body: Json) -> Json:
+        tools = [with_examples(with_definition(tool)) for tool in entries(body.get("tools"))]
+        return body | {"tools": tools} if tools else body
 
     @staticmethod
     def tools(body: Json) -> Iterator[Declaration]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from app.api.dialects import custom_tools
 from app.api.dialects.base import Answer, Call, Declaration, Dialect, entries
-from app.api.wire import Json, error_object, to_bytes
+from app.api.wire import Json, error_object, to_bytes, without
 from grammar_cache.errors import RailbedError
 
 _CALL_TEXTS = {"function_call": "arguments", "custom_tool_call": "input"}
@@ -21,7 +21,7 @@ class Responses(Dialect):
     _is_hidden = False
 
     @staticmethod
-    def gather_tools(body: Json) -> None:
+    def with_all_tools(body: Json) -> Json:
         """Add the tools that input items bring. Of two with one name, the later one counts."""
         added = []
         for item in entries(body.get("input")):
@@ -30,8 +30,7 @@ class Responses(Dialect):
                     added += tools
                 case {"type": "tool_search_output", "tools": list(tools)}:
                     added += map(_loaded, tools)
-        if added:
-            body["tools"] = _merged(entries(body.get("tools")) + added)
+        return body | {"tools": _merged(entries(body.get("tools")) + added)} if added else body
 
     @staticmethod
     def tools(body: Json) -> Iterator[Declaration]:
@@ -50,7 +49,7 @@ class Responses(Dialect):
                         yield inner._replace(name=f"{namespace}__{inner.name}", namespace=namespace)
 
     @staticmethod
-    def restate_tools(body: Json) -> None:
+    def with_tools_restated(body: Json) -> Json:
         """vLLM knows a custom tool only outside any namespace, and 0.32 knows no tool search."""
         tools = []
         for tool in map(_described, entries(body.get("tools"))):
@@ -61,21 +60,16 @@ class Responses(Dialect):
                 case {"type": "namespace", "name": str(namespace), "tools": list(inner)} if any(
                     map(_is_custom, inner)
                 ):
-                    tool["tools"] = [each for each in inner if not _is_custom(each)]
-                    tools += [tool] * bool(tool["tools"])
+                    if functions := [each for each in inner if not _is_custom(each)]:
+                        tools.append(tool | {"tools": functions})
                     tools += (_moved_out(each, namespace) for each in inner if _is_custom(each))
                 case _:
                     tools.append(tool)
-        for tool in filter(_is_custom, tools):
-            tool["description"] = custom_tools.description_of(tool)
-            tool.pop("format", None)
         if tools:
-            body["tools"] = tools
-        for item in entries(body.get("input")):
-            match item:
-                case {"type": "custom_tool_call", "namespace": str(), "name": str()}:
-                    item["name"] = _full_name(item)
-                    del item["namespace"]
+            body = body | {"tools": list(map(_without_format, tools))}
+        if items := entries(body.get("input")):
+            body = body | {"input": list(map(_without_namespace, items))}
+        return body
 
     def read_whole(self, response: Json) -> list[Answer]:
         answer = Answer(holder=response)
@@ -154,13 +148,26 @@ def _moved_out(tool: Json, namespace: str) -> Json:
     return {**tool, "name": f"{namespace}__{tool['name']}"}
 
 
+def _without_format(tool: Any) -> Any:
+    if not _is_custom(tool):
+        return tool
+    return without(tool, "format") | {"description": custom_tools.description_of(tool)}
+
+
+def _without_namespace(item: Any) -> Any:
+    match item:
+        case {"type": "custom_tool_call", "namespace": str(), "name": str()}:
+            return without(item, "namespace") | {"name": _full_name(item)}
+    return item
+
+
 def _loaded(tool: Any) -> Any:
     """Return a copy of a tool that a search has found, which is no longer deferred."""
     match tool:
         case {"type": "namespace", "tools": list(inner)}:
             return tool | {"tools": list(map(_loaded, inner))}
         case dict():
-            return {name: value for name, value in tool.items() if name != "defer_loading"}
+            return without(tool, "defer_loading")
     return tool
 
 

@@ -9,15 +9,15 @@ from app.api.wire import Json
 from app.errors import InvalidRequest
 
 
-def restate(body: Json, *, may_end_open: bool) -> None:
-    if given := entries(body.get("messages")):
-        body["messages"] = in_call_order(
-            list(map(_restated, given)),
-            _calls_of,
-            lambda message: isinstance(message, dict) and message.get("role") == "tool",
-            "tool_call_id",
-            may_end_open=may_end_open,
-        )
+def restate(body: Json, *, may_end_open: bool) -> Json:
+    messages = in_call_order(
+        list(map(_restated, entries(body.get("messages")))),
+        _calls_of,
+        lambda message: isinstance(message, dict) and message.get("role") == "tool",
+        "tool_call_id",
+        may_end_open=may_end_open,
+    )
+    return body | {"messages": messages} if messages else body
 
 
 def _restated(message: Any) -> Any:

@@ -21,17 +21,19 @@ _READ = {
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 
-def mark_prefill(body: Json) -> None:
+def with_prefill_marked(body: Json) -> Json:
     """A last assistant turn is continued if it ends in text, unless the request says not to."""
     match entries(body.get("messages"))[-1:]:
         case [{"role": "assistant", "content": str(text) | [*_, {"text": str(text)}]}] if text:
             if body.get("continue_final_message") is not False:
-                body["continue_final_message"] = True
+                return body | {"continue_final_message": True}
         case _ if body.get("continue_final_message"):
             raise InvalidRequest("`continue_final_message` needs a last message of the assistant.")
+    return body
 
 
-def restate(body: Json, *, may_end_open: bool) -> None:
+def restate(body: Json, *, may_end_open: bool) -> Json:
+    body = body.copy()
     if isinstance(body.get("system"), list):
         body["system"] = _blocks(body["system"], "system")
     if given := entries(body.get("messages")):
@@ -49,6 +51,7 @@ def restate(body: Json, *, may_end_open: bool) -> None:
     if body.get("continue_final_message") and isinstance(options, dict):
         # vLLM drops the field on this route, so app/engine/start/handlers.py reads it from here.
         body["chat_template_kwargs"] = options | {"continue_final_message": True}
+    return body
 
 
 def _pieces(message: Any) -> Iterator[Any]:

@@ -43,18 +43,20 @@ _NOT_SHOWN = ("type", "id", "call_id", "approval_request_id", "caller", "executi
 _UNFINISHED = ("in_progress", "incomplete")
 
 
-def mark_prefill(body: Json) -> None:
+def with_prefill_marked(body: Json) -> Json:
     """vLLM continues a last assistant message whose `status` says that it is unfinished."""
-    match entries(body.get("input"))[-1:]:
-        case [{"role": "assistant"} as last]:
-            if body.get("continue_final_message"):
-                last["status"] = "incomplete"
-            body["continue_final_message"] = last.get("status") in _UNFINISHED
+    match items := entries(body.get("input")):
+        case [*_, {"role": "assistant"} as last] if body.get("continue_final_message"):
+            items = [*items[:-1], last | {"status": "incomplete"}]
+            return body | {"input": items, "continue_final_message": True}
+        case [*_, {"role": "assistant"} as last]:
+            return body | {"continue_final_message": last.get("status") in _UNFINISHED}
         case _ if body.get("continue_final_message"):
             raise InvalidRequest("`continue_final_message` needs a last message of the assistant.")
+    return body
 
 
-def restate(body: Json, stored: StoredResponses) -> None:
+def restate(body: Json, stored: StoredResponses) -> Json:
     given = body.get("input")
     earlier = stored.calls_in(body.get("previous_response_id"))
     if earlier and isinstance(given, str):
@@ -62,7 +64,8 @@ def restate(body: Json, stored: StoredResponses) -> None:
     if isinstance(given, list):
         items = [each for item in earlier + given for each in _restated(item)]
         items = in_call_order(items, _calls_of, lambda item: _type(item) in _OUTPUTS, "call_id")
-        body["input"] = items[len(earlier) :] if stored.replays_calls else items
+        return body | {"input": items[len(earlier) :] if stored.replays_calls else items}
+    return body
 
 
 def _type(item: Any) -> str:

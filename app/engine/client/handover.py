@@ -33,7 +33,7 @@ class Handover:
 
     @asynccontextmanager
     async def handle_for(self, recorder: Recorder, constraint: Constraint) -> AsyncIterator[Handle]:
-        asked_at, demands = time.perf_counter(), recorder.attempt.demands
+        asked_at, demands = time.monotonic(), recorder.attempt.demands
         grammar = recorder.attempt.grammar
         if grammar is None or grammar.constraint != constraint:
             # Each prompt of a batch comes here, and together they count as one lookup.

@@ -12,12 +12,12 @@ from vllm.config import VllmConfig
 from vllm.outputs import RequestOutput
 from vllm.sampling_params import SamplingParams
 
-from app.attempt import Tally
 from app.callers.caller import Caller
 from app.callers.slots import Slots
 from app.engine.seam.releases import installed_release
 from app.errors import EngineUnavailable
 from app.handoff import SCORING_ARGUMENT, Scoring
+from app.stats import RequestStats
 
 # Models with recurrent state have larger blocks than this, which would cost too much to pad.
 _MOST_PADDING = 128
@@ -28,7 +28,7 @@ class Job(NamedTuple):
 
     caller: Caller
     adapter: Any
-    tally: Tally | None = None
+    stats: RequestStats | None = None
 
 
 class SharedPrefix(NamedTuple):
@@ -103,8 +103,8 @@ class Scorer:
         asked_at = time.monotonic()
         async with self._places.hold(job.caller), self._slots.hold(job.caller), aclosing(run):
             output = [output async for output in run][-1]
-        if job.tally is not None:
-            job.tally.note_first_output(output.metrics, asked_at)
+        if job.stats is not None:
+            job.stats.record_first_output(output.metrics, asked_at)
         if not output.outputs[0].token_ids:
             raise EngineUnavailable("The engine aborted the scoring.")
         return output

@@ -46,7 +46,7 @@ class Submitter:
         async with self.slots.hold(recorder.attempt.demands.caller, params.n), aclosing(outputs):
             async for output in outputs:
                 if is_first:
-                    recorder.record_first_output(output.metrics, asked_at)
+                    recorder.stats.record_first_output(output.metrics, asked_at)
                     is_first = False
                 for sequence in output.outputs:
                     if handle and sequence.finish_reason:
@@ -65,7 +65,7 @@ class Submitter:
         report = msgspec.json.decode(sequence.stop_reason, type=Report)
         sequence.stop_reason = report.stop_reason
         self.metrics.count_sequence(report)
-        recorder.record_report(report)
+        recorder.stats.record_report(report)
         demands = recorder.attempt.demands
         if report.fault is not None:
             error = report.fault.error()
