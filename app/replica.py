@@ -6,15 +6,15 @@ from functools import partial
 from fastapi import FastAPI
 from starlette.middleware import Middleware
 
-from app.api.decisions import decisions_router
-from app.api.final_check import FinalCheck
 from app.api.generation import Generation
-from app.api.grammars import grammars_router
 from app.api.guard import Guard
-from app.api.models import models_router
-from app.api.outlines import outlines_router
 from app.api.playground import playground_router
 from app.api.preload import preload
+from app.api.response.final_check import FinalCheck
+from app.api.routes.decisions import decisions_router
+from app.api.routes.grammars import grammars_router
+from app.api.routes.models import models_router
+from app.api.routes.outlines import outlines_router
 from app.callers.admission import Admission
 from app.callers.keys import Keys, take_api_keys
 from app.decisions.decider import Decider

@@ -10,8 +10,8 @@ from random import Random
 from typing import Any
 
 from app.api.dialects import DIALECTS
-from app.api.reading import read_request
-from app.api.restating import restate_request
+from app.api.request.reading import read_request
+from app.api.request.restating import restate_request
 from app.api.wire import to_bytes
 from app.engine.client.stored_responses import StoredResponses
 from app.settings import Limits

@@ -1,1 +1,1 @@
-"""The HTTP layer around vLLM's routes: guard, read constraints, check answers."""
+"""The HTTP layer. A request passes guard.py, and then generation.py or one of `routes/`."""

@@ -8,18 +8,18 @@ from contextlib import aclosing, contextmanager
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.api.bounds import read_json
 from app.api.connection import response_chunks
 from app.api.context import RequestContext, context_of
 from app.api.dialects import DIALECTS, Dialect
 from app.api.dialects.responses import Responses
-from app.api.final_check import FinalCheck
-from app.api.history import without_surrogates
-from app.api.lenient_tools import loosened
-from app.api.notes import notes_on
-from app.api.reading import read_request
-from app.api.relay import Relay
-from app.api.restating import restate_request
+from app.api.request.bounds import read_json
+from app.api.request.history import without_surrogates
+from app.api.request.lenient_tools import loosened
+from app.api.request.reading import read_request
+from app.api.request.restating import restate_request
+from app.api.response.final_check import FinalCheck
+from app.api.response.notes import notes_on
+from app.api.response.relay import Relay
 from app.api.wire import Json, route_path, to_bytes
 from app.attempt import attempting
 from app.demands import Demands

@@ -9,14 +9,15 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.api.bounds import read_json
 from app.api.connection import call_with_body
 from app.api.context import RequestContext
 from app.api.dialects import DIALECTS, Dialect
-from app.api.isolation import require_owner
-from app.api.request_ids import with_request_id
+from app.api.request.body import read_body
+from app.api.request.bounds import read_json
+from app.api.request.isolation import require_owner
 from app.api.request_log import LogLine
-from app.api.wire import error_response, read_body, request_id, route_path, to_bytes
+from app.api.response.request_ids import with_request_id
+from app.api.wire import error_response, request_id, route_path, to_bytes
 from app.callers.admission import Admission
 from app.callers.caller import Caller
 from app.callers.keys import Keys

@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
-from app.api.constraints import NARROWING
-from app.api.lenient_tools import loosened
-from app.api.offered_tools import read_tools
-from app.api.tool_spellings import with_dialect
+from app.api.request.constraints import NARROWING
+from app.api.request.lenient_tools import loosened
+from app.api.request.offered_tools import read_tools
+from app.api.request.tool_spellings import with_dialect
 from app.api.wire import Json
 from app.demands import Demands, Tool
 from app.errors import InvalidRequest

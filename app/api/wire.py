@@ -1,19 +1,16 @@
-"""Reading a JSON body and writing an error, at the level of ASGI."""
+"""JSON bodies and errors, at the level of ASGI."""
 
-import asyncio
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from starlette.datastructures import Headers
-from starlette.requests import ClientDisconnect
 from starlette.responses import Response
-from starlette.types import Receive, Scope
+from starlette.types import Scope
 
-from app.api.compression import decompress
 from app.errors import InvalidRequest
-from grammar_cache.errors import RailbedError, RequestTooLarge
+from grammar_cache.errors import RailbedError
 
 Json = dict[str, Any]
 
@@ -34,37 +31,6 @@ def route_path(scope: Scope) -> str:
 def request_id(scope: Scope) -> str:
     """Return the client's own id, or else the one that Serve has made up."""
     return Headers(scope=scope).get("x-request-id", "")[:_MAX_ID_CHARACTERS]
-
-
-async def read_body(scope: Scope, receive: Receive, max_bytes: int) -> bytes:
-    too_large = RequestTooLarge(f"The request body is larger than the limit of {max_bytes} bytes.")
-    headers = Headers(scope=scope)
-    declared = headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > max_bytes:
-        raise too_large
-    body = bytearray()
-    while True:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        body += message.get("body", b"")
-        if len(body) > max_bytes:
-            raise too_large
-        if not message.get("more_body"):
-            break
-    has_body = declared.strip("0") or "transfer-encoding" in headers
-    if has_body and not body and "upgrade" in headers:
-        raise InvalidRequest(
-            "Serve's proxy dropped the body because of the `Upgrade` header. Send plain HTTP/1.1, "
-            "or start Ray with RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH=deploy.proxy:use_h11."
-        )
-    encoding = headers.get("content-encoding", "").strip().lower()
-    if not body or encoding in ("", "identity"):
-        return bytes(body)
-    content = await asyncio.to_thread(decompress, bytes(body), encoding, max_bytes + 1)
-    if len(content) > max_bytes:
-        raise too_large
-    return content
 
 
 @contextmanager

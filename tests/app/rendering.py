@@ -19,9 +19,9 @@ from vllm.renderers.registry import renderer_from_config
 
 import app.engine
 from app.api.dialects import DIALECTS
-from app.api.history import without_surrogates
-from app.api.reading import read_request
-from app.api.restating import restate_request
+from app.api.request.history import without_surrogates
+from app.api.request.reading import read_request
+from app.api.request.restating import restate_request
 from app.engine.client.stored_responses import StoredResponses
 from app.engine.prompts.full_context import report_full_contexts
 from app.engine.start.handlers import with_prefill

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from app.api.bounds import read_json
+from app.api.request.bounds import read_json
 from app.errors import InvalidRequest
 from app.settings import Limits
 

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from app.api.dialects.base import Answer, Call
-from app.api.final_check import FinalCheck
+from app.api.response.final_check import FinalCheck
 from app.attempt import Attempt, Ending
 from app.demands import Demands, Tool
 from app.metrics import ReplicaMetrics

@@ -13,7 +13,7 @@ import pytest
 import zstandard
 
 from app.api.dialects import DIALECTS
-from app.api.wire import read_body
+from app.api.request.body import read_body
 from app.errors import ContextFull, InvalidRequest, UnsupportedEncoding
 from bench.fuzz import mutate
 from grammar_cache.errors import RailbedError, RequestTooLarge

@@ -1,7 +1,7 @@
 import pytest
 
-from app.api.constraints import CONSTRAINT_FIELDS
-from app.api.near_misses import refuse_near_misses
+from app.api.request.constraints import CONSTRAINT_FIELDS
+from app.api.request.near_misses import refuse_near_misses
 from grammar_cache.errors import InvalidConstraint
 from tests.sampling_fields import fields_of_vllm
 

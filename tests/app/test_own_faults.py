@@ -7,8 +7,8 @@ from vllm.entrypoints.serve.exception_handling.register import init_exception_ha
 from vllm.sampling_params import SamplingParams
 
 from app.api.generation import Generation
-from app.api.grammars import grammars_router
 from app.api.guard import Guard
+from app.api.routes.grammars import grammars_router
 from app.attempt import Recorder
 from app.callers.admission import Admission
 from app.callers.keys import Keys

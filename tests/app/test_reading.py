@@ -5,8 +5,8 @@ import random
 import pytest
 
 from app.api.dialects import DIALECTS, custom_tools
-from app.api.reading import read_request
-from app.api.restating import restate_request
+from app.api.request.reading import read_request
+from app.api.request.restating import restate_request
 from app.api.wire import parse_body
 from app.engine.client.stored_responses import StoredResponses
 from app.errors import InvalidRequest

@@ -13,9 +13,9 @@ from vllm.entrypoints.openai.responses.protocol import ResponsesRequest
 from vllm.parser.parser_manager import ParserManager
 
 from app.api.dialects import DIALECTS
-from app.api.lenient_tools import loosened
-from app.api.reading import read_request
-from app.api.restating import restate_request
+from app.api.request.lenient_tools import loosened
+from app.api.request.reading import read_request
+from app.api.request.restating import restate_request
 from app.attempt import Ending, Recorder, current_recorder
 from app.engine.client.markup import Markup
 from app.engine.client.parsing import with_our_reader

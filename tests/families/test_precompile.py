@@ -6,11 +6,11 @@ import httpx
 import pytest
 from fastapi import FastAPI
 
-from app.api.grammars import grammars_router
 from app.api.guard import Guard
 from app.api.precompile import precompile
 from app.api.preload import preload
-from app.api.relay import warning_headers
+from app.api.response.relay import warning_headers
+from app.api.routes.grammars import grammars_router
 from app.callers.admission import Admission
 from app.callers.keys import Keys
 from app.families.blame import ToolRefused

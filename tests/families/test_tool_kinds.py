@@ -3,7 +3,7 @@
 import pytest
 
 from app.api.dialects.custom_tools import InputReader, as_arguments
-from app.api.lenient_tools import MAX_ATTEMPTS
+from app.api.request.lenient_tools import MAX_ATTEMPTS
 from app.errors import InvalidRequest
 from app.families.blame import ToolRefused
 from tests.families.model import CHAT, MESSAGES, RESPONSES, asking, written

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from app.api.dialects import DIALECTS
-from app.api.reading import read_request
+from app.api.request.reading import read_request
 from app.settings import Limits
 from grammar_cache.constraint import read_constraint
 from grammar_cache.errors import InvalidConstraint

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.api.messages_text import quotable_messages
+from app.api.request.messages_text import quotable_messages
 from app.errors import InvalidRequest
 from app.settings import Limits
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from fastapi import APIRouter, Request, Response
 
-from app.api.bounds import read_json
 from app.api.context import context_of
+from app.api.request.bounds import read_json
 from app.api.wire import to_bytes
 from app.decisions.decider import Decider
 from app.decisions.request import read_decision_request

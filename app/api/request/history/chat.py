@@ -3,8 +3,8 @@
 from typing import Any
 
 from app.api.dialects.base import entries
-from app.api.history.files import file_as_text
-from app.api.history.pairing import in_call_order
+from app.api.request.history.files import file_as_text
+from app.api.request.history.pairing import in_call_order
 from app.api.wire import Json
 from app.errors import InvalidRequest
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 import msgspec
 
 from app.api.dialects import Answer
-from app.api.final_check import Spans
+from app.api.response.final_check import Spans
 from app.api.wire import Json
 from app.attempt import Attempt, Steering
 

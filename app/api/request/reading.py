@@ -3,18 +3,18 @@
 import json
 import re
 
-from app.api.constraints import (
+from app.api.dialects import Dialect
+from app.api.request.constraints import (
     FORMAT_FIELDS,
     asked_constraints,
     asked_narrowing,
     format_description,
 )
-from app.api.dialects import Dialect
-from app.api.history import with_prefill_marked
-from app.api.messages_text import all_text, message_text, quotable_messages
-from app.api.near_misses import refuse_near_misses
-from app.api.offered_tools import read_tools
-from app.api.options import read_options, schema_note
+from app.api.request.history import with_prefill_marked
+from app.api.request.messages_text import all_text, message_text, quotable_messages
+from app.api.request.near_misses import refuse_near_misses
+from app.api.request.offered_tools import read_tools
+from app.api.request.options import read_options, schema_note
 from app.api.wire import Json, refusing_deep_nesting
 from app.callers.caller import Caller
 from app.demands import Demands

@@ -1,11 +1,11 @@
 """Making the body that vLLM gets. It shares every unchanged part with the body that was sent."""
 
-from app.api.constraints import restate_constraint
 from app.api.dialects import Dialect
-from app.api.history import restate_history, with_prefill_marked
-from app.api.isolation import isolated
-from app.api.offered_tools import restate_tools
-from app.api.unsupported import refuse_unsupported
+from app.api.request.constraints import restate_constraint
+from app.api.request.history import restate_history, with_prefill_marked
+from app.api.request.isolation import isolated
+from app.api.request.offered_tools import restate_tools
+from app.api.request.unsupported import refuse_unsupported
 from app.api.wire import Json, refusing_deep_nesting
 from app.demands import Demands
 from app.engine.client.stored_responses import StoredResponses

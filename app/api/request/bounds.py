@@ -3,7 +3,7 @@ with these counts, so each is checked before the work that it bounds."""
 
 from typing import Any
 
-from app.api.constraints import CONSTRAINT_FIELDS
+from app.api.request.constraints import CONSTRAINT_FIELDS
 from app.api.wire import Json, parse_body
 from app.errors import InvalidRequest
 from app.settings import Limits

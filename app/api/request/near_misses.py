@@ -3,7 +3,7 @@
 import re
 from difflib import get_close_matches
 
-from app.api.constraints import CONSTRAINT_FIELDS
+from app.api.request.constraints import CONSTRAINT_FIELDS
 from app.api.wire import Json
 from app.errors import InvalidRequest
 from app.settings import Answers

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from app.api.dialects.base import entries
-from app.api.history.files import decoded
+from app.api.request.history.files import decoded
 from app.api.wire import Json
 from app.errors import InvalidRequest
 from app.settings import Limits

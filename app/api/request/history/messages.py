@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Any
 
 from app.api.dialects.base import entries
-from app.api.history.files import decoded, with_heading
-from app.api.history.pairing import in_call_order
+from app.api.request.history.files import decoded, with_heading
+from app.api.request.history.pairing import in_call_order
 from app.api.wire import Json
 from app.errors import InvalidRequest
 

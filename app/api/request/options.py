@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from app.api.messages_text import all_text
+from app.api.request.messages_text import all_text
 from app.api.wire import Json
 from app.errors import InvalidRequest
 from app.settings import Answers, Options

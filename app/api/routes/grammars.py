@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 from fastapi import APIRouter, Request, Response
 
-from app.api.bounds import read_json
 from app.api.context import RequestContext, context_of
 from app.api.precompile import CallGrammar, precompile
-from app.api.relay import grammar_headers
+from app.api.request.bounds import read_json
+from app.api.response.relay import grammar_headers
 from app.api.wire import Json
 from app.callers.admission import Admission
 from app.errors import InvalidRequest, own_faults

@@ -1,0 +1,1 @@
+"""From a body to its `Demands` (reading.py), and to the body that vLLM gets (restating.py)."""

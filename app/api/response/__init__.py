@@ -1,0 +1,1 @@
+"""Checking vLLM's response, and carrying it to the client."""

@@ -1,0 +1,1 @@
+"""The routes that Railbed adds to those of vLLM."""
