@@ -5,6 +5,7 @@ import random
 import pytest
 
 from app.api.dialects import DIALECTS, custom_tools
+from app.api.request.offered_tools import restate_tools
 from app.api.request.reading import read_request
 from app.api.request.restating import restate_request
 from app.api.wire import parse_body
@@ -192,7 +193,7 @@ def test_tools_that_are_added_in_the_input_are_held_too():
     found = {"type": "tool_search_output", "tools": [namespace("h", parameters=OBJECT)]}
     body = {"input": [added, found], "tools": [namespace("f"), namespace("g", parameters=OBJECT)]}
     assert schemas(body, "/v1/responses") == dict.fromkeys(["n__f", "n__g", "n__h"], OBJECT)
-    left = read(body, "/v1/responses")[1]
+    left = restate_tools(body, DIALECTS["/v1/responses"], {})
     assert left["input"] == [added, found]
     assert [[tool["name"] for tool in each["tools"]] for each in left["tools"]] == [["f", "g", "h"]]
 
