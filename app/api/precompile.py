@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 
-from app.api.request.constraints import NARROWING
 from app.api.request.lenient_tools import loosened
 from app.api.request.offered_tools import read_tools
 from app.api.request.tool_spellings import with_dialect

@@ -5,10 +5,9 @@ from typing import Any
 
 from app.api.dialects import Dialect
 from app.api.wire import Json, without
-from grammar_cache.constraint import Constraint
+from grammar_cache.constraint import NARROWING, Constraint
 from grammar_cache.errors import InvalidConstraint
 
-NARROWING = ("disable_any_whitespace", "disable_additional_properties")
 FORMAT_FIELDS = ("response_format", "output_format", "text.format", "output_config.format")
 _OLD_FIELDS = {
     "guided_json": "json",
