@@ -8,6 +8,7 @@ from typing import Any
 
 from grammar_cache.errors import ConstraintTooComplex, InvalidConstraint, Place
 
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _TOKEN = re.compile(r"[^\s,:]")
 
 
@@ -84,20 +85,12 @@ def _check_depth(document: Any, field: str, max_depth: int) -> None:
 def _first_fault(value: Any, path: tuple[str | int, ...]) -> tuple[str, str] | None:
     if isinstance(value, float) and not math.isfinite(value):
         return "the number is not finite", to_pointer(path)
-    if isinstance(value, str) and _has_surrogate(value):
+    if isinstance(value, str) and _SURROGATE.search(value):
         return "the string holds a lone surrogate", to_pointer(path)
-    if isinstance(value, dict) and any(_has_surrogate(str(key)) for key in value):
+    if isinstance(value, dict) and any(_SURROGATE.search(str(key)) for key in value):
         return "a key holds a lone surrogate", to_pointer(path)
     if isinstance(value, dict | list):
         for step, child in value.items() if isinstance(value, dict) else enumerate(value):
             if fault := _first_fault(child, (*path, step)):
                 return fault
     return None
-
-
-def _has_surrogate(text: str) -> bool:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return True
-    return False

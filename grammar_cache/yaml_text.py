@@ -1,6 +1,6 @@
 """Reading YAML as JSON data, with the scalars of YAML 1.2.
 
-PyYAML follows YAML 1.1, in which `enum: [yes, NO, 12:30, 010, 2024-01-31]` holds no string.
+PyYAML follows YAML 1.1, in which `enum: [yes, NO, 12:30, 010, 2024-01-31]` has no string.
 """
 
 import json

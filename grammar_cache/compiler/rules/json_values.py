@@ -17,8 +17,8 @@ from grammar_cache.compiler.rules import multiples, numbers, simplify
 from grammar_cache.compiler.rules.arrays import ArrayRules
 from grammar_cache.compiler.rules.context import FREE, ONE_LINE, literals
 from grammar_cache.compiler.rules.model import Alternative, Builder, Ref, Rules
-from grammar_cache.compiler.rules.notation import mark_verbatim, spell_strings
 from grammar_cache.compiler.rules.objects import ObjectRules
+from grammar_cache.compiler.rules.strings import mark_verbatim, spell_strings
 from grammar_cache.compiler.schema import string_formats
 from grammar_cache.compiler.schema.graph import Node
 from grammar_cache.compiler.schema.linking import link

@@ -8,7 +8,7 @@ from grammar_cache.compiler.regular import expressions as rx
 from grammar_cache.compiler.regular.derivatives import is_empty, matches
 from grammar_cache.compiler.rules.context import MAX_COUNTING_RULES, Context, literals
 from grammar_cache.compiler.rules.model import MAX_SLOTS, Alternative, AnyOrder, Provided, Ref, Slot
-from grammar_cache.compiler.rules.notation import spell_keys
+from grammar_cache.compiler.rules.strings import spell_keys
 from grammar_cache.compiler.schema import string_formats
 from grammar_cache.compiler.schema.shapes import ANY, NEVER, Object, String, Term, all_of
 from grammar_cache.compiler.schema.strings import language_of

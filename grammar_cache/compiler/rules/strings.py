@@ -1,11 +1,13 @@
-"""A language of strings, as the language of their JSON spellings."""
+"""The spellings of a language of strings, in JSON or in the notation of a tool call."""
 
 from functools import lru_cache
 
+from grammar_cache.artifact import JSON_MARK, RAW_MARK
 from grammar_cache.compiler.regular import expressions as rx
+from grammar_cache.compiler.regular.derivatives import after
 from grammar_cache.compiler.regular.expressions import Regular
 from grammar_cache.compiler.regular.patterns import whole_match
-from grammar_cache.notation import JSON
+from grammar_cache.notation import JSON, NOT_IN_KEYS, Notation
 
 _QUOTE = rx.Text('"')
 _MUST_ESCAPE = rx.chars([(0, 0x1F), *rx.one_of('"\\').ranges])
@@ -17,8 +19,36 @@ _ANY_ESCAPE = whole_match(
 ).expression
 
 
+def spell_strings(notation: Notation, language: Regular) -> Regular:
+    if notation.string is None:
+        return _quoted(language)
+    start, end = map(rx.Text, notation.string)
+    # A model that leaves out the line break before the end must not be caught in the string.
+    free = rx.concat(start, _text_without(notation.string_end), rx.Text(end.text.lstrip("\n")))
+    if language == rx.ANYTHING:
+        return free
+    exact = rx.concat(start, language, end)
+    return rx.both(exact, free) if _may_contain(language, notation.string_end[0]) else exact
+
+
+def mark_verbatim(notation: Notation, spelled: Regular) -> tuple[str, Regular]:
+    """Put the mark of a verbatim string after the opening delimiter of `spelled`."""
+    opening, mark = (notation.string[0], RAW_MARK) if notation.string else ('"', JSON_MARK)
+    for character in opening:
+        spelled = after(spelled, ord(character))
+    return opening + mark, spelled
+
+
+def spell_keys(notation: Notation, language: Regular) -> Regular:
+    if notation.key is None:
+        return _quoted(language)
+    start, end = map(rx.Text, notation.key)
+    bare = rx.repeat(rx.other_than(rx.one_of(NOT_IN_KEYS)), 1)
+    return rx.concat(start, rx.both(language, bare), end)
+
+
 @lru_cache(maxsize=1024)
-def quoted(language: Regular) -> Regular:
+def _quoted(language: Regular) -> Regular:
     """Allow any escape in free text. Other text has one spelling, so that complements are exact."""
     match language:
         case rx.Repeat(rx.ANY_CHAR, low, high):
@@ -66,3 +96,33 @@ def _escaped_class(members: rx.Chars) -> Regular:
     return rx.either(
         rx.without(members, _MUST_ESCAPE), rx.concat(rx.Text("\\"), rx.either(*escapes))
     )
+
+
+def _text_without(marker: str) -> Regular:
+    """Match text without the marker. It uses no complement, which xgrammar lacks."""
+    first = marker[0]
+    run = rx.repeat(rx.other_than(rx.one_of(first)))
+    matched = rx.any_text_of(marker[1:at] for at in range(1, len(marker)))
+    astray = rx.either(
+        *(
+            rx.concat(rx.Text(marker[1:at]), rx.other_than(rx.one_of(first + marker[at])))
+            for at in range(1, len(marker))
+        )
+    )
+    false_start = rx.concat(rx.Text(first), rx.either(matched, rx.concat(astray, run)))
+    return rx.concat(run, rx.repeat(false_start))
+
+
+def _may_contain(language: Regular, character: str) -> bool:
+    match language:
+        case rx.Text(text):
+            return character in text
+        case rx.Chars():
+            return ord(character) in language
+        case rx.Repeat(body, _, _):
+            return _may_contain(body, character)
+        case rx.Concat(parts) | rx.Either(parts):
+            return any(_may_contain(part, character) for part in parts)
+        case rx.Both(parts):
+            return all(_may_contain(part, character) for part in parts)
+    return True

@@ -17,19 +17,11 @@ def declared_draft(schema: Any) -> int | None:
 
 def upgrade(schema: Keywords, draft: int | None) -> Keywords:
     """Read the old spellings under any draft, since none has another meaning in a newer one."""
-    schema = drop_nulls(schema)
+    # Typed clients write null for a keyword that is not set. A null `type` is a mistake.
+    schema = {key: v for key, v in schema.items() if v is not None or key in ("const", "type")}
     if draft is not None and draft <= 7 and "$ref" in schema:
         return {"$ref": schema["$ref"]}
     return split_dependencies(restate_exclusive_bounds(restate_tuple(schema)))
-
-
-def drop_nulls(schema: Keywords) -> Keywords:
-    """Drop the nulls that typed clients write for unset keywords. A null `type` is a mistake."""
-    return {
-        name: value
-        for name, value in schema.items()
-        if value is not None or name in ("const", "type")
-    }
 
 
 def restate_tuple(schema: Keywords) -> Keywords:

@@ -168,8 +168,7 @@ class Case(_Value, frozen=True):
     checked_after: frozenset[CheckedAfter] = frozenset()
     """The shape does not enforce these keywords, so it may allow more than the schema."""
     excluded: tuple[Excluded, ...] = ()
-    """These negations wait until all else is merged, when most of them turn out to have no
-    effect."""
+    """These negations wait until all else is merged, when most of them have no effect."""
 
 
 Cases: TypeAlias = tuple[Case, ...]

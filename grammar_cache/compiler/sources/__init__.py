@@ -1,1 +1,1 @@
-"""Each kind of constraint as grammar source for the engines that can hold it, best first."""
+"""Each kind of constraint as grammar source for the engines that can enforce it, best first."""

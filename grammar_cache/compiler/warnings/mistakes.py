@@ -107,7 +107,7 @@ def _unconstrained(root: Node) -> str | None:
     inner = next((key for key in _WRAPPED_IN if isinstance(root.written.get(key), dict)), None)
     # The server gives a tool's schema the type `object`, whatever else it has.
     if inner and keywords <= {"type"}:
-        return f"this is a wrapper, and what it holds is ignored; give only the value of `{inner}`"
+        return f"this is a wrapper, and its content is ignored; give only the value of `{inner}`"
     if not keywords:
         return "the schema allows any JSON value: it has no keyword that constrains one"
     return None
