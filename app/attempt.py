@@ -1,4 +1,4 @@
-"""What one run through the engine gave, and its one writer."""
+"""The result of one run through the engine, and the recorder that writes it."""
 
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
@@ -15,7 +15,7 @@ from grammar_cache.service.client import Resolved
 
 
 class Mark(NamedTuple):
-    """The client is told this about one value."""
+    """A mark flags one value in the response's `railbed` object."""
 
     call: int | None
     pointer: str
@@ -24,7 +24,7 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True)
 class Steering:
-    """This was done to one sequence, beyond running it through the engine."""
+    """This sums up how one sequence was repaired, mended, closed and scored."""
 
     closed_early: bool = False
     repairs: int = 0
@@ -33,12 +33,12 @@ class Steering:
     inserted: tuple[int, ...] = ()
     """The tokens at these positions were not sampled."""
     confidences: Mapping[int | None, Mapping[str, float]] = field(default_factory=dict)
-    """By the number of the call, or None for the formatted answer, and then by pointer."""
+    """These are keyed by call number (None for the answer's text), then by pointer."""
 
 
 @dataclass(frozen=True)
 class Ending:
-    """One finished sequence, before any parser has seen it."""
+    """An ending is a finished sequence, before any parser has seen it."""
 
     index: int
     text: str
@@ -47,16 +47,16 @@ class Ending:
     by_repetition: bool = False
     steering: Steering = Steering()
     prompt: int = 0
-    """Its place in a batch."""
+    """This numbers the sequence's prompt within a batch."""
 
 
 @dataclass
 class Attempt:
-    """It grows while the engine runs. Only its `Recorder` writes to it."""
+    """An attempt is filled in while the engine runs, and only by its `Recorder`."""
 
     demands: Demands
     output_markup: OutputMarkup | None = None
-    """The markup that the grammar holds the text to, where that is of our making."""
+    """This is set where Railbed's own grammar enforces the model's markup."""
     grammar: Resolved | None = None
     schema_shown: bool = False
     started: bool = False
@@ -81,7 +81,7 @@ class Recorder:
         self.stats = stats or RequestStats()
         self.attempt = Attempt(demands, stats=self.stats)
         self._generations: list[AsyncGenerator[Any, None]] = []
-        self._steerings: dict[tuple[str, int], Steering] = {}
+        self._steerings: dict[tuple[str, int], Steering] = defaultdict(Steering)
 
     def record_markup(self, markup: OutputMarkup | None) -> None:
         self.attempt.output_markup = markup
@@ -94,7 +94,7 @@ class Recorder:
         self.attempt.schema_shown = True
 
     def record_steering(self, request_id: str, index: int, steering: Steering) -> None:
-        """Before the sequence's last output."""
+        """Call this before the sequence's last output."""
         self._steerings[request_id, index] = steering
         self.stats.record_completion(steering.discarded_tokens)
 
@@ -104,7 +104,7 @@ class Recorder:
     async def record_outputs(
         self, outputs: AsyncGenerator[Any, None], stop: list[str], *, are_deltas: bool
     ) -> AsyncGenerator[Any, None]:
-        """Passes on vLLM's outputs for one prompt, until any part of the attempt fails."""
+        """Record and yield vLLM's outputs for one prompt, until any part of the attempt fails."""
         prompt = len(self._generations)
         self._generations.append(outputs)
         texts: dict[int, str] = defaultdict(str)
@@ -123,15 +123,14 @@ class Recorder:
                     self.stats.record_completion(counts[choice.index] - counted, ran_out=ran_out)
                     text = texts[choice.index] = texts[choice.index] * are_deltas + choice.text
                     if reason := choice.finish_reason:
+                        steering = self._steerings[output.request_id, choice.index]
                         ending = Ending(
                             choice.index,
                             text,
                             ran_out_of_tokens=ran_out,
                             by_stop_string=choice.stop_reason in stop,
                             by_repetition=reason == "repetition",
-                            steering=self._steerings.get(
-                                (output.request_id, choice.index), Steering()
-                            ),
+                            steering=steering,
                             prompt=prompt,
                         )
                         self.attempt.endings.append(ending)
@@ -140,22 +139,20 @@ class Recorder:
             await outputs.aclose()
 
     async def give_up(self) -> None:
-        """When one choice fails in a stream, vLLM's handler drops the others without an abort."""
+        """Abort all choices. If one fails in a stream, vLLM's handler leaves the others running."""
         self.record_error(RailbedError("The attempt was given up."))
         for generation in self._generations:
-            with suppress(RuntimeError):  # it is running, and will see the error by itself
+            with suppress(RuntimeError):  # A running generator will see the error by itself.
                 await generation.aclose()
 
 
 current_recorder: ContextVar[Recorder] = ContextVar("recorder")
-"""vLLM's app stands between our HTTP layer and our engine client, so this has to cross it. It is
-read only where vLLM calls us: for a prompt, for a parser, in `generate` and in `beam_search`."""
+"""This carries the recorder across vLLM's app, from the HTTP layer to the engine client."""
 
 
 @asynccontextmanager
 async def attempting(demands: Demands, stats: RequestStats | None = None) -> AsyncIterator[Attempt]:
-    """What vLLM generates in here is recorded. A failure stops it, and is raised as recorded,
-    whatever vLLM has made of it on the way."""
+    """Record what vLLM generates. Stop at a failure, and raise it as recorded, not as vLLM's."""
     recorder = Recorder(demands, stats)
     token = current_recorder.set(recorder)
     try:

@@ -13,21 +13,20 @@ from grammar_cache.constraint import Constraint
 class Tool:
     name: str
     parameters: Mapping[str, Any]
-    """The schema of its arguments."""
-    is_held: bool = True
-    """False where it opts out, so that any arguments do."""
+    is_enforced: bool = True
+    """A tool that is not enforced takes any arguments."""
     is_strict: bool = False
-    """A fault in its schema then fails the request."""
+    """A fault in a strict tool's schema fails the request."""
     is_custom: bool = False
-    """The caller gets its one argument as text."""
+    """A custom tool has one argument, which the caller gets as text."""
     input: Constraint | None = None
-    """What that text must satisfy."""
+    """A custom tool's text must satisfy this."""
     namespace: str | None = None
     warnings: tuple[str, ...] = ()
 
     @property
     def schema(self) -> Mapping[str, Any] | None:
-        return self.parameters if self.is_held else None
+        return self.parameters if self.is_enforced else None
 
 
 @dataclass(frozen=True)
@@ -35,25 +34,25 @@ class Demands:
     limits: Limits
     request_id: str = ""
     format: Constraint | None = None
-    """What the answer's text must satisfy."""
+    """The answer's text must satisfy this."""
     tools: Mapping[str, Tool] = field(default_factory=dict)
-    """Those that may be called, by name."""
+    """The model may call these tools."""
     must_call: bool = False
     single_call: bool = False
     prefill: str = ""
     """The caller has written this beginning of the formatted answer."""
     narrowing: Mapping[str, Any] = field(default_factory=dict)
     has_parsers: bool = False
-    """Whether the route takes reasoning and calls out of the text."""
+    """This is true if the route parses reasoning and calls out of the text."""
     wants_token_ids: bool = False
     may_mend: bool = False
     has_printed_dates: bool = False
     """The messages have a date in digits that is not spelled as `format: date` wants it."""
     options: Answers = field(default_factory=Answers)
     schema_note: str | None = None
-    """What the prompt is to tell the model of the format."""
+    """This text tells the model of the format, in the prompt."""
     quotable: dict[int, str] | None = None
-    """The messages that verbatim strings are pieces of, by number, if there may be any."""
+    """Verbatim strings may quote these messages, which are keyed by index."""
     caller: Caller = field(default_factory=Caller)
 
     @property
@@ -61,11 +60,11 @@ class Demands:
         return self.format is not None or bool(self.tools)
 
     def read(self, structured_outputs: Mapping[str, Any]) -> Constraint:
-        """A constraint under this request's narrowing defaults and this server's limits."""
+        """Return a constraint under this request's narrowing defaults and this server's limits."""
         return self.limits.read_constraint({**structured_outputs, **self.narrowing})
 
     def constraint_on(self, name: str) -> Constraint | None:
-        """Of a call of that tool, as the caller gets it."""
+        """Return the constraint on a call of the tool, in the form that the caller gets."""
         tool = self.tools[name]
         if tool.is_custom:
             return tool.input

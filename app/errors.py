@@ -52,6 +52,11 @@ class EngineUnavailable(RailbedError):
     retry_after_s = 10
 
 
+def check_length(name: str, value: object, limit: int) -> None:
+    if isinstance(value, list) and len(value) > limit:
+        raise InvalidRequest(f"`{name}` has more entries than the limit of {limit}.")
+
+
 @contextmanager
 def own_faults(request_id: str) -> Iterator[None]:
     """Turn a bug of ours into a logged 500. vLLM would make a `ValueError` the caller's 400."""
@@ -68,7 +73,7 @@ def own_faults(request_id: str) -> Iterator[None]:
 
 
 def _is_our_bug(error: Exception) -> bool:
-    """It is ours if it was not raised on purpose, and our code is nearer to it than vLLM's."""
+    """Return whether the error was unintended, and was raised nearer to our code than vLLM's."""
     if isinstance(error, RailbedError):
         return isinstance(error, InternalError)
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]

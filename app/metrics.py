@@ -41,7 +41,7 @@ class ReplicaMetrics:
     def count_request(
         self, caller: str, outcome: str, stats: RequestStats, *, is_error: bool
     ) -> None:
-        caller = quote(caller, safe=" /:@+")  # Ray takes only ASCII in a label
+        caller = quote(caller, safe=" /:@+")  # Ray takes only ASCII in a label.
         self.finished.inc(tags={"outcome": outcome, "caller": caller})
         if is_error:
             self.errors.inc(tags={"code": outcome, "caller": caller})
@@ -52,6 +52,6 @@ class ReplicaMetrics:
     def count_sequence(self, report: Report) -> None:
         self.mask_seconds.observe(report.mask_seconds_per_token)
         self.forward_passes.inc(report.forward_passes)
-        if report.jumped_tokens:  # Ray refuses a zero
+        if report.jumped_tokens:  # Ray refuses a zero.
             self.jumped_tokens.inc(report.jumped_tokens)
         self.step_cost_tokens = report.step_cost_tokens

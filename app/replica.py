@@ -1,4 +1,4 @@
-"""One replica, put together."""
+"""Assembling a replica from its engine, its routes and its middleware."""
 
 import asyncio
 from functools import partial
@@ -77,14 +77,14 @@ class Replica:
         return self._engine.slots.size
 
     def check_health(self) -> None:
-        self._keys.refresh()  # so that a broken file is logged even while nobody calls
+        self._keys.refresh()  # This logs a broken keys file even while nobody calls.
         # Ray drops a gauge that is not set again, and this runs every few seconds.
         self._metrics.requests.set(self._admission.in_flight)
         self._metrics.cache_bytes.set(self._grammars.cache.size_bytes, {"tier": "replica"})
         if self._metrics.step_cost_tokens is not None:
             self._metrics.step_cost.set(self._metrics.step_cost_tokens)
         if self._engine.llm.errored:
-            # Not vLLM's own exception: Serve's controller would import torch to read it.
+            # Serve's controller would import torch to read vLLM's own exception.
             raise RuntimeError("The vLLM engine has stopped.")
 
     def stop(self) -> None:
@@ -93,17 +93,10 @@ class Replica:
             self._watchdog.stop_engine()
 
     async def _prepare_grammars(self) -> None:
-        settings = self._settings
         await self._grammars.register()
-        if settings.preload is not None:
-            workers = settings.compiler.workers
-            await preload(
-                settings.preload,
-                self._grammars,
-                settings.limits,
-                workers,
-                self._markup.call_grammar,
-            )
+        if (folder := self._settings.preload) is not None:
+            limits, workers = self._settings.limits, self._settings.compiler.workers
+            await preload(folder, self._grammars, limits, workers, self._markup.call_grammar)
 
     def _with_our_routes(self, app: FastAPI) -> FastAPI:
         limits, metrics = self._settings.limits, self._metrics
@@ -113,31 +106,23 @@ class Replica:
         keep_alive_s, self._args.sse_keep_alive_interval = self._args.sse_keep_alive_interval, 0
         vllms_routes, app.router.routes = app.router.routes, []
         completions = partial(complete, app.state.openai_serving_completion)
-        app.include_router(
-            grammars_router(
-                self._grammars, limits, metrics, self._admission, self._markup.call_grammar
-            )
-        )
-        app.include_router(outlines_router(completions, COMPLETION_FIELDS))
+        require_engine, call_grammar = self._engine.require_running, self._markup.call_grammar
         prompts = ChatPrompts(app.state, self._markup, self._grammars.vocabulary)
-        decider = Decider(prompts, self._engine.scorer)
-        app.include_router(decisions_router(decider, limits, self._engine.require_running))
-        app.include_router(models_router(app.state.openai_serving_models))
-        app.include_router(playground_router())
+        for router in (
+            grammars_router(self._grammars, limits, metrics, self._admission, call_grammar),
+            outlines_router(completions, COMPLETION_FIELDS),
+            decisions_router(Decider(prompts, self._engine.scorer), limits, require_engine),
+            models_router(app.state.openai_serving_models),
+            playground_router(),
+        ):
+            app.include_router(router)
         # The first match wins, and vLLM 0.35 has a /v1/decisions of its own.
         app.router.routes += vllms_routes
-        final_check = FinalCheck(self._checker, metrics)
-        # Innermost, so that our own errors pass through vLLM's CORS and request id middleware.
+        check = FinalCheck(self._checker, metrics)
+        # Ours are innermost, so that our errors pass vLLM's CORS and request id middleware.
         app.user_middleware += [
             Middleware(Guard, self._keys, limits, self._admission, metrics),
-            Middleware(
-                Generation,
-                self._settings,
-                self._engine.require_running,
-                final_check,
-                stored,
-                keep_alive_s,
-            ),
+            Middleware(Generation, self._settings, require_engine, check, stored, keep_alive_s),
         ]
         app.middleware_stack = None
         return app

@@ -11,7 +11,7 @@ from grammar_cache.service.settings import CompilerSettings, StrictModel
 
 
 class Limits(StrictModel):
-    """Every cost that a client controls."""
+    """Each cost that a client controls has a limit here."""
 
     body_size: ByteSize = ByteSize(16 << 20)
     body_separators: PositiveInt = 1_100_000
@@ -24,13 +24,13 @@ class Limits(StrictModel):
     stops: PositiveInt = 1024
     words_size: ByteSize = ByteSize(64 << 10)
     constraint_size: ByteSize = ByteSize(MAX_BYTES)
-    constraint_depth: int = Field(MAX_DEPTH, ge=1, le=200)  # deeper would exhaust Python's stack
+    constraint_depth: int = Field(MAX_DEPTH, ge=1, le=200)  # More would exhaust Python's stack.
     verbatim_characters: PositiveInt = 500_000
     questions: PositiveInt = 400
     options: PositiveInt = 255
     samples: PositiveInt = 256
     n: PositiveInt = 64
-    beams: PositiveInt = 10  # each needs two logprobs, and vLLM gives 20 by default
+    beams: PositiveInt = 10  # Each needs two logprobs, and vLLM gives 20 by default.
     running_requests: PositiveInt = 64
     queued_requests: int = Field(128, ge=0)
     waiting_for_compiler: PositiveInt = 256
@@ -48,23 +48,22 @@ class Limits(StrictModel):
 
 
 class Answers(StrictModel):
-    """The defaults of a request's `railbed` object."""
+    """These are the defaults of a request's `railbed` object."""
 
     show_schema: bool | None = None
-    """By default, for the fields whose users expect it."""
     on_limit: Literal["cut", "close"] = "cut"
     repairs: int = Field(2, ge=0, le=16)
     confidence: bool = False
 
     @property
-    def own_steps(self) -> str:
-        """What it asks for that takes more than one run through the engine, for a message."""
+    def needing_steering(self) -> str:
+        """Name the options in use that need several engine runs, for an error message."""
         asked = {'on_limit: "close"': self.on_limit == "close", "confidence": self.confidence}
         return " and ".join(f"`railbed.{name}`" for name, is_on in asked.items() if is_on)
 
 
 class Options(Answers):
-    """A request's `railbed` object."""
+    """These are the fields of a request's `railbed` object."""
 
     sources: list[int] | None = None
 
@@ -73,11 +72,9 @@ class ReplicaSettings(StrictModel):
     model: str = Field(min_length=1)
     engine: dict[str, Any] = {}
     drafts: bool = True
-    max_draft_tokens: int = Field(16, ge=1, le=128)  # vLLM's sampler takes no more
+    max_draft_tokens: int = Field(16, ge=1, le=128)  # vLLM's sampler takes no more.
     jump_forward: bool | None = None
-    """By default, on wherever drafts are not."""
     step_cost_tokens: PositiveFloat | None = None
-    """By default, the engine measures it."""
     replica_cache: ByteSize = ByteSize(256 << 20)
     engine_timeout_s: PositiveFloat = 60
     preload: Path | None = None

@@ -1,4 +1,4 @@
-"""Calling the next app: with a body that has been read, and for its response, chunk by chunk."""
+"""Calling the next ASGI app with a body that has already been read."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -35,8 +35,11 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
 async def call_with_body(
     app: ASGIApp, scope: Scope, body: bytes, receive: Receive, send: Send
 ) -> None:
-    """Serve signals a timeout or a disconnect by cancelling the task. vLLM's handlers run in tasks
-    of their own, which would go on generating: they stop only for `http.disconnect`."""
+    """Call the app, and tell it when the client has gone.
+
+    Serve signals a timeout or a disconnect by cancelling the task. vLLM's handlers run in tasks of
+    their own, which stop only for `http.disconnect`.
+    """
     gone = asyncio.ensure_future(receive())
 
     async def disconnect() -> Message:
@@ -58,7 +61,7 @@ async def call_with_body(
 async def response_chunks(
     app: ASGIApp, scope: Scope, body: bytes, receive: Receive
 ) -> AsyncGenerator[Chunk, None]:
-    """The app waits while each chunk is dealt with, and is cancelled if the rest is not wanted."""
+    """Yield the app's response. The app waits at each chunk, and is cancelled on an early exit."""
     messages: asyncio.Queue[Message | None] = asyncio.Queue()
 
     async def send(message: Message) -> None:

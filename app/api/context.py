@@ -1,4 +1,4 @@
-"""What the guard tells a route about the request that it lets through."""
+"""The values that the guard passes to a route."""
 
 import asyncio
 from collections.abc import Callable

@@ -1,17 +1,17 @@
-"""The way of a request that generates."""
+"""The path of a request that generates: read, restate, generate, check and relay."""
 
 import asyncio
 import itertools
 import time
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager
+from dataclasses import dataclass
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.connection import response_chunks
 from app.api.context import RequestContext, context_of
-from app.api.dialects import DIALECTS, Dialect
-from app.api.dialects.responses import Responses
+from app.api.dialects import DIALECTS, Dialect, Responses
 from app.api.request.bounds import read_json
 from app.api.request.history import without_surrogates
 from app.api.request.lenient_tools import loosened
@@ -30,43 +30,35 @@ from app.settings import ReplicaSettings
 from app.stats import ms_since
 
 
+@dataclass(eq=False)
 class Generation:
-    """Sits behind the guard, which has read the body whole and answers errors raised from here."""
+    """This middleware runs behind the guard, which has already received the whole body."""
 
-    def __init__(
-        self,
-        app: ASGIApp,
-        settings: ReplicaSettings,
-        require_engine: Callable[[], None],
-        final_check: FinalCheck,
-        stored: StoredResponses,
-        keep_alive_s: float = 0,
-    ) -> None:
-        self._require_engine = require_engine
-        self._app = app
-        self._settings = settings
-        self._final_check = final_check
-        self._stored = stored
-        self._keep_alive_s = keep_alive_s
+    app: ASGIApp
+    settings: ReplicaSettings
+    require_engine: Callable[[], None]
+    final_check: FinalCheck
+    stored: StoredResponses
+    keep_alive_s: float = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or (dialect := DIALECTS.get(route_path(scope))) is None:
-            await self._app(scope, receive, send)
+            await self.app(scope, receive, send)
             return
-        self._require_engine()
-        began, context, settings = time.monotonic(), context_of(scope), self._settings
-        limits = settings.limits
+        self.require_engine()
+        began, context = time.monotonic(), context_of(scope)
+        limits, defaults = self.settings.limits, self.settings.answers
         sent = without_surrogates(read_json((await receive())["body"], limits))
-        demands = read_request(sent, dialect, limits, context.id, settings.answers, context.caller)
-        has_server = bool(settings.engine.get("tool_server"))
-        body = restate_request(sent, dialect, demands, self._stored, has_tool_server=has_server)
+        demands = read_request(sent, dialect, limits, context.id, defaults, context.caller)
+        has_server = bool(self.settings.engine.get("tool_server"))
+        body = restate_request(sent, dialect, demands, self.stored, has_tool_server=has_server)
         relay = Relay(send, read_ms=ms_since(began))
         has_events = dialect.has_events and body.get("stream") is True
         async with relay.sending_errors():
             with (
                 self._stored_response(body, dialect, context),
                 own_faults(context.id),
-                relay.keeping_alive(self._keep_alive_s if has_events else 0),
+                relay.keeping_alive(self.keep_alive_s if has_events else 0),
             ):
                 for attempts in itertools.count(1):
                     try:
@@ -84,22 +76,21 @@ class Generation:
         scope: Scope,
         receive: Receive,
     ) -> None:
-        """Generate, judge and relay. It keeps no state, and leaves nothing running if it raises,
-        so it can be called again for as long as the relay has sent nothing."""
+        """Generate, check and relay. A failure leaves nothing running, so the caller may retry."""
         stats = context_of(scope).stats
         # vLLM's app prepares the prompt, and calls `Generator.generate` for the grammar.
-        chunks = response_chunks(self._app, scope, to_bytes(body), receive)
+        chunks = response_chunks(self.app, scope, to_bytes(body), receive)
         async with attempting(demands, stats) as attempt, aclosing(chunks):
             reader = dialect(attempt, body)
             relay.begin(reader)
             async for chunk in chunks:
                 attempt.raise_if_failed()
-                if demands.is_constrained and chunk.status == 200:
+                if demands.is_constrained and dialect.generates and chunk.status == 200:
                     for answer in reader.read(chunk.body, is_stream=chunk.is_stream):
                         with stats.timing_check():
-                            spans = await self._final_check.verify(answer, attempt)
+                            spans = await self.final_check.verify(answer, attempt)
                         reader.note(answer, notes_on(answer, attempt, spans))
-                        self._stored.settle(_response_id(body, dialect), "completed")
+                        self.stored.settle(_response_id(body, dialect), "completed")
                     chunk.body = reader.rewritten()
                 await relay.send(chunk)
 
@@ -114,8 +105,8 @@ class Generation:
         try:
             yield
         finally:
-            self._stored.settle(response_id, "failed")
-            if is_background and (task := self._stored.background_tasks.get(str(response_id))):
+            self.stored.settle(response_id, "failed")
+            if is_background and (task := self.stored.background_tasks.get(str(response_id))):
                 task.add_done_callback(ended.set_result)
             else:
                 ended.set_result(None)

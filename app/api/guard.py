@@ -3,7 +3,7 @@
 import asyncio
 import re
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
@@ -14,7 +14,6 @@ from app.api.context import RequestContext
 from app.api.dialects import DIALECTS, Dialect
 from app.api.request.body import read_body
 from app.api.request.bounds import read_json
-from app.api.request.isolation import require_owner
 from app.api.request_log import LogLine
 from app.api.response.request_ids import with_request_id
 from app.api.wire import error_response, request_id, route_path, to_bytes
@@ -37,24 +36,17 @@ _KEYED_ROUTES = re.compile(
 )
 
 
+@dataclass(eq=False)
 class Guard:
-    def __init__(
-        self,
-        app: ASGIApp,
-        keys: Keys,
-        limits: Limits,
-        admission: Admission,
-        metrics: ReplicaMetrics,
-    ) -> None:
-        self._app = app
-        self._keys = keys
-        self._limits = limits
-        self._admission = admission
-        self._metrics = metrics
+    app: ASGIApp
+    keys: Keys
+    limits: Limits
+    admission: Admission
+    metrics: ReplicaMetrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await self._app(scope, receive, send)
+            await self.app(scope, receive, send)
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close"})
         elif not _OPEN_ROUTES.fullmatch(route := f"{scope['method']} {route_path(scope)}"):
@@ -63,7 +55,7 @@ class Guard:
             # vLLM's route for health takes no HEAD, and sends no body.
             method = "GET" if route == "HEAD /health" else scope["method"]
             try:
-                await self._app({**scope, "method": method}, receive, send)
+                await self.app({**scope, "method": method}, receive, send)
             except RailbedError as error:
                 await _refuse(error, scope, receive, send)
 
@@ -73,7 +65,7 @@ class Guard:
         send = line.watching(with_request_id(send, line.request_id, _dialect_of(scope)))
         background: list[asyncio.Future[object]] = []
         until_finished = ExitStack()
-        until_finished.callback(line.write, stats, self._metrics)
+        until_finished.callback(line.write, stats, self.metrics)
         try:
             with own_faults(line.request_id), suppress(ClientDisconnect):
                 caller = self._identify(Headers(scope=scope))
@@ -81,13 +73,13 @@ class Guard:
                 if known is None:
                     raise NotFound(f"This server has no route {route[:200]}.")
                 if response_id := known["read"] or known["cancelled"]:
-                    require_owner(caller, response_id)
+                    caller.require_owner(response_id)
                 context = RequestContext(line.request_id, caller, stats, background.append)
                 # A full replica still takes a cancellation, which makes room.
                 if scope["method"] != "POST" or response_id:
-                    await self._app(context.attached_to(scope), receive, send)
+                    await self.app(context.attached_to(scope), receive, send)
                 else:
-                    until_finished.enter_context(self._admission.admit(caller))
+                    until_finished.enter_context(self.admission.admit(caller))
                     await self._post(context.attached_to(scope), receive, send)
         except RailbedError as error:
             line.error_code = error.code
@@ -103,15 +95,15 @@ class Guard:
                 until_finished.close()
 
     async def _post(self, scope: Scope, receive: Receive, send: Send) -> None:
-        body = await read_body(scope, receive, self._limits.body_size)
+        body = await read_body(scope, receive, self.limits.body_size)
         if route_path(scope) in _READ_BY_VLLM:
-            read_json(body, self._limits)
-        await call_with_body(self._app, scope, body, receive, send)
+            read_json(body, self.limits)
+        await call_with_body(self.app, scope, body, receive, send)
 
     def _identify(self, headers: Headers) -> Caller:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         bearer = token.strip() if scheme.lower() == "bearer" else ""
-        caller = self._keys.identify([bearer, headers.get("x-api-key", "")])
+        caller = self.keys.identify([bearer, headers.get("x-api-key", "")])
         return replace(caller, is_low_priority=headers.get("x-priority", "").lower() == "low")
 
 

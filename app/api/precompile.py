@@ -1,5 +1,4 @@
-"""Compiling a body of `POST /v1/grammars` as a request would have it compiled. The route,
-`preload` and `railbed check` all come here."""
+"""Compiling a constraint ahead of use, for /v1/grammars, `preload` and `railbed check`."""
 
 import itertools
 from collections.abc import Awaitable, Callable, Mapping
@@ -9,9 +8,9 @@ from typing import Any
 
 import msgspec
 
+from app.api.dialects import Chat, Dialect, Messages, Responses
 from app.api.request.lenient_tools import loosened
 from app.api.request.offered_tools import read_tools
-from app.api.request.tool_spellings import with_dialect
 from app.api.wire import Json
 from app.demands import Demands, Tool
 from app.errors import InvalidRequest
@@ -38,16 +37,16 @@ class Precompiled:
 
     @property
     def warnings(self) -> list[SchemaWarning]:
-        mended = (
+        corrected = (
             SchemaWarning("", fault).of_tool(tool.name)
             for tool in self.tools.values()
             for fault in tool.warnings
         )
-        return [*mended, *self.artifact.warnings]
+        return [*corrected, *self.artifact.warnings]
 
     @property
     def checked_after(self) -> list[Json]:
-        """Those of a tool name it, and point into its own schema."""
+        """Return the keywords left to the final check. A tool's entries point into its schema."""
         entries = []
         for entry in self.artifact.checked_after:
             form, _, inside = entry.pointer.partition("/json_schema")
@@ -70,7 +69,7 @@ class Precompiled:
 async def precompile(
     body: Json, limits: Limits, resolve: Resolve, call_grammar: CallGrammar | None
 ) -> Precompiled:
-    """`body` is without its samples. Tools get the grammar of `tool_choice: "auto"`."""
+    """Compile a body without its `samples`. Tools get the grammar of `tool_choice: "auto"`."""
     fields = {name: value for name, value in body.items() if value is not None}
     if "tools" not in fields:
         return Precompiled(await resolve(limits.read_constraint(fields)), {}, {})
@@ -102,8 +101,30 @@ def _demands_of(fields: Json, limits: Limits) -> Demands:
         raise InvalidRequest(f"`tools` must be a list of 1 to {limits.tools} tools.")
     tools: dict[str, Tool] = {}
     for position, given in enumerate(offered):
-        tool, dialect = with_dialect(given, position)
+        tool, dialect = _with_dialect(given, position)
         tools |= read_tools({"tools": [tool]}, dialect, limits).tools
     if not tools:
         raise InvalidRequest("`tools` has no tool that could be called.")
     return Demands(limits, tools=tools, narrowing=fields, has_parsers=True)
+
+
+def _with_dialect(tool: Any, position: int) -> tuple[Json, type[Dialect]]:
+    """Return the tool and the dialect that reads it. An MCP tool or bare function becomes
+    chat's."""
+    match tool:
+        case {"function": {"name": str()}} | {"type": "custom", "custom": {"name": str()}}:
+            return tool, Chat
+        case {"name": str(), "input_schema": dict()}:
+            return tool, Messages
+        case {"name": str(name), "inputSchema": dict(schema)}:
+            return {"function": {"name": name, "parameters": schema}}, Chat
+        case {"name": str(), "type": "function" | "custom" | "namespace"}:
+            return tool, Responses
+        case {"name": str(), "type": str()}:
+            return tool, Messages
+        case {"name": str()} if not tool.keys() & {"input_schema", "inputSchema", "schema"}:
+            return {"function": tool}, Chat
+    raise InvalidRequest(
+        f"`tools[{position}]` is not a tool: it needs a `name`, and its schema as an object under "
+        "`parameters`, `input_schema` or `inputSchema`."
+    )

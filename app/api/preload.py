@@ -17,7 +17,7 @@ async def preload(
     at_once: int,
     call_grammar: CallGrammar | None = None,
 ) -> None:
-    """A file that cannot be compiled fails the start: it would fail every request that used it."""
+    """Fail the start if a file does not compile, since every request that used it would fail."""
     slots = asyncio.Semaphore(at_once)
 
     async def load(path: Path) -> None:

@@ -18,7 +18,7 @@ _CODES_OF_VLLM = {404: "not_found", 429: "overloaded", 503: "engine_unavailable"
 
 @dataclass
 class LogLine:
-    """Only the guard has it. It contains none of the request's text but its id and route."""
+    """Only the guard writes to the line. It has no text of the request but the id and route."""
 
     request_id: str
     route: str | None

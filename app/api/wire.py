@@ -57,6 +57,11 @@ def to_bytes(document: Any) -> bytes:
     return json.dumps(document, separators=(",", ":")).encode()
 
 
+def entries(value: Any) -> list[Any]:
+    """Return the value if it is a list. Anything else is left for vLLM to refuse."""
+    return value if isinstance(value, list) else []
+
+
 def without(fields: Json, *names: str) -> Json:
     return {name: value for name, value in fields.items() if name not in names}
 

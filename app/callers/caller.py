@@ -4,12 +4,14 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
+from app.errors import NotFound
+
 
 @dataclass(frozen=True)
 class Caller:
     name: str = "default"
     max_concurrent: int | None = field(default=None, compare=False)
-    """The most sequences that it may run at once in one replica."""
+    """The caller may run at most this many sequences at once in one replica."""
     is_isolated: bool = False
     """Every caller is isolated when the server has a keys file."""
     is_low_priority: bool = False
@@ -23,8 +25,10 @@ class Caller:
         """Append the owner to the id, so that no table of owners is needed beside vLLM's store."""
         return f"{response_id}_{self._digest('responses')[:16]}"
 
-    def owns(self, response_id: str) -> bool:
-        return not self.is_isolated or response_id.endswith(self.marked(""))
+    def require_owner(self, response_id: str) -> None:
+        """Raise the same error whether or not another caller's response exists."""
+        if self.is_isolated and not response_id.endswith(self.marked("")):
+            raise NotFound(f"Response with id {response_id!r:.200} not found.")
 
     def _digest(self, text: str | None) -> str:
         return hashlib.sha256(ascii((self.name, text)).encode()).hexdigest()

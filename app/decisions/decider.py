@@ -45,7 +45,7 @@ class _Work:
 
     model: Model
     cache_salt: str | None
-    places: asyncio.Semaphore
+    slots: asyncio.Semaphore
     """This limit lets other requests wait behind one round of options, and not behind all."""
     caller: Caller
     stats: RequestStats
@@ -65,15 +65,13 @@ class Decider:
     async def decide(
         self, request: DecisionRequest, caller: Caller, stats: RequestStats
     ) -> dict[str, Any]:
-        salt, places = (
-            caller.salted(request.prompt_cache_key or None),
-            asyncio.Semaphore(self._scorer.width),
-        )
-        work = _Work(self._prompts.model(request.model), salt, places, caller, stats)
-        turns = asyncio.Semaphore(_QUESTIONS_AT_ONCE)
+        salt = caller.salted(request.prompt_cache_key or None)
+        slots = asyncio.Semaphore(self._scorer.width)
+        work = _Work(self._prompts.model(request.model), salt, slots, caller, stats)
+        at_once = asyncio.Semaphore(_QUESTIONS_AT_ONCE)
 
         async def answer(question: Question) -> dict[str, Any]:
-            async with turns:
+            async with at_once:
                 return _answer(question, await self._probabilities(request, question, work))
 
         answers = await _all(map(answer, request.questions))
@@ -129,12 +127,12 @@ class Decider:
         shared = len(list(columns))
         self._prompts.require_room(len(prompt["prompt_token_ids"]) + max(map(len, sequences)))
         prompt["prompt_token_ids"] = [*prompt["prompt_token_ids"], *sequences[0][:shared]]
-        async with work.places:
+        async with work.slots:
             prefix = await self._scorer.compute_prefix(work.job, prompt)
         work.stats.record_prompt(len(prompt["prompt_token_ids"]), prefix.cached_tokens)
 
         async def score(tokens: list[int]) -> float:
-            async with work.places:
+            async with work.slots:
                 scored = await self._scorer.score(
                     work.job, prompt, tokens[shared:], spellings.ends, prefix
                 )

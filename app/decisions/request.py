@@ -13,7 +13,7 @@ from pydantic import (
     ValidationError,
 )
 
-from app.errors import InvalidRequest
+from app.errors import InvalidRequest, check_length
 from app.settings import Limits
 from grammar_cache.service.settings import StrictModel
 
@@ -119,7 +119,7 @@ class ScoreQuestion(_Question):
 Question = PredicateQuestion | ChoiceQuestion | ScoreQuestion
 
 
-class Options(StrictModel):
+class DecisionOptions(StrictModel):
     calibrate: StrictBool | None = None
     """True divides by the prior in full, false never does, and None does where that is safe."""
 
@@ -131,13 +131,11 @@ class DecisionRequest(BaseModel):
     )
     model: str | None = None
     prompt_cache_key: str | None = None
-    railbed: Options = Options()
+    railbed: DecisionOptions = DecisionOptions()
 
 
 def read_decision_request(body: dict[str, Any], limits: Limits) -> DecisionRequest:
-    questions = body.get("questions")
-    if isinstance(questions, list) and len(questions) > limits.questions:
-        raise InvalidRequest(f"`questions` has more entries than the limit of {limits.questions}.")
+    check_length("questions", body.get("questions"), limits.questions)
     try:
         request = DecisionRequest.model_validate(body)
         request.model_dump_json()  # This fails on a lone surrogate.

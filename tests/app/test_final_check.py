@@ -18,7 +18,7 @@ from tests.live import record
 
 SCHEMA = record(n={"type": "integer", "maximum": 3})
 FORMAT = Demands(Limits(), format=read_constraint({"json": SCHEMA}))
-OFFERED = {"f": Tool("f", SCHEMA), "free": Tool("free", SCHEMA, is_held=False)}
+OFFERED = {"f": Tool("f", SCHEMA), "free": Tool("free", SCHEMA, is_enforced=False)}
 TOOLS = Demands(Limits(), tools=OFFERED, must_call=True)
 
 
@@ -33,7 +33,7 @@ def calling(name, arguments):
     return Answer(calls={0: Call(name, arguments)})
 
 
-async def test_an_answer_is_held_to_its_format(verify):
+async def test_an_answer_is_checked_against_its_format(verify):
     await verify(FORMAT, Answer(content='{"n": 3}'))
     with pytest.raises(OutputInvalid, match="/n"):
         await verify(FORMAT, Answer(content='{"n": 4}'))
@@ -45,7 +45,7 @@ async def test_a_cut_answer_passes_only_if_it_says_that_it_ran_out(verify):
         await verify(FORMAT, Answer(content="{", ending=Ending(0, "{", False, True)))
 
 
-async def test_a_call_is_held_to_its_tool(verify):
+async def test_a_call_is_checked_against_its_tool(verify):
     await verify(TOOLS, calling("f", '{"n": 3}'))
     await verify(TOOLS, calling("free", '{"n": 4}'))
     for answer, message in [

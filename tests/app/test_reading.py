@@ -181,7 +181,7 @@ def test_a_tool_with_no_function_is_named():
         read(body | {"tool_choice": {"type": "function", "function": {"name": "g"}}})
 
 
-def test_tools_that_are_added_in_the_input_are_held_too():
+def test_tools_that_are_added_in_the_input_are_enforced_too():
     def namespace(name, **more):
         return {
             "type": "namespace",

@@ -1,4 +1,4 @@
-"""Each generating route's way to spell answers and errors."""
+"""A dialect is one route's protocol: how it writes tools, answers and errors."""
 
 from app.api.dialects.base import Answer, Declaration, Dialect
 from app.api.dialects.chat import Chat, Tokenize
@@ -6,7 +6,7 @@ from app.api.dialects.completions import Completions, OutlinesGenerate
 from app.api.dialects.messages import CountTokens, Messages
 from app.api.dialects.responses import Responses
 
-__all__ = ["DIALECTS", "Answer", "Declaration", "Dialect"]
+__all__ = ["DIALECTS", "Answer", "Chat", "Declaration", "Dialect", "Messages", "Responses"]
 
 DIALECTS: dict[str, type[Dialect]] = {
     "/v1/chat/completions": Chat,

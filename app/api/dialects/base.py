@@ -1,4 +1,4 @@
-"""What is asked of a route: to translate its tools, its answers and its errors."""
+"""The interface of a dialect."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -11,55 +11,55 @@ from grammar_cache.errors import RailbedError
 
 
 class Declaration(NamedTuple):
-    """A tool as the request gives it."""
+    """A declaration is a tool as the request gives it."""
 
     name: str
     parameters: Any = None
     strict: Any = None
     is_custom: bool = False
     input: Json | None = None
-    """The constraint on a custom tool's text, as a `structured_outputs` object."""
+    """A custom tool's text must satisfy this `structured_outputs` object."""
     namespace: str | None = None
-    """Its name begins with this."""
+    """The tool's name begins with its namespace."""
 
 
 @dataclass
 class Call:
     name: str = ""
-    """Empty for a call that was broken off."""
+    """The name is empty if the call was cut off."""
     arguments: str | None = ""
-    """The text itself for a custom tool, and None for a tool that vLLM runs."""
+    """A custom tool has its text here, and a tool that vLLM runs has None."""
 
 
 @dataclass
 class Answer:
-    """One choice as the client gets it, after vLLM's parsers."""
+    """An answer is one choice as the client gets it, after vLLM's parsers."""
 
     index: int = 0
     content: str = ""
     calls: dict[int, Call] = field(default_factory=dict)
     ending: Ending | None = None
-    """Given where several prompts make the index ambiguous."""
+    """The ending is given where several prompts make the index ambiguous."""
     holder: Json | None = None
-    """The part of the response that gets its `railbed` object."""
+    """This part of the response gets the answer's `railbed` object."""
 
 
 class Dialect:
-    """One instance reads one response."""
+    """The static methods read a request, and an instance reads one response."""
 
     has_parsers: ClassVar[bool] = True
     generates: ClassVar[bool] = True
     has_events: ClassVar[bool] = True
-    """Whether its streams are server-sent events."""
+    """This is true if the route's streams are server-sent events."""
     format_field: ClassVar[str] = "response_format"
     own_fields: ClassVar[Mapping[str, str]] = {}
-    """Fields of this route alone that hold a constraint, and their kinds."""
+    """Only this route has these constraint fields. Each maps to its kind of constraint."""
 
     def __init__(self, attempt: Attempt, request: Json) -> None:
         self.attempt = attempt
         self.request = request
         self.edited = False
-        """Set by a reader that has corrected the document it was given."""
+        """A subclass sets this when it has changed the chunk's document."""
         self._chunk = b""
         self._document: Json = {}
         self._around = (b"", b"")
@@ -107,7 +107,7 @@ class Dialect:
         return to_bytes(self._document).join(self._around) if self.edited else self._chunk
 
     def _count_discarded(self, usage: Json) -> None:
-        """vLLM has not seen the tokens that repairs took back."""
+        """Add the tokens that repairs discarded, which vLLM has not counted."""
         if usage and (count := sum(end.steering.discarded_tokens for end in self.attempt.endings)):
             for name in usage.keys() & {"completion_tokens", "output_tokens", "total_tokens"}:
                 usage[name] += count
@@ -127,8 +127,3 @@ class Dialect:
 
     def error_event(self, error: RailbedError) -> bytes:
         return b"data: " + self.error_data(error) + b"\n\ndata: [DONE]\n\n"
-
-
-def entries(value: Any) -> list[Any]:
-    """Return the value if it is a list. Anything else is left for vLLM to refuse."""
-    return value if isinstance(value, list) else []

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from app.api.dialects import custom_tools
-from app.api.dialects.base import Answer, Call, Declaration, Dialect, entries
-from app.api.wire import Json
+from app.api.dialects.base import Answer, Call, Declaration, Dialect
+from app.api.wire import Json, entries
 from app.attempt import Attempt
 from app.errors import InvalidRequest
 
@@ -99,12 +99,9 @@ class Chat(Dialect):
 
 
 class Tokenize(Chat):
-    """It generates nothing, and is here so that its tokens are those of the chat prompt."""
+    """/tokenize is a dialect so that its tokens are those of the chat prompt."""
 
     generates = has_events = False
-
-    def read_whole(self, response: Json) -> list[Answer]:
-        return []
 
 
 def _as_function(given: Any, fields_of: Callable[[Json], Json]) -> Any:

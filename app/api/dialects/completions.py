@@ -21,7 +21,7 @@ class Completions(Dialect):
         self._finished: list[Json] = []
 
     def read(self, chunk: bytes, *, is_stream: bool) -> list[Answer]:
-        """Return the engine's own texts, which never hold an echoed prompt."""
+        """Return the engine's own texts, which never contain an echoed prompt."""
         self._finished = []
         super().read(chunk, is_stream=is_stream)
         endings = self.attempt.endings
@@ -37,7 +37,7 @@ class Completions(Dialect):
         return self.read_whole(event)
 
     def note(self, answer: Answer, notes: Json) -> None:
-        """A sequence can end before its choice's last chunk comes."""
+        """Keep the notes for later, since a sequence can end before its last chunk comes."""
         self._notes[answer.index] = notes
 
     def rewritten(self) -> bytes:
@@ -51,7 +51,7 @@ class OutlinesGenerate(Completions):
     has_events = False
 
     def read(self, chunk: bytes, *, is_stream: bool) -> list[Answer]:
-        """Its chunks are no events, so only the engine's texts are read."""
+        """Read only the engine's texts, since this route's chunks are not events."""
         answers = super().read(b"", is_stream=is_stream)
         self._chunk = chunk
         return answers

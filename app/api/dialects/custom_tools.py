@@ -15,14 +15,14 @@ PARAMETERS = {
 }
 _KINDS = {"lark": "grammar", "regex": "regex"}
 _OPENING = re.compile(r'\s*\{\s*"input"\s*:\s*"')
-# Whole characters: a high surrogate waits for the low one.
+# This matches only whole characters, so a high surrogate waits for the low one.
 _CHARACTERS = re.compile(
     r'(?:[^"\\]|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u[dD][89abAB]\w\w\\u\w{4})*+'
 )
 
 
 def input_constraint(tool: Json) -> Json | None:
-    """As a `structured_outputs` object. Chat nests the grammar, and Responses does not."""
+    """Return the tool's `structured_outputs` object. Only chat nests the grammar."""
     match tool.get("format"):
         case None | {"type": "text"}:
             return None
@@ -38,7 +38,7 @@ def input_constraint(tool: Json) -> Json | None:
 
 
 def description_of(tool: Json) -> str:
-    """It has the grammar, which the model would not see otherwise."""
+    """Return the description with the grammar, which the model would not see otherwise."""
     shown = [
         f"The input must match this {kind}:\n{text}"
         for kind, text in (input_constraint(tool) or {}).items()
@@ -51,7 +51,7 @@ def as_arguments(text: Any) -> str:
 
 
 class InputReader:
-    """The input, from the pieces of the function's arguments."""
+    """This reader extracts the input from streamed pieces of the function's arguments."""
 
     def __init__(self) -> None:
         self._unread = ""
@@ -64,7 +64,7 @@ class InputReader:
                 return ""
             self._unread, self._is_open = self._unread[opening.end() :], True
         found = _CHARACTERS.match(self._unread)
-        assert found is not None  # the pattern matches the empty text
+        assert found is not None  # The pattern matches the empty text.
         self._unread = self._unread[found.end() :]
         text: str = json.loads(f'"{found[0]}"', strict=False)
         return text

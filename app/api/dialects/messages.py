@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from app.api.dialects.base import Answer, Call, Declaration, Dialect, entries
+from app.api.dialects.base import Answer, Call, Declaration, Dialect
 from app.api.dialects.typed_tools import with_definition, with_examples
-from app.api.wire import Json, error_object, error_type
+from app.api.wire import Json, entries, error_object, error_type
 from app.attempt import Attempt
 from app.errors import ContextFull
 from grammar_cache.errors import RailbedError
@@ -82,12 +82,9 @@ class Messages(Dialect):
 
 
 class CountTokens(Messages):
-    """It generates nothing, and is here so that its count has the schema and the typed tools."""
+    """Counting is a dialect so that the count includes the shown schema and the typed tools."""
 
     generates = has_events = False
-
-    def read_whole(self, response: Json) -> list[Answer]:
-        return []
 
 
 def _blocks(body: Json) -> Iterator[Any]:

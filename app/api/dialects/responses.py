@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from app.api.dialects import custom_tools
-from app.api.dialects.base import Answer, Call, Declaration, Dialect, entries
-from app.api.wire import Json, error_object, to_bytes, without
+from app.api.dialects.base import Answer, Call, Declaration, Dialect
+from app.api.wire import Json, entries, error_object, to_bytes, without
 from grammar_cache.errors import RailbedError
 
 _CALL_TEXTS = {"function_call": "arguments", "custom_tool_call": "input"}
@@ -22,7 +22,7 @@ class Responses(Dialect):
 
     @staticmethod
     def with_all_tools(body: Json) -> Json:
-        """Add the tools that input items bring. Of two with one name, the later one counts."""
+        """Include the tools that input items bring. Of two with one name, the later one counts."""
         added = []
         for item in entries(body.get("input")):
             match item:

@@ -1,1 +1,1 @@
-"""From a body to its `Demands` (reading.py), and to the body that vLLM gets (restating.py)."""
+"""Reading a body as `Demands` (reading.py), and restating it for vLLM (restating.py)."""

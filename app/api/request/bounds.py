@@ -1,19 +1,17 @@
-"""Reading a body within the limits. All that follows runs on the event loop, at a cost that grows
-with these counts, so each is checked before the work that it bounds."""
+"""Parsing a body within the limits, which bound all later work on the event loop."""
 
 from typing import Any
 
 from app.api.request.constraints import CONSTRAINT_FIELDS
-from app.api.wire import Json, parse_body
-from app.errors import InvalidRequest
+from app.api.wire import Json, entries, parse_body
+from app.errors import InvalidRequest, check_length
 from app.settings import Limits
 
 _MOST_FIELDS = 256
 # These are cheap for their size, or have limits of their own.
 _TOKEN_FIELDS = ("prompt", "tokens", "allowed_token_ids", "logit_bias")
-_NOT_COUNTED = {*_TOKEN_FIELDS, *CONSTRAINT_FIELDS, "text", "json", "choice", "questions"} - {
-    "tools"
-}
+_NOT_COUNTED = {*_TOKEN_FIELDS, "text", "json", "choice", "questions"}
+_NOT_COUNTED |= CONSTRAINT_FIELDS - {"tools"}
 
 
 def read_json(sent: bytes, limits: Limits) -> Json:
@@ -27,13 +25,11 @@ def read_json(sent: bytes, limits: Limits) -> Json:
     counted = [value for name, value in body.items() if name not in _NOT_COUNTED]
     if _has_more_values(counted, limits.body_values):
         raise InvalidRequest(f"The body has more values than the limit of {limits.body_values}.")
-    for name, limit in (
-        *((name, limits.messages) for name in ("messages", "input")),
-        ("tools", limits.tools),
-        *((name, limits.stops) for name in ("stop", "stop_sequences", "stop_token_ids")),
-    ):
-        if isinstance(body.get(name), list) and len(body[name]) > limit:
-            raise InvalidRequest(f"`{name}` has more entries than the limit of {limit}.")
+    for name in ("messages", "input"):
+        check_length(name, body.get(name), limits.messages)
+    check_length("tools", body.get("tools"), limits.tools)
+    for name in ("stop", "stop_sequences", "stop_token_ids"):
+        check_length(name, body.get(name), limits.stops)
     if _count_parts(body) > limits.content_parts:
         raise InvalidRequest(
             f"The messages have more content parts than the limit of {limits.content_parts}."
@@ -57,10 +53,9 @@ def _has_more_values(unseen: list[Any], limit: int) -> bool:
 
 
 def _count_parts(body: Json) -> int:
-    lists = [body.get("messages"), body.get("input")]
-    messages = [each for listed in lists if isinstance(listed, list) for each in listed]
+    messages = entries(body.get("messages")) + entries(body.get("input"))
     contents = [each.get("content") for each in messages if isinstance(each, dict)]
-    return sum(len(content) for content in contents if isinstance(content, list))
+    return sum(len(entries(content)) for content in contents)
 
 
 def _check_words(name: str, words: Any, limit: int) -> None:

@@ -17,7 +17,7 @@ _OLD_FIELDS = {
     "guided_grammar": "grammar",
     "structural_tag": "structural_tag",
 }
-# Other servers' ways to ask for a constraint, which vLLM would drop without a word.
+# Other servers take a constraint in these fields, which vLLM would silently drop.
 _REFUSED_FIELDS = {
     "functions": "`tools`",
     "function_call": "`tool_choice`",

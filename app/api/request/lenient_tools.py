@@ -1,7 +1,4 @@
-"""Enforcing what can be read of a tool that is not `strict`, and whose schema does not compile.
-
-This runs only after a refusal, so sound tools pay nothing for it.
-"""
+"""Loosening a tool that is not `strict`, after the compiler has refused its schema."""
 
 import copy
 from collections.abc import Iterator
@@ -18,8 +15,8 @@ from grammar_cache.compiler.schema.wellformed import TYPES, constraining
 from grammar_cache.errors import ConstraintError, InvalidConstraint
 from grammar_cache.json_text import to_path
 
-# Mending runs on the event loop, and each attempt renders the prompt and asks the compiler.
-MAX_MENDED_SUBSCHEMAS = 5000
+# Correcting runs on the event loop, and each attempt renders the prompt and asks the compiler.
+MAX_CORRECTED_SUBSCHEMAS = 5000
 MAX_ATTEMPTS = 8
 
 _TYPE_NAMES = {name: name for name in TYPES} | {
@@ -43,34 +40,36 @@ _NAMES_SUBSCHEMAS = ("properties", "$defs", "definitions", *keywords.HOLDS_LIST)
 def loosened(demands: Demands, refusal: ToolRefused, attempts: int) -> Demands:
     """Return the demands to try next. Raise the refusal if the tool is strict."""
     blamed = demands.tools[refusal.name]
-    if blamed.is_strict or not blamed.is_held:
+    if blamed.is_strict or not blamed.is_enforced:
         raise refusal
-    loose = [tool for tool in demands.tools.values() if tool.is_held and not tool.is_strict]
+    loose = [tool for tool in demands.tools.values() if tool.is_enforced and not tool.is_strict]
     if attempts >= MAX_ATTEMPTS:
-        changed = {tool.name: _freed(tool, "too many tools have faults") for tool in loose}
+        changed = {tool.name: _unenforced(tool, "too many tools have faults") for tool in loose}
     else:
-        changed = {tool.name: tool for tool in _all_mended(loose)} if attempts == 1 else {}
+        changed = {tool.name: tool for tool in _all_corrected(loose)} if attempts == 1 else {}
         if blamed.name not in changed:
             changed[blamed.name] = _without(blamed, refusal.fault)
     return replace(demands, tools={**demands.tools, **changed})
 
 
-def _all_mended(tools: list[Tool]) -> Iterator[Tool]:
-    room = MAX_MENDED_SUBSCHEMAS
+def _all_corrected(tools: list[Tool]) -> Iterator[Tool]:
+    room = MAX_CORRECTED_SUBSCHEMAS
     for tool in tools:
         room -= len(list(islice(keywords.walk(tool.parameters), room + 1)))
         if room < 0:
             return
         schema = copy.deepcopy(dict(tool.parameters))
         references = References(schema)
-        if faults := [fault for each in keywords.walk(schema) for fault in _mend(each, references)]:
+        if faults := [
+            fault for each in keywords.walk(schema) for fault in _correct(each, references)
+        ]:
             yield replace(tool, parameters=schema, warnings=(*tool.warnings, *faults))
 
 
-def _mend(schema: dict[str, Any], references: References) -> Iterator[str]:
-    """Mend one schema object in place, and yield what was wrong with it."""
+def _correct(schema: dict[str, Any], references: References) -> Iterator[str]:
+    """Correct one schema object in place, and yield what was wrong with it."""
     if isinstance(properties := schema.get("properties"), dict):
-        yield from _mend_properties(schema, properties)
+        yield from _correct_properties(schema, properties)
     elif properties == []:
         schema["properties"] = {}
         yield "`properties` is an empty list, and was read as an object"
@@ -93,7 +92,7 @@ def _mend(schema: dict[str, Any], references: References) -> Iterator[str]:
             yield f"{error.reason}; `{keyword}` was left out"
 
 
-def _mend_properties(schema: dict[str, Any], properties: dict[str, Any]) -> Iterator[str]:
+def _correct_properties(schema: dict[str, Any], properties: dict[str, Any]) -> Iterator[str]:
     required = []
     for name, value in properties.items():
         if not isinstance(value, dict | bool):
@@ -121,9 +120,9 @@ def _without(tool: Tool, fault: ConstraintError) -> Tool:
         else:
             del holder[key]
     except (LookupError, TypeError, ValueError):
-        return _freed(tool, str(fault))
+        return _unenforced(tool, str(fault))
     return replace(tool, parameters=schema, warnings=(*tool.warnings, f"{fault}; it was left out"))
 
 
-def _freed(tool: Tool, reason: str) -> Tool:
-    return replace(tool, is_held=False, warnings=(f"{reason}; any arguments are taken",))
+def _unenforced(tool: Tool, reason: str) -> Tool:
+    return replace(tool, is_enforced=False, warnings=(f"{reason}; any arguments are taken",))

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from app.api.dialects.base import entries
 from app.api.request.history.files import decoded
-from app.api.wire import Json
+from app.api.wire import Json, entries
 from app.errors import InvalidRequest
 from app.settings import Limits
 

@@ -1,4 +1,4 @@
-"""Fields that were surely meant as a constraint. vLLM ignores every field that it does not know."""
+"""Refusing misspelled constraint fields, since vLLM ignores every field that it does not know."""
 
 import re
 from difflib import get_close_matches
@@ -6,24 +6,23 @@ from difflib import get_close_matches
 from app.api.request.constraints import CONSTRAINT_FIELDS
 from app.api.wire import Json
 from app.errors import InvalidRequest
-from app.settings import Answers
+from app.settings import Options
 from grammar_cache.errors import InvalidConstraint
 
 # One slip in a name of seven letters passes this.
 _LEAST_LIKENESS = 0.85
 _LONGEST_NAME = 40
-_OPTIONS = (*Answers.model_fields, "sources")
 
 
 def refuse_near_misses(body: Json) -> None:
     for name, value in body.items():
         if name not in CONSTRAINT_FIELDS and _is_set(value) and (meant := _meant(name)):
             raise InvalidConstraint(f"`{name}` is not a field. Did you mean `{meant}`?")
-        if name in _OPTIONS and _is_set(value):
+        if name in Options.model_fields and _is_set(value):
             raise InvalidRequest(f"`{name}` is not read here. Did you mean `railbed.{name}`?")
         if _plain(name) == "extrabody" and isinstance(value, dict):
             for inner, inner_value in value.items():
-                if _is_set(inner_value) and (_meant(inner) or inner in _OPTIONS):
+                if _is_set(inner_value) and (_meant(inner) or inner in Options.model_fields):
                     raise InvalidConstraint(
                         f"`{name}` holds `{inner}`, which is not read there. It is an argument of "
                         "the Python SDKs: over HTTP, put its fields at the top of the body."

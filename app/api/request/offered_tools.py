@@ -79,7 +79,7 @@ def _with_allowed_tools(body: Json, allowed: Any) -> Json:
 
 
 def _named(choice: Any, tools: Mapping[str, Tool]) -> dict[str, Tool]:
-    """One in a namespace may go by its own name. vLLM refuses a name that fits none, or several."""
+    """Return the tools that the choice names, with or without their namespace."""
     match choice:
         case (
             {"function": {"name": str(name)}}
@@ -109,6 +109,6 @@ def _tool(declared: Declaration, limits: Limits, *, may_opt_out: bool) -> Tool:
     return Tool(
         declared.name,
         {"type": "object", **(given or _NO_ARGUMENTS)},
-        is_held=not (may_opt_out and declared.strict is False),
+        is_enforced=not (may_opt_out and declared.strict is False),
         is_strict=declared.strict is True,
     )

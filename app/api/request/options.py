@@ -39,7 +39,7 @@ def read_options(given: Any, defaults: Answers) -> Options:
 
 
 def schema_note(constraint: Constraint, description: Any, body: Json) -> str | None:
-    """Return None where there is nothing to show, or the messages have it already."""
+    """Return the note, or None if there is nothing to show or the messages already have it."""
     if constraint.kind == "json" and constraint.text in _SAY_NOTHING:
         return None
     text = all_text(body)

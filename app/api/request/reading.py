@@ -24,7 +24,7 @@ from grammar_cache.constraint import may_be_verbatim
 from grammar_cache.errors import InvalidConstraint
 from grammar_cache.partial.readings import PRINTED_DATE
 
-# Beams are not steered, and a valid spelling could hold a token that the caller has ruled out.
+# Beams are not steered, and a valid spelling could contain a token that the caller has ruled out.
 _AGAINST_MENDING = ("use_beam_search", "bad_words", "allowed_token_ids", "logit_bias")
 _SHOWN_KINDS = ("json", "choice")
 # A prefill that is not laid out as `json.dumps` would do it needs a grammar with free white space.
@@ -58,8 +58,8 @@ def read_request(
     _check_counts(body, limits, is_constrained=constraint is not None)
     if body.get("background") and (constraint or dialect.with_all_tools(body).get("tools")):
         raise InvalidConstraint("`background` conflicts with a constraint: nothing could check it.")
-    if body.get("use_beam_search") and constraint and options.own_steps:
-        raise InvalidRequest(f"{options.own_steps} cannot be had with `use_beam_search`.")
+    if body.get("use_beam_search") and constraint and options.needing_steering:
+        raise InvalidRequest(f"{options.needing_steering} cannot be had with `use_beam_search`.")
     note = None
     is_readable = bool(asked.keys() & FORMAT_FIELDS) or (
         constraint and constraint.kind in _SHOWN_KINDS

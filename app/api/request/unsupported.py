@@ -1,15 +1,12 @@
-"""Refusing by name what a request asks for and vLLM would drop without a word."""
+"""Refusing the fields that vLLM would silently drop."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from app.api.dialects import Dialect
-from app.api.dialects.base import entries
-from app.api.dialects.chat import Chat
+from app.api.dialects import Chat, Dialect, Messages, Responses
 from app.api.dialects.completions import Completions
-from app.api.dialects.messages import CountTokens, Messages
-from app.api.dialects.responses import Responses
-from app.api.wire import Json
+from app.api.dialects.messages import CountTokens
+from app.api.wire import Json, entries
 from app.engine.client.request_fields import NOT_ON_MESSAGES, NOT_ON_RESPONSES
 from app.errors import InvalidRequest
 
@@ -66,7 +63,7 @@ _RUN_BY_TOOL_SERVER = ("code_interpreter", "mcp", "web_search_preview")
 
 
 def refuse_unsupported(body: Json, dialect: type[Dialect], *, has_tool_server: bool) -> None:
-    """Call this once the tools have been gathered and restated."""
+    """Refuse each such field by name. The body's tools must already be restated."""
     for path, row in _FIELDS.get(dialect, {}).items():
         if any(map(row.refuses, _at(body, path.split(".")))):
             raise InvalidRequest(f"`{path}` is not supported: {row.reason}.")

@@ -1,5 +1,6 @@
-"""Judging a finished answer against everything its request asked for."""
+"""Checking a finished answer against everything that its request asked for."""
 
+from dataclasses import dataclass
 from functools import partial
 
 from app.api.dialects import Answer
@@ -13,23 +14,23 @@ from grammar_cache.service.checker import Checker
 from grammar_cache.service.workers.messages import Check
 
 Spans = dict[int | None, dict[str, Span]]
-"""Of verbatim values: by the number of the call, or None for the formatted answer."""
+"""Verbatim values' spans are keyed by call number (None for the answer's text), then by pointer."""
 
 
+@dataclass
 class FinalCheck:
-    def __init__(self, checker: Checker, metrics: ReplicaMetrics) -> None:
-        self._checker = checker
-        self._metrics = metrics
+    checker: Checker
+    metrics: ReplicaMetrics
 
     async def verify(self, answer: Answer, attempt: Attempt) -> Spans:
-        """Raises unless the answer is valid, or says itself that it ran out of tokens."""
+        """Return the spans. Raise unless the answer is valid or ran out of tokens."""
         ending = answer.ending or attempt.ending(answer.index)
         if ending is not None and ending.ran_out_of_tokens:
             return {}
         try:
             spans = await self._verify(answer, attempt)
         except OutputInvalid as error:
-            self._metrics.checks.inc(tags={"outcome": "invalid"})
+            self.metrics.checks.inc(tags={"outcome": "invalid"})
             if ending is not None and ending.by_stop_string:
                 raise InvalidConstraint(
                     "`stop` conflicts with the constraint: a stop string cut the answer short."
@@ -38,7 +39,7 @@ class FinalCheck:
                 cause = "`repetition_detection` stopped the model before its answer was whole."
                 raise OutputInvalid(f"{cause} {error}", error.text) from error
             raise
-        self._metrics.checks.inc(tags={"outcome": "valid"})
+        self.metrics.checks.inc(tags={"outcome": "valid"})
         return spans
 
     async def _verify(self, answer: Answer, attempt: Attempt) -> Spans:
@@ -66,7 +67,7 @@ class FinalCheck:
     async def _check(
         self, messages: dict[int, str] | None, constraint: Constraint, text: str, subject: str
     ) -> dict[str, Span]:
-        checked = await self._checker.check(Check(constraint, text, messages))
+        checked = await self.checker.check(Check(constraint, text, messages))
         if violation := checked.violation:
             pointer = violation.pointer if constraint.kind == "json" else None
             where = "" if pointer is None else f" at {place(pointer)}"

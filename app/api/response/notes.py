@@ -11,7 +11,6 @@ from app.attempt import Attempt, Steering
 
 
 def notes_on(answer: Answer, attempt: Attempt, spans: Spans) -> Json:
-    """Return an empty object where there is nothing to say."""
     ending = answer.ending or attempt.ending(answer.index)
     steering = ending.steering if ending else Steering()
     calls = [_fields(number, steering, spans) for number in range(len(answer.calls))]

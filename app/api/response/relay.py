@@ -1,6 +1,6 @@
 """Carrying vLLM's response to the client.
 
-It is held back until the engine's first output, so that an error before then is an HTTP status
+The response is buffered until the engine's first output, so that an earlier error is an HTTP status
 even in a stream. Only a keep-alive comment opens it sooner.
 """
 
@@ -37,16 +37,16 @@ class Relay:
     def __init__(self, send: Send, read_ms: float) -> None:
         self._send = send
         self._read_ms = read_ms
-        self._held = b""
+        self._buffered = b""
         self._opened = False
-        self._closed = False
+        self._ended = False
         self._writing = asyncio.Lock()
         self._written_at = time.monotonic()
 
     def begin(self, reader: Dialect) -> None:
-        """An attempt begins. What an earlier one has left unsent is dropped."""
+        """Start relaying an attempt, and drop whatever an earlier one left unsent."""
         self._reader = reader
-        self._held = b""
+        self._buffered = b""
 
     @asynccontextmanager
     async def sending_errors(self) -> AsyncIterator[None]:
@@ -71,7 +71,7 @@ class Relay:
                 task.cancel()
 
     async def _keep_alive(self, interval_s: float) -> None:
-        while not self._closed:
+        while not self._ended:
             if (wait_s := self._written_at + interval_s - time.monotonic()) > 0:
                 await asyncio.sleep(wait_s)
             else:
@@ -81,15 +81,15 @@ class Relay:
         if self._opened and chunk.status != 200:  # A keep-alive has sent the status already.
             kind = InvalidRequest if chunk.status < 500 else RailbedError
             raise kind(json.loads(chunk.body)["error"]["message"])
-        self._held += chunk.body
+        self._buffered += chunk.body
         if self._reader.attempt.started or chunk.is_last:
-            body, self._held = self._held, b""
+            body, self._buffered = self._buffered, b""
             await self._write(replace(chunk, body=body))
 
     async def _write(self, chunk: Chunk) -> None:
-        if self._closed:
+        if self._ended:
             return
-        is_first, self._opened, self._closed = not self._opened, True, chunk.is_last
+        is_first, self._opened, self._ended = not self._opened, True, chunk.is_last
         self._written_at = time.monotonic()
         async with self._writing:
             if is_first:
@@ -119,10 +119,12 @@ def grammar_headers(stats: RequestStats, read_ms: float | None = None) -> dict[s
 
 
 def warning_headers(demands: Demands, grammar: Resolved) -> dict[str, str]:
-    mended = [f"{tool.name}: {text}" for tool in demands.tools.values() for text in tool.warnings]
+    corrected = [
+        f"{tool.name}: {text}" for tool in demands.tools.values() for text in tool.warnings
+    ]
     found = Artifact.decode(grammar.artifact).warnings
-    headers = {"X-Grammar-Warnings": str(len(mended) + len(found))} if mended or found else {}
-    if of_tools := mended + [each.message for each in found if each.tool is not None]:
+    headers = {"X-Grammar-Warnings": str(len(corrected) + len(found))} if corrected or found else {}
+    if of_tools := corrected + [each.message for each in found if each.tool is not None]:
         shown = [warning[:160] for warning in of_tools[:_MAX_SHOWN_WARNINGS]]
         headers["X-Tool-Warnings"] = json.dumps(shown)
     return headers

@@ -10,7 +10,7 @@ from app.api.wire import to_bytes
 
 
 def with_request_id(send: Send, request_id: str, dialect: type[Dialect]) -> Send:
-    held: list[Message] = []
+    delayed: list[Message] = []
 
     async def sending(message: Message) -> None:
         if message["type"] == "http.response.start":
@@ -18,10 +18,10 @@ def with_request_id(send: Send, request_id: str, dialect: type[Dialect]) -> Send
             headers["request-id"] = request_id
             message = {**message, "headers": headers.raw}
             if message["status"] >= 400 and headers.get("content-type") == "application/json":
-                held.append(message)
+                delayed.append(message)
                 return
-        elif held:
-            start = held.pop()
+        elif delayed:
+            start = delayed.pop()
             document = json.loads(message["body"])
             if isinstance(error := document.get("error"), dict) and "request_id" not in error:
                 body = to_bytes(dialect.restated_error(error, start["status"], request_id))

@@ -7,13 +7,12 @@ from typing import Any
 import msgspec
 from fastapi import APIRouter, Request, Response
 
-from app.api.context import RequestContext, context_of
+from app.api.context import context_of
 from app.api.precompile import CallGrammar, precompile
 from app.api.request.bounds import read_json
 from app.api.response.relay import grammar_headers
-from app.api.wire import Json
 from app.callers.admission import Admission
-from app.errors import InvalidRequest, own_faults
+from app.errors import InvalidRequest, check_length, own_faults
 from app.metrics import ReplicaMetrics
 from app.settings import Limits
 from grammar_cache.service.client import GrammarClient
@@ -32,24 +31,19 @@ def grammars_router(
     async def compile_grammar(request: Request) -> Response:
         context = context_of(request.scope)
         with own_faults(context.id):
-            return await describe(await request.body(), context)
-
-    async def describe(sent: bytes, context: RequestContext) -> Response:
-        began = time.monotonic()
-        body = read_json(sent, limits)
-        samples = _read_samples(body.pop("samples", None), limits.samples)
-        permit = partial(admission.compile_permit, context.caller)
-        resolve = partial(grammars.resolve, permit=permit)
-        compiled = await precompile(body, limits, resolve, call_grammar)
-        grammar = compiled.grammar
-        context.stats.record_grammar(grammar, began)
-        metrics.lookups.inc(tags={"tier": grammar.tier})
-        description: Json = compiled.description() | {"cache": grammar.tier, "samples": []}
-        if samples:
-            async with permit():
-                description["samples"] = await grammars.judge(grammar, samples)
-        headers = grammar_headers(context.stats)
-        return Response(msgspec.json.encode(description), 200, headers, "application/json")
+            began, body = time.monotonic(), read_json(await request.body(), limits)
+            samples = _read_samples(body.pop("samples", None), limits.samples)
+            permit = partial(admission.compile_permit, context.caller)
+            resolve = partial(grammars.resolve, permit=permit)
+            compiled = await precompile(body, limits, resolve, call_grammar)
+            context.stats.record_grammar(grammar := compiled.grammar, began)
+            metrics.lookups.inc(tags={"tier": grammar.tier})
+            description = compiled.description() | {"cache": grammar.tier, "samples": []}
+            if samples:
+                async with permit():
+                    description["samples"] = await grammars.judge(grammar, samples)
+            headers = grammar_headers(context.stats)
+            return Response(msgspec.json.encode(description), 200, headers, "application/json")
 
     return router
 
@@ -59,8 +53,7 @@ def _read_samples(samples: Any, limit: int) -> list[str]:
         return []
     if not isinstance(samples, list) or not all(isinstance(text, str) for text in samples):
         raise InvalidRequest("`samples` must be a list of strings: whole answers, as text.")
-    if len(samples) > limit:
-        raise InvalidRequest(f"`samples` has more entries than the limit of {limit}.")
+    check_length("samples", samples, limit)
     try:
         "".join(samples).encode()
     except UnicodeEncodeError:

@@ -14,9 +14,9 @@ from app.api.wire import Json, parse_body, request_id, to_bytes
 from app.errors import InvalidRequest, own_faults
 
 Complete = Callable[[Json], Awaitable[Json | AsyncIterator[str]]]
-"""Runs a completions request. Returns the response, or the events of a stream."""
+"""This runs a completions request, and returns the response or the events of a stream."""
 
-# Sampling fields that vLLM has dropped, which old clients send whether or not they use them.
+# vLLM has dropped these sampling fields, and old clients send them even when unused.
 _OLD_DEFAULTS: Json = {
     "early_stopping": False,
     "detokenize": True,
@@ -32,18 +32,16 @@ def outlines_router(complete: Complete, known_fields: set[str]) -> APIRouter:
     @router.post("/generate")
     async def generate(request: Request) -> Response:
         with own_faults(request_id(request.scope)):
-            return await answer(parse_body(await request.body()))
-
-    async def answer(body: Json) -> Response:
-        wants_stream, n = bool(body.get("stream")), body.get("n") or 1
-        result = await complete(_as_completion(body, known_fields))
-        if not isinstance(result, dict):
-            chunks = _cumulative(result, body["prompt"], n)
-            return StreamingResponse(chunks, media_type="application/octet-stream")
-        choices = result["choices"][:n]
-        texts = [body["prompt"] + choice["text"] for choice in choices]
-        reply = _reply(texts, [choice["finish_reason"] for choice in choices])
-        return Response(reply + b"\0" * wants_stream, media_type="application/json")
+            body = parse_body(await request.body())
+            wants_stream, n = bool(body.get("stream")), body.get("n") or 1
+            result = await complete(_as_completion(body, known_fields))
+            if not isinstance(result, dict):
+                chunks = _cumulative(result, body["prompt"], n)
+                return StreamingResponse(chunks, media_type="application/octet-stream")
+            choices = result["choices"][:n]
+            texts = [body["prompt"] + choice["text"] for choice in choices]
+            reply = _reply(texts, [choice["finish_reason"] for choice in choices])
+            return Response(reply + b"\0" * wants_stream, media_type="application/json")
 
     return router
 
@@ -54,7 +52,7 @@ def _as_completion(body: Json, known_fields: set[str]) -> Json:
     fields = {name: value for name, value in body.items() if value is not None}
     best_of = fields.pop("best_of", None)
     if fields.get("use_beam_search"):
-        fields["stream"] = False  # beams are known only at the end, and go out as one chunk
+        fields["stream"] = False  # Beams are known only at the end, and go out as one chunk.
     if best_of is not None and best_of != fields.get("n", 1):
         if not (fields.get("use_beam_search") and isinstance(best_of, int)):
             raise InvalidRequest("`best_of` must equal `n`, except in beam search.")

@@ -7,10 +7,7 @@ any message moves.
 import json
 import re
 
-from app.api.dialects import Dialect
-from app.api.dialects.chat import Chat
-from app.api.dialects.messages import Messages
-from app.api.dialects.responses import Responses
+from app.api.dialects import Chat, Dialect, Messages, Responses
 from app.api.request.history import chat, messages, responses
 from app.api.wire import Json, refusing_deep_nesting
 from app.engine.client.stored_responses import StoredResponses

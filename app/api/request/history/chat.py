@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from app.api.dialects.base import entries
 from app.api.request.history.files import file_as_text
 from app.api.request.history.pairing import in_call_order
-from app.api.wire import Json
+from app.api.wire import Json, entries
 from app.errors import InvalidRequest
 
 

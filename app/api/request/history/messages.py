@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from app.api.dialects.base import entries
 from app.api.request.history.files import decoded, with_heading
 from app.api.request.history.pairing import in_call_order
-from app.api.wire import Json
+from app.api.wire import Json, entries
 from app.errors import InvalidRequest
 
 # These are the blocks that vLLM puts in the prompt, by the place where they stand.
@@ -22,7 +21,7 @@ _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 
 def with_prefill_marked(body: Json) -> Json:
-    """A last assistant turn is continued if it ends in text, unless the request says not to."""
+    """Continue a last assistant turn that ends in text, unless the request says not to."""
     match entries(body.get("messages"))[-1:]:
         case [{"role": "assistant", "content": str(text) | [*_, {"text": str(text)}]}] if text:
             if body.get("continue_final_message") is not False:
@@ -39,7 +38,7 @@ def restate(body: Json, *, may_end_open: bool) -> Json:
     if given := entries(body.get("messages")):
         match given:
             case [_, *_, {"role": "assistant", "content": "" | []}]:
-                given = given[:-1]  # An empty prefill is none.
+                given = given[:-1]  # An empty prefill counts as no prefill.
         pieces = [piece for message in given for piece in _pieces(message)]
         ordered = in_call_order(
             pieces, _calls_of, _is_result, "tool_use_id", may_end_open=may_end_open

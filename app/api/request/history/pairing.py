@@ -11,7 +11,7 @@ from app.errors import InvalidRequest
 
 @dataclass
 class _Turn:
-    """A run of entries, and the results that follow it, by the position of their call."""
+    """A turn has its entries, and the results that follow them in the order of their calls."""
 
     entries: list[Any] = field(default_factory=list)
     results: list[Any] = field(default_factory=list)

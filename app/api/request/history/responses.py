@@ -4,10 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from app.api.dialects.base import entries
 from app.api.request.history.files import file_as_text
 from app.api.request.history.pairing import in_call_order
-from app.api.wire import Json
+from app.api.wire import Json, entries
 from app.engine.client.stored_responses import StoredResponses
 from app.errors import InvalidRequest
 
@@ -84,7 +83,7 @@ def _restated(item: Any) -> Iterator[Any]:
                 content = [{"type": "reasoning_text", "text": text}]
                 yield item | {"summary": [], "content": content, "encrypted_content": None}
         case "additional_tools":
-            pass  # They have been gathered into `tools`.
+            pass  # Its tools are already in `tools`.
         case _ if kind in _CALLS:
             yield item
         case _ if kind in _OUTPUTS:

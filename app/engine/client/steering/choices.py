@@ -69,10 +69,10 @@ def _needs_steering(attempt: Attempt, prompt: Any) -> bool:
         obstacle = "an answer that this server's tool or reasoning parser leaves to vLLM"
     elif prompt["type"] not in ("token", "multimodal"):
         obstacle = "a prompt of embeddings"
-    if obstacle and (asked := demands.options.own_steps):
+    if obstacle and (asked := demands.options.needing_steering):
         raise InvalidRequest(f"{asked} cannot be had with {obstacle}.")
     has_values = demands.tools or (demands.format and demands.format.kind in ("json", "choice"))
-    return not obstacle and bool(has_values or demands.options.own_steps)
+    return not obstacle and bool(has_values or demands.options.needing_steering)
 
 
 async def _merged(
