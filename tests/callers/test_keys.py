@@ -3,7 +3,7 @@ from typer.testing import CliRunner
 
 from app.callers.caller import Caller
 from app.callers.keys import Keys, KeysFileError, digest_of
-from app.errors import Unauthorized
+from app.errors import NotFound, Unauthorized
 from deploy.settings import Settings
 from railbed.cli import cli
 
@@ -125,6 +125,9 @@ def test_no_caller_can_name_anothers_salt_or_response():
     one, other = (Caller(name, is_isolated=True) for name in ("a", "b"))
     salts = [one.salted(None), one.salted("s"), other.salted("s"), other.salted(one.salted(None))]
     assert len(set(salts)) == 4 and one.salted("s") == salts[1]
-    assert one.owns(own := one.marked("resp_1")) and not other.owns(own)
-    assert not one.owns(other.marked(own))
-    assert (Caller().salted(None), Caller().owns(own)) == (None, True)
+    one.require_owner(own := one.marked("resp_1"))
+    for caller, response_id in ((other, own), (one, other.marked(own))):
+        with pytest.raises(NotFound):
+            caller.require_owner(response_id)
+    Caller().require_owner(own)
+    assert Caller().salted(None) is None
