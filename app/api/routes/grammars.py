@@ -11,6 +11,7 @@ from app.api.context import context_of
 from app.api.precompile import CallGrammar, precompile
 from app.api.request.bounds import read_json
 from app.api.response.relay import grammar_headers
+from app.api.wire import Json
 from app.callers.admission import Admission
 from app.errors import InvalidRequest, check_length, own_faults
 from app.metrics import ReplicaMetrics
@@ -38,7 +39,7 @@ def grammars_router(
             compiled = await precompile(body, limits, resolve, call_grammar)
             context.stats.record_grammar(grammar := compiled.grammar, began)
             metrics.lookups.inc(tags={"tier": grammar.tier})
-            description = compiled.description() | {"cache": grammar.tier, "samples": []}
+            description: Json = compiled.description() | {"cache": grammar.tier, "samples": []}
             if samples:
                 async with permit():
                     description["samples"] = await grammars.judge(grammar, samples)
