@@ -9,7 +9,7 @@ from starlette.middleware import Middleware
 from app.api.generation import Generation
 from app.api.guard import Guard
 from app.api.playground import playground_router
-from app.api.preload import preload
+from app.api.precompile import preload
 from app.api.response.final_check import FinalCheck
 from app.api.routes.decisions import decisions_router
 from app.api.routes.grammars import grammars_router

@@ -1,9 +1,11 @@
 """Compiling a constraint ahead of use, for /v1/grammars, `preload` and `railbed check`."""
 
+import asyncio
 import itertools
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -18,8 +20,9 @@ from app.families.blame import OutputGrammar, ToolRefused
 from app.settings import Limits
 from grammar_cache.artifact import Artifact, SchemaWarning
 from grammar_cache.constraint import NARROWING, Constraint
-from grammar_cache.errors import InvalidConstraint
-from grammar_cache.service.client import Resolved
+from grammar_cache.errors import InvalidConstraint, RailbedError
+from grammar_cache.files import constraint_files, read_bodies
+from grammar_cache.service.client import GrammarClient, Resolved
 
 Resolve = Callable[[Constraint], Awaitable[Resolved]]
 CallGrammar = Callable[[Demands], OutputGrammar]
@@ -88,6 +91,28 @@ async def precompile(
                 return Precompiled(await resolve(grammar.constraint), demands.tools, grammar.owners)
         except ToolRefused as refusal:
             demands = loosened(demands, refusal, next(attempts))
+
+
+async def preload(
+    folder: Path,
+    grammars: GrammarClient,
+    limits: Limits,
+    at_once: int,
+    call_grammar: CallGrammar | None = None,
+) -> None:
+    """Fail the start if a file does not compile, since every request that used it would fail."""
+    slots = asyncio.Semaphore(at_once)
+
+    async def load(path: Path) -> None:
+        async with slots:
+            try:
+                for body in read_bodies(path):
+                    body.pop("samples", None)
+                    await precompile(body, limits, grammars.resolve, call_grammar)
+            except RailbedError as error:
+                raise RuntimeError(f"preload: {path}: {error}") from None
+
+    await asyncio.gather(*map(load, constraint_files(folder)))
 
 
 def _demands_of(fields: Json, limits: Limits) -> Demands:

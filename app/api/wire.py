@@ -15,11 +15,7 @@ from grammar_cache.errors import RailbedError
 Json = dict[str, Any]
 
 _MAX_ID_CHARACTERS = 128
-_ERROR_TYPES = {
-    401: "authentication_error",
-    404: "not_found_error",
-    429: "rate_limit_error",
-}
+_ERROR_TYPES = {401: "authentication_error", 404: "not_found_error", 429: "rate_limit_error"}
 
 
 def route_path(scope: Scope) -> str:

@@ -7,8 +7,7 @@ import pytest
 from fastapi import FastAPI
 
 from app.api.guard import Guard
-from app.api.precompile import precompile
-from app.api.preload import preload
+from app.api.precompile import precompile, preload
 from app.api.response.relay import warning_headers
 from app.api.routes.grammars import grammars_router
 from app.callers.admission import Admission

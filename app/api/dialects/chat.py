@@ -22,10 +22,8 @@ class Chat(Dialect):
             match tool:
                 case {"function": {"name": str(name)} as function}:
                     yield Declaration(name, function.get("parameters"), function.get("strict"))
-                case {"type": "custom", "custom": {"name": str(name)} as custom}:
-                    yield Declaration(
-                        name, is_custom=True, input=custom_tools.input_constraint(custom)
-                    )
+                case {"type": "custom", "custom": {"name": str()} as custom}:
+                    yield custom_tools.declaration(custom)
                 case _:
                     raise InvalidRequest(
                         f"`tools[{position}]` needs a `function`: an object with the tool's `name`."

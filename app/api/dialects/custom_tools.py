@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from app.api.dialects.base import Declaration
 from app.api.wire import Json
 from app.errors import InvalidRequest
 
@@ -21,7 +22,11 @@ _CHARACTERS = re.compile(
 )
 
 
-def input_constraint(tool: Json) -> Json | None:
+def declaration(tool: Json) -> Declaration:
+    return Declaration(tool["name"], is_custom=True, input=_input_constraint(tool))
+
+
+def _input_constraint(tool: Json) -> Json | None:
     """Return the tool's `structured_outputs` object. Only chat nests the grammar."""
     match tool.get("format"):
         case None | {"type": "text"}:
@@ -41,7 +46,7 @@ def description_of(tool: Json) -> str:
     """Return the description with the grammar, which the model would not see otherwise."""
     shown = [
         f"The input must match this {kind}:\n{text}"
-        for kind, text in (input_constraint(tool) or {}).items()
+        for kind, text in (_input_constraint(tool) or {}).items()
     ]
     return "\n\n".join(filter(None, [str(tool.get("description") or ""), *shown]))
 

@@ -38,10 +38,8 @@ class Responses(Dialect):
             match tool:
                 case {"type": "function", "name": str(name)}:
                     yield Declaration(name, tool.get("parameters"), tool.get("strict"))
-                case {"type": "custom", "name": str(name)}:
-                    yield Declaration(
-                        name, is_custom=True, input=custom_tools.input_constraint(tool)
-                    )
+                case {"type": "custom", "name": str()}:
+                    yield custom_tools.declaration(tool)
                 case {"type": "tool_search", "execution": "client"}:
                     yield Declaration(_SEARCH, tool.get("parameters") or {"type": "object"})
                 case {"type": "namespace", "name": str(namespace)}:

@@ -36,8 +36,7 @@ def _is_set(value: object) -> bool:
 def _meant(name: str) -> str | None:
     if len(name) > _LONGEST_NAME:
         return None
-    close = get_close_matches(_plain(name), _BY_PLAIN_NAME, n=1, cutoff=_LEAST_LIKENESS)
-    if close:
+    if close := get_close_matches(_plain(name), _BY_PLAIN_NAME, n=1, cutoff=_LEAST_LIKENESS):
         return _BY_PLAIN_NAME[close[0]]
     is_guide = _plain(name).startswith("guided") and name != "guided_decoding_backend"
     return "structured_outputs" if is_guide else None

@@ -56,9 +56,8 @@ class FinalCheck:
                 message = f"The model called {call.name!r}, which is not among the tools."
                 raise OutputInvalid(message, call.arguments)
             if (constraint := demands.constraint_on(call.name)) is not None:
-                spans[number] = await check(
-                    constraint, call.arguments, f"The call of {call.name!r}"
-                )
+                subject = f"The call of {call.name!r}"
+                spans[number] = await check(constraint, call.arguments, subject)
         if demands.format is not None and not calls:
             text = demands.prefill + answer.content
             spans[None] = await check(demands.format, text, "The answer")
