@@ -84,7 +84,7 @@ class Dialect:
 
     def read_event(self, event: Json) -> list[Answer]:
         """Return the answers that this event finishes, or the call that it announces as done."""
-        raise NotImplementedError
+        return self.read_whole(event)
 
     def read(self, chunk: bytes, *, is_stream: bool) -> list[Answer]:
         """Return the answers in a chunk. vLLM sends one event a chunk."""

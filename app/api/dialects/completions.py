@@ -33,9 +33,6 @@ class Completions(Dialect):
         self._finished = [one for one in response.get("choices", ()) if one.get("finish_reason")]
         return []
 
-    def read_event(self, event: Json) -> list[Answer]:
-        return self.read_whole(event)
-
     def note(self, answer: Answer, notes: Json) -> None:
         """Keep the notes for later, since a sequence can end before its last chunk comes."""
         self._notes[answer.index] = notes

@@ -39,7 +39,8 @@ def read_json(sent: bytes, limits: Limits) -> Json:
             f"`return_token_strs` has a body limit of {limits.token_strings_size} bytes."
         )
     for name in ("stop", "stop_sequences", "bad_words"):
-        _check_words(name, body.get(name), limits.words_size)
+        if len(encoded(name, body.get(name))) > limits.words_size:
+            raise InvalidRequest(f"`{name}` is larger than the limit of {limits.words_size} bytes.")
     return body
 
 
@@ -58,11 +59,9 @@ def _count_parts(body: Json) -> int:
     return sum(len(entries(content)) for content in contents)
 
 
-def _check_words(name: str, words: Any, limit: int) -> None:
-    listed = words if isinstance(words, list) else [words]
+def encoded(name: str, texts: Any) -> bytes:
+    """Return a field's string, or all strings in its list, as UTF-8."""
     try:
-        size = len("".join(word for word in listed if isinstance(word, str)).encode())
+        return "".join(text for text in entries(texts) or [texts] if isinstance(text, str)).encode()
     except UnicodeEncodeError:
         raise InvalidRequest(f"`{name}` holds a lone surrogate.") from None
-    if size > limit:
-        raise InvalidRequest(f"`{name}` is larger than the limit of {limit} bytes.")

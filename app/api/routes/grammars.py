@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from app.api.context import context_of
 from app.api.precompile import CallGrammar, precompile
-from app.api.request.bounds import read_json
+from app.api.request.bounds import encoded, read_json
 from app.api.response.relay import grammar_headers
 from app.api.wire import Json
 from app.callers.admission import Admission
@@ -55,8 +55,5 @@ def _read_samples(samples: Any, limit: int) -> list[str]:
     if not isinstance(samples, list) or not all(isinstance(text, str) for text in samples):
         raise InvalidRequest("`samples` must be a list of strings: whole answers, as text.")
     check_length("samples", samples, limit)
-    try:
-        "".join(samples).encode()
-    except UnicodeEncodeError:
-        raise InvalidRequest("`samples` holds a lone surrogate.") from None
+    encoded("samples", samples)  # This refuses a lone surrogate.
     return samples
