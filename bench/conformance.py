@@ -31,7 +31,7 @@ from grammar_cache.check import SampleVerdict
 from grammar_cache.compiler.compile import compile_constraint
 from grammar_cache.compiler.samples import judge_samples
 from grammar_cache.constraint import read_constraint
-from grammar_cache.engines import Engines
+from grammar_cache.engines.engines import Engines
 from grammar_cache.errors import RailbedError
 from grammar_cache.vocabulary import Vocabulary
 

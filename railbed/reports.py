@@ -22,7 +22,7 @@ from grammar_cache.compiler.compile import compile_constraint
 from grammar_cache.compiler.samples import GrammarValidator
 from grammar_cache.compiler.warnings.mistakes import why_unconstraining
 from grammar_cache.constraint import Constraint, may_be_verbatim
-from grammar_cache.engines import Engines
+from grammar_cache.engines.engines import Engines
 from grammar_cache.errors import InvalidConstraint, RailbedError
 from grammar_cache.files import Kind, read_bodies
 from grammar_cache.service.client import Resolved

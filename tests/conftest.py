@@ -46,6 +46,6 @@ def vocabulary():
 
 @pytest.fixture(scope="session")
 def engines(vocabulary):
-    from grammar_cache.engines import Engines
+    from grammar_cache.engines.engines import Engines
 
     return Engines(vocabulary)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from grammar_cache.artifact import Artifact
 from grammar_cache.check import SampleVerdict, Violation, build_validator
 from grammar_cache.constraint import Constraint, may_be_verbatim
-from grammar_cache.engines import Engines
+from grammar_cache.engines.engines import Engines
 from grammar_cache.engines.verbatim import Sources, VerbatimMatcher
 
 _JSON_STRING = re.compile(r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"')

@@ -59,7 +59,7 @@ def test_the_table_has_every_method_that_we_override():
                 theirs = [vars(base) for base in ours.__mro__ if base.__module__[:5] == "vllm."]
                 methods = (name for name, value in vars(ours).items() if inspect.isfunction(value))
                 overridden |= {name for name in methods if any(name in base for base in theirs)}
-    assert "generate" in overridden
+    assert "_free_request" in overridden
     assert overridden - HOOKED == {"__init__", "error"}  # argparse's
 
 

@@ -24,7 +24,7 @@ from app.families.blame import ToolRefused
 from app.families.table import FAMILIES, THINKING
 from app.settings import Limits
 from grammar_cache.compiler.compile import compile_constraint
-from grammar_cache.engines import Engines
+from grammar_cache.engines.engines import Engines
 from grammar_cache.engines.matcher import empty_row
 from grammar_cache.notation import JSON, JSON_WORDS
 from grammar_cache.vocabulary import Vocabulary

@@ -170,7 +170,6 @@ def test_the_tests_that_need_no_engine_pass_with_this_release(release, tmp_path)
     selection = [
         "tests/app/test_seam.py",
         "tests/compatibility/test_released.py",
-        "--deselect=tests/compatibility/test_released.py::test_the_python_surface_can_be_imported",
         "tests/grammar_cache/test_artifacts.py",
         "tests/grammar_cache/test_matchers.py",
     ]

@@ -9,7 +9,7 @@ import lark
 
 from grammar_cache.compiler import compile as compiling
 from grammar_cache.constraint import read_constraint
-from grammar_cache.engines import Engines
+from grammar_cache.engines.engines import Engines
 from grammar_cache.engines.matcher import empty_row, tokens_of
 from grammar_cache.vocabulary import Vocabulary
 

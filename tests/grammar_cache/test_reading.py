@@ -94,7 +94,8 @@ def test_the_key_tells_apart_whatever_changes_the_grammar():
 
 def test_what_the_event_loop_imports_is_light():
     modules = ", ".join(
-        f"grammar_cache.{name}" for name in ("compiler.key", "vocabulary", "check", "engines")
+        f"grammar_cache.{name}"
+        for name in ("compiler.key", "vocabulary", "check", "engines.encoder")
     )
     script = (
         f"import sys, {modules}; print(sorted({{'torch', 'xgrammar', 'numpy'}} & set(sys.modules)))"

@@ -16,6 +16,7 @@ from app.engine.client.markup import Markup
 from app.engine.client.prefill import EarlyPrefills
 from app.engine.client.sampling import refuse_ignore_eos
 from app.engine.client.steering.choices import Steerer
+from app.engine.client.steering.runs import Submit
 from app.engine.client.submitter import Submitter
 
 
@@ -53,7 +54,7 @@ class Generator:
         plan = self.markup.plan(recorder.attempt.demands, prompt, params)
         recorder.record_markup(plan.output_markup)
         options = options | {"reasoning_ended": plan.reasoning_ended}
-        submit = partial(self.submitter.submit, recorder, **options)
+        submit: Submit = partial(self.submitter.submit, recorder, **options)
         if (constraint := plan.grammar.constraint) is None:
             async with aclosing(submit(prompt, params, request_id, None)) as outputs:
                 async for output in outputs:

@@ -20,8 +20,8 @@ from app.engine.core.meter import MeteredMatcher
 from app.engine.core.sequence import SequenceGrammar
 from app.handoff import CoreSetup, Handle, Quotable
 from grammar_cache.artifact import Artifact, DamagedArtifact
-from grammar_cache.engines import Engines
 from grammar_cache.engines.avoiding import AvoidingMatcher
+from grammar_cache.engines.engines import Engines
 from grammar_cache.engines.matcher import Grammar, Matcher
 from grammar_cache.engines.pieces import prepare_pieces
 from grammar_cache.engines.verbatim import Sources, VerbatimMatcher

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grammar_cache.engines import Engines
+from grammar_cache.engines.engines import Engines
 from grammar_cache.engines.matcher import Matcher, Row, row_of
 
 MAX_FORCED_TOKENS = 64

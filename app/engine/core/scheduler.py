@@ -43,7 +43,7 @@ class GrammarScheduler(Scheduler):
 
     def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> Any:
         masks = super().get_grammar_bitmask(scheduler_output)
-        if masks is not None:
+        if masks is not None and installed_release().has_old_runner:  # Only its head skips rows.
             masks.watched_rows = set()
             for request_id in masks.structured_output_request_ids:
                 if grammar := grammar_of(self.requests[request_id]):

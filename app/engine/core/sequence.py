@@ -19,7 +19,7 @@ class SequenceGrammar(StructuredOutputGrammar):
         self.watched = WatchedPositions(handle, speller.texts) if handle.listener else None
         self.tokens: list[int] = []
         self.watched_rows: set[int] = set()
-        """These rows of the step's masks need all their logits. The scheduler clears it."""
+        """These rows of the step's masks need all their logits. The scheduler empties it."""
         self._value_ends = speller.value_ends
         self.drafter: Drafter | None = None
         self.opening: list[int] = []

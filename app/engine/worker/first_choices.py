@@ -4,9 +4,11 @@ It takes two reductions over logits that the step has anyway, and never waits fo
 """
 
 from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 import torch
+from vllm.v1.outputs import ModelRunnerOutput
 
 from app.handoff import FirstChoices
 
@@ -29,11 +31,21 @@ def compare(
     return FirstChoices(dict(zip(request_ids, map(int, first_rows), strict=False)), rows.numpy())
 
 
+class OutputWithFirstChoices(ModelRunnerOutput):
+    first_choices: FirstChoices
+
+
 def attach(choices: FirstChoices | None, output: Any) -> Any:
-    """Add them to a step's output, which async scheduling wraps in another object."""
-    if choices is not None:
-        inner = getattr(output, "model_runner_output", None)
-        (inner or getattr(output, "_model_runner_output", output)).first_choices = choices
+    """Add the choices to a step's output, which async scheduling wraps in another object."""
+    if choices is None:
+        return output
+    if isinstance(output, ModelRunnerOutput):
+        given = {field.name: getattr(output, field.name) for field in fields(output) if field.init}
+        output = OutputWithFirstChoices(**given)
+        output.first_choices = choices
+    for name in ("model_runner_output", "_model_runner_output"):
+        if hasattr(output, name):
+            setattr(output, name, attach(choices, getattr(output, name)))
     return output
 
 

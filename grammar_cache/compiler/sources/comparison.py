@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 import xgrammar
 
-from grammar_cache.engines import Engines
+from grammar_cache.engines.engines import Engines
 from grammar_cache.engines.matcher import empty_row
 from grammar_cache.errors import ConstraintTooComplex
 from grammar_cache.vocabulary import Vocabulary

@@ -20,7 +20,7 @@ from grammar_cache.compiler.sources.comparison import read_alike
 from grammar_cache.compiler.sources.from_rules import schema_grammar
 from grammar_cache.compiler.sources.source import Source, refusing
 from grammar_cache.constraint import Constraint
-from grammar_cache.engines import Engines
+from grammar_cache.engines.engines import Engines
 from grammar_cache.errors import InvalidConstraint, Place
 
 # xgrammar scans the vocabulary for each count of a class that has the letters.

@@ -22,7 +22,7 @@ from grammar_cache.compiler.sources.comparison import read_alike
 from grammar_cache.compiler.sources.source import OwnGrammar, Source
 from grammar_cache.compiler.sources.strings import LlguidanceTrials
 from grammar_cache.constraint import Constraint
-from grammar_cache.engines import Engines
+from grammar_cache.engines.engines import Engines
 from grammar_cache.errors import InvalidConstraint, Place
 
 # Where llguidance's own lexer will do instead, xgrammar is not worth more than this.

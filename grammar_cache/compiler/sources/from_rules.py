@@ -14,7 +14,7 @@ from grammar_cache.compiler.rules.model import Rules
 from grammar_cache.compiler.sources.source import OwnGrammar, Source
 from grammar_cache.compiler.sources.strings import LlguidanceTrials
 from grammar_cache.constraint import Constraint
-from grammar_cache.engines import Engines
+from grammar_cache.engines.engines import Engines
 from grammar_cache.errors import InvalidConstraint, Place
 
 _SHORT_FORCED_TEXT = 4096

@@ -26,7 +26,7 @@ from grammar_cache.compiler.sources.tag_grammars import TagGrammars
 from grammar_cache.compiler.tags import formats, wellformed
 from grammar_cache.compiler.tags.frame import FrameRules, NeedsXgrammar
 from grammar_cache.constraint import Constraint, ServerTag
-from grammar_cache.engines import Engines
+from grammar_cache.engines.engines import Engines
 from grammar_cache.errors import InvalidConstraint
 
 # xgrammar's own converter cannot be told to write one line, only to keep its runs short.

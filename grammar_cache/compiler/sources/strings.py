@@ -3,7 +3,7 @@
 from grammar_cache.compiler.regular import expressions as rx
 from grammar_cache.compiler.rules import cost
 from grammar_cache.compiler.rules.lark import to_lark
-from grammar_cache.engines import Engines
+from grammar_cache.engines.engines import Engines
 from grammar_cache.engines.llguidance_engine import LlguidanceError
 from grammar_cache.errors import ConstraintTooComplex
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from grammar_cache.artifact import Artifact
 from grammar_cache.compiler.compile import compile_constraint, warm_up
 from grammar_cache.compiler.samples import judge_samples
-from grammar_cache.engines import Engines
+from grammar_cache.engines.engines import Engines
 from grammar_cache.service.workers.messages import Compile, Compiled, Judged, JudgeSamples
 from grammar_cache.vocabulary import Vocabulary
 

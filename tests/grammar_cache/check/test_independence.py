@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 # Plain records and JSON plumbing, which read no schema, regex or grammar.
-SHARED = {"constraint", "errors", "json_text", "vocabulary"}
+SHARED = {"constraint", "errors", "json_text", "notation", "vocabulary"}
 
 SCRIPT = """
 import importlib, pkgutil, sys
