@@ -33,6 +33,10 @@ class Mended:
         answer = copying(server, '{"a": 250}', record(a=INTEGER | {"minimum": 0, "maximum": 100}))
         assert answer[0]["a"] <= 100 and answer[1] == OVERRULED
 
+    def test_an_option_in_another_case_does_not_become_one_that_begins_like_it(self, server):
+        schema = record(a={"enum": ["Bugs", "billing"]})
+        assert copying(server, '{"a": "Billing"}', schema) == ({"a": "billing"}, {})
+
     def test_a_sign_is_not_dropped_in_silence(self, server):
         assert copying(server, '{"a": -4}', record(a=INTEGER | {"minimum": 0}))[1] == OVERRULED
 

@@ -30,7 +30,6 @@ class TestMended(Mended):
         ("1274,50", NUMBER, 1274.5),
         ("1 274.50", NUMBER, 1274.5),
         ("12.00", INTEGER, 12),
-        ('"Billing"', {"enum": ["Bugs", "billing"]}, "billing"),
         ('"card lost"', {"enum": ["card_arrival", "card_lost"]}, "card_lost"),
         ("42", {"type": ["string", "null"]}, "42"),
     ],

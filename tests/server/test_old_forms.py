@@ -29,7 +29,7 @@ def generate(server, **fields):
 def test_generate_returns_prompt_and_completion(server):
     old_defaults = {"best_of": 2, "early_stopping": False, "logits_processors": None, "top_k": -1}
     reply = generate(server, schema=FLAG, n=2, **old_defaults).json()
-    assert list(reply) == ["text"] and len(reply["text"]) == 2
+    assert reply.keys() - {"railbed"} == {"text"} and len(reply["text"]) == 2
     assert all(re.fullmatch(r'Q: \{"ok": (true|false)\}', text) for text in reply["text"])
 
 

@@ -291,7 +291,7 @@ def test_an_overruled_value_is_named(page, is_call):
     if is_call:
         page.route("**/chat/completions", as_a_tool)
     outcome, text = generate(page)
-    assert outcome == "Valid, but overruled"
+    assert outcome == "Valid" and facts(page, "answer")["Overruled values"] == "1"
     assert page.text_content("#answer th") == "call 1 " * is_call + "/quantity overruled"
     if not is_call:
         assert page.text_content("#output mark") == str(json.loads(text)["quantity"])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from app.engine.core.forced_text import few_allowed
 from app.handoff import Handle
-from grammar_cache.engines.matcher import Row
+from grammar_cache.engines.matcher import Matcher, Row
 
 # A comma after a digit can be a separator of thousands, or a decimal mark.
 _IN_NUMBER = re.compile(rb"\d,?\Z")
@@ -25,14 +25,13 @@ class WatchedPositions:
     def __contains__(self, position: int) -> bool:
         return position not in self._unwatched
 
-    def note_mask(self, tokens: Sequence[int], mask: Row) -> None:
-        """Judge the position after `tokens` by its mask."""
+    def note_mask(self, tokens: Sequence[int], mask: Row, matcher: Matcher) -> None:
+        """Judge the position after `tokens`, where the matcher stands."""
         self._unwatched.discard(len(tokens))
         if allowed := few_allowed(mask):
-            texts = [self._texts[token] for token in allowed if token < len(self._texts)]
-            forced = max(texts, key=len)
-            is_forced = all(map(forced.startswith, texts)) and forced != _BEFORE_NUMBER
-            if is_forced and not self.may_cut_value(tokens, forced):
+            forced = matcher.forced_bytes()
+            is_forced = all(forced.startswith(self._texts[token]) for token in allowed)
+            if is_forced and forced != _BEFORE_NUMBER and not self.may_cut_value(tokens, forced):
                 self._unwatched.add(len(tokens))
 
     def safe_part(self, run: list[int]) -> list[int]:
@@ -40,7 +39,10 @@ class WatchedPositions:
         return run[:-1] if run and self._texts[run[-1]] == _BEFORE_NUMBER else run
 
     def may_cut_value(self, tokens: Sequence[int], forced: bytes) -> bool:
-        """Return whether the text forced after `tokens` may end a value that would have gone on."""
+        """Return whether the text forced after `tokens` may change a value that they began."""
         tail = b"".join(self._texts[token] for token in tokens[-2:] if token < len(self._texts))
         ends_string = forced.startswith(_STRING_ENDS) and not tail.endswith((b" ", b"{", b"["))
-        return bool(_IN_NUMBER.search(tail)) or (self._has_bounded_strings and ends_string)
+        # The "B" of "Billing" is allowed as the start of "Bugs", whose rest is then forced.
+        finishes_word = tail[-1:].isalpha() and forced[:1].isalpha()
+        is_bounded = self._has_bounded_strings and ends_string
+        return bool(_IN_NUMBER.search(tail)) or finishes_word or is_bounded

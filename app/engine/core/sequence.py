@@ -51,7 +51,7 @@ class SequenceGrammar(StructuredOutputGrammar):
         if self.handle.ends_value and not self.tokens and (mask & self._value_ends).any():
             mask &= self._value_ends
         if self.watched is not None:
-            self.watched.note_mask(self.tokens, mask)
+            self.watched.note_mask(self.tokens, mask, self.matcher)
             if len(self.tokens) in self.watched:
                 self.watched_rows.add(batch_index)
 

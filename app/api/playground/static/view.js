@@ -119,14 +119,14 @@ export function showAnswerEnd({ finish_reason: reason, railbed: notes }, usage, 
   answerCard.addFact("Total", duration(totalMs));
   if (usage) answerCard.addFact("Tokens", usage.completion_tokens);
   if (notes?.repairs) answerCard.addFact("Repairs", notes.repairs);
-  const isOverruled = fieldsOf(notes).some(({ overruled }) => overruled);
+  const overruled = fieldsOf(notes).filter((field) => field.overruled).length;
+  if (overruled) answerCard.addFact("Overruled values", overruled);
   const isChecked = reason === "stop" || reason === "tool_calls";
   if (reason === "length") answerCard.setVerdict("Cut off by max tokens", "warning");
   else if (!isChecked) answerCard.setVerdict("Ended early, unchecked", "warning");
-  else if (isOverruled) answerCard.setVerdict("Valid, but overruled", "warning");
   else if (notes?.closed_early) answerCard.setVerdict("Valid, and closed early", "warning");
   else if (isWarned) answerCard.setVerdict("Valid, but see the warnings", "warning");
-  else answerCard.setVerdict("Valid", "good");
+  else answerCard.setVerdict("Valid", overruled ? "warning" : "good");
 }
 
 export function showFields(notes, prompt) {

@@ -17,7 +17,7 @@ from grammar_cache.partial.scanning import Scan, Value
 
 
 class Scalar(NamedTuple):
-    """A scalar is a finished value, with its places in the answer's text."""
+    """A scalar is a finished value or an empty container, with its places in the answer's text."""
 
     call: int | None
     document: "Document"
@@ -91,12 +91,15 @@ class Document:
             yield Scalar(call, self, value, start, start, end, end, is_json=False)
         while self.is_json and self.taken < len(self.scan.values):
             value = self.scan.values[self.taken]
+            start = value.start or 0
+            if value.is_container and self.text[start + 1 : start + 2] not in "]}":
+                self.taken += 1
+                continue
             scalar = None if value.end is None else self._locate(call, value, answer)
-            if not value.is_container and not (scalar and (is_whole or scalar.reach < len(answer))):
+            if not (scalar and (is_whole or scalar.reach < len(answer))):
                 return
             self.taken += 1
-            if scalar and not value.is_container:
-                yield scalar
+            yield scalar
 
     def _locate(self, call: int | None, value: Value, answer: str) -> Scalar:
         first, last = value.span
@@ -109,7 +112,7 @@ class Document:
         slot = start - (answer[start - 1 : start] == " ")
         in_object = bool(value.path) and isinstance(value.path[-1], str)
         has_comma = in_object and answer[end - 1 : end].isdigit() and answer.startswith(",", end)
-        reach = end + has_comma - (is_json and isinstance(value.data, str))
+        reach = end + has_comma - (is_json and isinstance(value.data, str | list | dict))
         return Scalar(call, self, value, slot, start, end, reach, is_json)
 
     def add(self, piece: str, answer: str, at: int) -> None:

@@ -88,6 +88,8 @@ class Mender:
             if (suspect := self._suspect(value)) is None:
                 continue
             if self._mends_left and value.slot >= self._buffer.end_of(self._buffer.sent):
+                if value.data in (None, [], {}):
+                    return suspect
                 spellings = await self._respell(suspect)
                 if spellings.texts == (value.json,):
                     continue
@@ -107,6 +109,9 @@ class Mender:
             suspect = suspect._replace(written=await self._own_text(suspect))
             if _agrees(suspect.written, value):
                 return as_it_was
+        if value.data in ([], {}):
+            self._undo = value, Rewind(value.start, value.json)
+            return Rewind(value.start, suspect.written.text)
         spellings = await self._respell(suspect)
         if not spellings.texts:
             self._mark_overruled(suspect)
@@ -130,12 +135,9 @@ class Mender:
         buffer, found = self._buffer, None
         while self._pending and buffer.end_of(self._pending[0].position) <= value.reach:
             overruling = self._pending.popleft()
-            if found is None and (text := self._wanted_text(value, overruling)):
-                written = _read(text, value)
-                is_harmless = (
-                    _agrees(written, value) if any(written) else _begins_alike(text, value)
-                )
-                found = None if is_harmless else Suspect(value, written, overruling)
+            text = None if found else self._wanted_text(value, overruling)
+            if text and not _is_harmless(text, value):
+                found = Suspect(value, _read(text, value), overruling)
         is_printed = isinstance(value.data, str) and _PRINTED_NUMBER.search(value.data)
         if found is None and self._has_decimals and is_printed and numbers(value.data):
             return Suspect(value, Written(value.data, is_whole=True), None)
@@ -188,6 +190,8 @@ class Mender:
 def _read(text: str, value: Scalar) -> Written:
     """Read the value with which `text` begins."""
     text = text.lstrip()
+    if value.data in ([], {}):  # Its bracket and the first character after that tell enough.
+        return Written(opening := "".join(text.split())[:2], len(opening) == 2)
     if quoted := _QUOTED.match(text):
         with suppress(ValueError):
             content = json.loads(f'"{quoted[1]}"', strict=False)
@@ -198,17 +202,25 @@ def _read(text: str, value: Scalar) -> Written:
     return Written(text[: end.start()].rstrip(), True) if end else Written(text, False)
 
 
-def _begins_alike(opening: str, value: Scalar) -> bool:
-    """A model that is denied a quote, or the space before a number, often writes another value."""
-    if opening.endswith('"'):
+def _is_harmless(wanted: str, value: Scalar) -> bool:
+    """Judge the text that the model wanted, from the value's slot to the forbidden token."""
+    if value.data in ([], {}):
+        # A model that indents wants a line break before a first item, and may give up without it.
+        return wanted.strip() != value.json[0] or not wanted[-1].isspace()
+    if any(written := _read(wanted, value)):
+        return _agrees(written, value)
+    # A model that is denied a quote, or the space before a number, often writes another value.
+    if wanted.endswith('"'):
         return isinstance(value.data, str)
-    return opening != " " or value.json[-1].isdigit()
+    return wanted != " " or value.json[-1].isdigit()
 
 
 def _agrees(written: Written, value: Scalar) -> bool:
     """Return whether the value under the mask is, so far, the one that the model was writing."""
     own = written.text.rstrip("\t\r\n")
     masked = value.data if isinstance(value.data, str) else value.json
+    if value.data in ([], {}):
+        return len(own) < 2 or own == masked
     if value.data is None:
         return folded(own) in ("null", "none", "nil")
     if not _has_digit(own):
