@@ -17,7 +17,8 @@ from grammar_cache.compiler.sources.source import Source, refusing
 from grammar_cache.compiler.tags import formats
 from grammar_cache.compiler.warnings import find_warnings
 from grammar_cache.constraint import Constraint, read_constraint
-from grammar_cache.engines.engines import Engines, shrink
+from grammar_cache.engines import shrink
+from grammar_cache.engines.engines import Engines
 from grammar_cache.engines.llguidance_engine import LlguidanceError
 from grammar_cache.engines.matcher import Grammar
 from grammar_cache.engines.walks import Timing

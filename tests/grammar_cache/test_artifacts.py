@@ -10,7 +10,8 @@ import zstandard
 
 from grammar_cache.artifact import Artifact, DamagedArtifact
 from grammar_cache.compiler import compile as compiling
-from grammar_cache.engines.engines import Engines, shrink
+from grammar_cache.engines import shrink
+from grammar_cache.engines.engines import Engines
 from grammar_cache.engines.matcher import empty_row
 from grammar_cache.vocabulary import Vocabulary
 from tests.grammar_cache.support import Compiled, record
