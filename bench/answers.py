@@ -105,8 +105,8 @@ def verbatim_cost(url: str, data: Path, rounds: int = 9) -> None:
             (reply,) = post_all(url, [body | {"railbed": {"show_schema": False}}])
             tokens = reply.raise_for_status().json()["usage"]["completion_tokens"]
             seconds[is_on].append(reply.elapsed.total_seconds())
-        free, held = (median(seconds[is_on][1:]) * 1e3 for is_on in (False, True))
-        print(f"max_tokens {budget}: free {free:.0f} ms, verbatim {held:.0f} ms, {tokens} tokens")
+        free, masked = (median(seconds[is_on][1:]) * 1e3 for is_on in (False, True))
+        print(f"max_tokens {budget}: free {free:.0f} ms, verbatim {masked:.0f} ms, {tokens} tokens")
 
 
 @cli.command()
@@ -141,20 +141,20 @@ def _marked_fields(
 
 @cli.command()
 def order(url: str, data: Path, rows: int = 120) -> None:
-    """Calls whose arguments are held to a shuffled schema, and calls whose arguments are free."""
+    """Calls whose arguments must follow a shuffled schema, and calls whose arguments are free."""
     chosen, random = _rows(data, "tools", rows), Random(0)
     functions = [tool["function"] for row in chosen for tool in row["tools"]]
     for parameters in (function["parameters"] for function in functions):
         listed = list(parameters["properties"].items())
         parameters["properties"] = dict(random.sample(listed, len(listed)))
-    for is_held in (True, False):
+    for is_enforced in (True, False):
         for function in functions:
-            function["strict"] = is_held
+            function["strict"] = is_enforced
         asked = [
             labelled.request_for(row) | {"tools": row["tools"], "tool_choice": "auto"}
             for row in chosen
         ]
-        print(f"held {is_held}: {_accuracy(chosen, _choices(url, asked))}", flush=True)
+        print(f"masked {is_enforced}: {_accuracy(chosen, _choices(url, asked))}", flush=True)
 
 
 @cli.command()

@@ -16,6 +16,8 @@ from grammar_cache.vocabulary import Vocabulary
 Row = NDArray[np.int32]
 
 MAX_FORCED_BYTES = 256
+# The tokens that are prefixes of one text cannot fill more words of a mask than this.
+_MAX_MASK_WORDS = 32
 
 
 class Matcher(Protocol):
@@ -72,6 +74,16 @@ def tokens_of(row: Row) -> NDArray[np.intp]:
     return np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little").view(np.bool_))
 
 
+def few_allowed(mask: Row) -> list[int] | None:
+    """Return the tokens that the mask allows, or None if they are many."""
+    words = np.flatnonzero(mask)
+    if len(words) > _MAX_MASK_WORDS:
+        return None
+    bits = np.flatnonzero(np.unpackbits(mask[words].view(np.uint8), bitorder="little"))
+    tokens: list[int] = (words[bits >> 5] * 32 + (bits & 31)).tolist()
+    return tokens
+
+
 class Grammar:
     """A grammar is a loaded artifact. It is immutable, and all its sequences share it."""
 
@@ -103,8 +115,6 @@ class ForcedTextProbe:
     """
 
     _MAX_BYTES = 32
-    # The tokens that are prefixes of one text cannot fill more words of a mask than this.
-    _MAX_WORDS = 32
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
@@ -114,10 +124,7 @@ class ForcedTextProbe:
         row, forced = empty_row(self._vocabulary), b""
         while len(forced) < self._MAX_BYTES and not parser.is_complete():
             parser.fill_mask(row)
-            row &= text_row
-            if np.count_nonzero(row) > self._MAX_WORDS:
-                break
-            starts = {self._vocabulary.tokens[token][:1] for token in tokens_of(row)}
+            starts = {self._vocabulary.tokens[at][:1] for at in few_allowed(row & text_row) or ()}
             byte = starts.pop() if len(starts) == 1 else b""
             if byte not in self._singles or not parser.accept(self._singles[byte]):
                 break

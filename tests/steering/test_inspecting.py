@@ -16,8 +16,8 @@ DOUBLED = {**TEXT, "pattern": r"^(.)\1"}
 
 
 def inspect(engines, schema, text, is_whole=False):
-    unheld = Compiled.of({"json": schema}, engines).artifact.checked_after
-    return Inspector(schema).inspect(text, unheld, is_whole=is_whole)
+    checked_after = Compiled.of({"json": schema}, engines).artifact.checked_after
+    return Inspector(schema).inspect(text, checked_after, is_whole=is_whole)
 
 
 def test_a_scan_finds_each_value_of_each_beginning():
@@ -81,8 +81,8 @@ def test_a_wrong_value_is_taken_back(engines):
     ],
 )
 def test_what_the_rest_could_mend_is_no_fault(schema, text):
-    unheld = [CheckedAfter("", "uniqueItems")]
-    assert Inspector(schema).inspect(text, unheld, is_whole=False).repair is None
+    checked_after = [CheckedAfter("", "uniqueItems")]
+    assert Inspector(schema).inspect(text, checked_after, is_whole=False).repair is None
 
 
 def is_writable(compiled, matcher, text):

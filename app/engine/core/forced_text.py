@@ -9,12 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from grammar_cache.engines.engines import Engines
-from grammar_cache.engines.matcher import Matcher, Row, row_of
+from grammar_cache.engines.matcher import Matcher, few_allowed, row_of
 
 MAX_FORCED_TOKENS = 64
 """One sequence gets this many in a step, so that a long constant does not stall the others."""
-# More words of a mask than the tokens that are prefixes of one text can fill.
-_MAX_MASK_WORDS = 32
 # A metered matcher tells of no more forced text when its budget runs low, so it is asked often.
 _TOKENS_PER_LOOK = 8
 _VALUE_ENDS = (b'"', b",", b"}", b"]", b")", b"<", b"\n")
@@ -105,13 +103,3 @@ class Speller:
     def _few_allowed(self, matcher: Matcher) -> list[int] | None:
         matcher.fill_mask(self._mask)
         return few_allowed(self._mask)
-
-
-def few_allowed(mask: Row) -> list[int] | None:
-    """Return the tokens that the mask allows, or None if they are many."""
-    words = np.flatnonzero(mask)
-    if len(words) > _MAX_MASK_WORDS:
-        return None
-    bits = np.flatnonzero(np.unpackbits(mask[words].view(np.uint8), bitorder="little"))
-    tokens: list[int] = (words[bits >> 5] * 32 + (bits & 31)).tolist()
-    return tokens

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from app.engine.core.forced_text import few_allowed
 from app.handoff import Handle
-from grammar_cache.engines.matcher import Matcher, Row
+from grammar_cache.engines.matcher import Matcher, Row, few_allowed
 
 # A comma after a digit can be a separator of thousands, or a decimal mark.
 _IN_NUMBER = re.compile(rb"\d,?\Z")

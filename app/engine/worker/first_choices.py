@@ -5,7 +5,7 @@ It takes two reductions over logits that the step has anyway, and never waits fo
 
 from collections.abc import Sequence
 from dataclasses import fields
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from vllm.v1.outputs import ModelRunnerOutput
@@ -13,21 +13,13 @@ from vllm.v1.outputs import ModelRunnerOutput
 from app.handoff import FirstChoices
 
 
-class Best(NamedTuple):
-    logits: torch.Tensor
-    tokens: torch.Tensor
-
-
-def best_of(logits: torch.Tensor) -> Best:
-    return Best(*logits.max(dim=-1))
-
-
 def compare(
-    unmasked: Best, masked: torch.Tensor, request_ids: Sequence[str], first_rows: Sequence[int]
+    unmasked: Any, masked: torch.Tensor, request_ids: Sequence[str], first_rows: Sequence[int]
 ) -> FirstChoices:
-    margins = unmasked.logits.float() - masked.amax(dim=-1).float()
+    """`unmasked` is what `max` gave for each row before the mask was applied."""
+    margins = unmasked.values.float() - masked.amax(dim=-1).float()
     # The runner waits for the step's own output, which is copied after this.
-    rows = torch.stack([unmasked.tokens.float(), margins], dim=1).to("cpu", non_blocking=True)
+    rows = torch.stack([unmasked.indices.float(), margins], dim=1).to("cpu", non_blocking=True)
     return FirstChoices(dict(zip(request_ids, map(int, first_rows), strict=False)), rows.numpy())
 
 
@@ -57,7 +49,7 @@ def report_first_choices(runner: Any) -> None:
     found: list[FirstChoices] = []
 
     def apply_and_compare(logits: torch.Tensor, batch: Any, *masks: Any) -> None:
-        unmasked = best_of(logits)
+        unmasked = logits.max(dim=-1)
         apply_mask(logits, batch, *masks)
         found[:] = [compare(unmasked, logits, batch.req_ids, batch.cu_num_logits_np)]
 

@@ -13,7 +13,7 @@ from vllm.v1.sample.sampler import Sampler
 from vllm.v1.worker.gpu_input_batch import CachedRequestState, InputBatch
 from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
-from app.engine.worker.first_choices import Best, attach, best_of, compare
+from app.engine.worker.first_choices import attach, compare
 from app.engine.worker.head import MaskedHeadRunner, has_plain_cpu_head
 from app.handoff import FirstChoices
 
@@ -76,12 +76,12 @@ class CorrectedRunner(GPUModelRunner):
 
 
 class FirstChoiceRunner(GPUModelRunner):
-    _unmasked: Best | None = None
+    _unmasked: Any = None
     _first_choices: FirstChoices | None = None
 
     def sample_tokens(self, grammar_output: Any) -> Any:
         state = self.execute_model_state
-        self._unmasked = best_of(state.logits) if state and grammar_output else None
+        self._unmasked = state.logits.max(dim=-1) if state and grammar_output else None
         self._first_choices = None
         output = super().sample_tokens(grammar_output)
         return attach(self._first_choices, output)

@@ -79,7 +79,7 @@ export function showGrammar(grammar) {
   }
   for (const { keyword, pointer } of checkedAfter) {
     const place = pointer ? element("code", pointer) : "the root";
-    grammarCard.part("#unheld").append(element("li", element("code", keyword), " at ", place));
+    grammarCard.part("#checked-after").append(element("li", element("code", keyword), " at ", place));
   }
 }
 
