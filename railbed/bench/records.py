@@ -1,4 +1,4 @@
-"""Invented texts with known fields, for the extraction and classification workloads."""
+"""Invented texts and their schemas, for the extraction and classification workloads."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +22,6 @@ MONTHS = ("January", "March", "May", "July", "September", "November")
 class Record:
     text: str
     schema: Schema
-    truth: dict[str, Any]
 
 
 def closed(**properties: Schema) -> Schema:
@@ -46,7 +45,6 @@ def person(random: Random) -> Record:
     return Record(
         f"{name}, {age}, lives in {city} and works as a {job}.",
         closed(name=STRING, age=INTEGER, city=STRING, occupation=STRING),
-        {"name": name, "age": age, "city": city, "occupation": job},
     )
 
 
@@ -58,7 +56,6 @@ def order(random: Random) -> Record:
         closed(
             customer_name=STRING, product=STRING, colour={"enum": list(COLOURS)}, quantity=INTEGER
         ),
-        {"customer_name": name, "product": product, "colour": colour, "quantity": quantity},
     )
 
 
@@ -68,16 +65,13 @@ def flight(random: Random) -> Record:
     return Record(
         f"Book {seats} seats from {origin} to {destination} in {month}.",
         closed(origin=STRING, destination=STRING, month={"enum": list(MONTHS)}, seats=INTEGER),
-        {"origin": origin, "destination": destination, "month": month, "seats": seats},
     )
 
 
 def review(random: Random) -> Record:
-    sentiment, remark = random.choice(
-        [("positive", "works perfectly"), ("negative", "broke on day one"), ("neutral", "arrived")]
-    )
+    remark = random.choice(["works perfectly", "broke on day one", "arrived"])
     schema = closed(sentiment={"enum": ["positive", "negative", "neutral"]})
-    return Record(f"The {random.choice(PRODUCTS)} {remark}.", schema, {"sentiment": sentiment})
+    return Record(f"The {random.choice(PRODUCTS)} {remark}.", schema)
 
 
 def ticket(random: Random) -> Record:
@@ -85,7 +79,7 @@ def ticket(random: Random) -> Record:
     queue, is_urgent = random.choice(list(queues)), random.random() < 0.5
     text = f"I {queues[queue]} my {random.choice(PRODUCTS)}." + " It is urgent!" * is_urgent
     schema = closed(category={"enum": list(queues)}, is_urgent={"type": "boolean"})
-    return Record(text, schema, {"category": queue, "is_urgent": is_urgent})
+    return Record(text, schema)
 
 
 EXTRACTION: tuple[Callable[[Random], Record], ...] = (person, order, flight)

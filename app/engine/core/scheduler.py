@@ -66,14 +66,15 @@ class GrammarScheduler(Scheduler):
     def _overrulings_of(self, step: Any) -> Iterator[tuple[str, Overrulings]]:
         """This must run before vLLM gives the step's tokens to the grammars."""
         choices: FirstChoices | None = getattr(step, "first_choices", None)
-        for request_id, first in choices.first_rows.items() if choices else ():
+        if choices is None:
+            return
+        for request_id, sampled in zip(step.req_ids, step.sampled_token_ids, strict=False):
             grammar = grammar_of(self.requests[request_id]) if request_id in self.requests else None
-            if choices and grammar and grammar.watched:
-                count = len(step.sampled_token_ids[step.req_id_to_index[request_id]])
-                rows = enumerate(choices.rows[first : first + count].tolist(), len(grammar.tokens))
+            if grammar and grammar.watched and request_id in choices.first_rows:
+                rows = choices.rows[choices.first_rows[request_id] :][: len(sampled)].tolist()
                 if found := [
                     Overruling(position, int(wanted), margin)
-                    for position, (wanted, margin) in rows
+                    for position, (wanted, margin) in enumerate(rows, len(grammar.tokens))
                     if margin > 0 and position in grammar.watched
                 ]:
                     yield request_id, Overrulings(grammar.handle.listener, found)
