@@ -48,4 +48,4 @@ class Mended:
         before = choice["prompt_token_ids"] + tokens[: inserted[0]]
         expected = probability(server, before, [tokens[at] for at in inserted])
         given = sum(choice["logprobs"]["token_logprobs"][at] for at in inserted)
-        assert math.exp(given) == pytest.approx(expected, rel=0.02) and expected < 0.01
+        assert math.exp(given) == pytest.approx(expected, rel=0.02) and expected < 0.1

@@ -22,12 +22,26 @@ class Filled(msgspec.Struct, frozen=True, tag=True):
 
 def fill(text: str, kept: int, inspector: Inspector, quotable: Sequence[str]) -> Filled:
     """Change values after the first `kept` characters of a whole answer until it is valid."""
+
+    def first_fault(answer: str) -> Value | None:
+        # The check lets any white space match, but a quotation is not to be padded with it.
+        scanned = scan(answer, is_whole=True)
+        padded = (
+            value
+            for value in scanned.values
+            if value.span[1] > kept + 1 and isinstance(value.data, str) and value.data[-1:] == " "
+            if any(schema.get("x-verbatim") for schema in inspector.schemas_at(value.path))
+            if not any(value.data in each for each in quotable)
+        )
+        faults = filter(None, [inspector.first_fault(scanned), next(padded, None)])
+        return min(faults, key=lambda value: value.slot, default=None)
+
     tries = _MAX_TRIES
-    while fault := inspector.first_fault(scan(text, is_whole=True)):
+    while fault := first_fault(text):
         for changed in _changes(text, kept, fault, inspector, quotable):
             if not (tries := tries - 1):
                 return Filled(None)
-            following = inspector.first_fault(scan(changed, is_whole=True))
+            following = first_fault(changed)
             if following is None or following.slot > fault.slot:
                 text = changed
                 break

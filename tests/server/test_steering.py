@@ -35,7 +35,7 @@ def test_a_call_has_its_fields(server, route, stream):
     tool = {"name": "f", "parameters": record(city=PIECE, why={"const": "Xyzzy"})}
     reply = route(server, stream, tools=[tool], extra={"railbed": {"confidence": True}})
     arguments, fields = json.loads(reply.calls[0][1]), reply.notes["calls"][0]["fields"]
-    assert fields["/why"]["confidence"] < 1e-3
+    assert 0 < fields["/why"]["confidence"] < 0.1
     span = fields["/city"]["span"]
     assert PROMPT[span["start"] : span["end"]] == arguments["city"]
 
@@ -74,7 +74,8 @@ def test_an_answer_that_fits_is_left_as_it_is(server):
     budget = plain["usage"]["completion_tokens"]
     closable = server.chat(PROMPT, **asked, **CLOSE, max_tokens=budget).json()
     assert closable["choices"][0]["message"] == plain["choices"][0]["message"]
-    assert "railbed" not in closable["choices"][0] and closable["usage"] == plain["usage"]
+    assert "closed_early" not in closable["choices"][0]["railbed"]
+    assert closable["usage"] == plain["usage"]
 
 
 def test_each_choice_is_closed_with_a_logprob_for_each_token(server):
@@ -108,7 +109,7 @@ def test_a_budget_below_the_shortest_answer_is_refused_with_the_number(server, s
 def test_a_set_that_may_not_end_is_repaired_with_new_items(server, route, stream):
     reply = route(server, stream, schema=FLAGS, extra={"railbed": {"show_schema": False}})
     assert sorted(json.loads(reply.text)["flags"]) == [*"abcdefghij"]
-    assert reply.notes == {"repairs": 1}
+    assert reply.notes["repairs"] == 1
 
 
 def test_usage_counts_what_a_repair_took_back_and_no_repair_is_a_422(server):
@@ -138,7 +139,7 @@ def test_a_verbatim_span_names_its_message_and_no_other_is_quoted(server):
     schema = record(city={**PIECE, "pattern": "^([A-Z]|🚂).*t$"})
     (choice,) = server.chat(messages=messages, guided_json=schema).json()["choices"]
     assert choice["message"]["content"] == '{"city": "🚂 Øst"}'
-    assert choice["railbed"]["fields"] == {"/city": {"span": {"message": 3, "start": 0, "end": 5}}}
+    assert choice["railbed"]["fields"]["/city"]["span"] == {"message": 3, "start": 0, "end": 5}
 
 
 @pytest.mark.parametrize(

@@ -158,5 +158,11 @@ def test_a_made_up_ending_is_made_valid_and_what_was_written_stays(schema, writt
         assert text.startswith(written) and SchemaValidator(schema).violation(text) is None
 
 
+def test_a_made_up_quotation_is_not_white_space():
+    inspector = Inspector({"type": "string", "x-verbatim": True, "minLength": 3})
+    with quoting(messages := ["Fly to Lisbon"]):
+        assert fill('"   "', 0, inspector, messages).text == '"Fly"'
+
+
 def test_no_ending_is_given_where_none_is_valid():
     assert fill("[true, true, true]", 1, Inspector(unique({"type": "boolean"})), []).text is None

@@ -41,9 +41,10 @@ async def build_vllm_app(engine: Engine, settings: ReplicaSettings, args: Namesp
         if (parser := getattr(holder, name)) is not None:
             setattr(holder, name, with_our_reader(parser, markup))
     await show_schemas(state.online_renderer, markup)
-    report_full_contexts(state.online_renderer, settings.limits.prompt_size)
     continue_prefills(state.anthropic_serving_messages)
     tokenize_as_chat(state.serving_tokenization)
+    # This comes after /tokenize has its renderer, since it counts prompts of any length.
+    report_full_contexts(state.online_renderer, settings.limits.prompt_size)
     for route in (state.openai_serving_chat, state.openai_serving_completion):
         route.beam_search = partial(beam_search, engine.generator, route.beam_search)
     return app

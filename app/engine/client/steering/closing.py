@@ -16,6 +16,8 @@ from grammar_cache.service.workers.messages import Close, Fill
 _TOKENS_A_QUESTION = 4
 # Valid values can take more tokens than the shortest ones, and the cut then moves back.
 _MAX_CUTS = 4
+# A stream keeps this many more tokens unsent, so that its cut can still move back.
+_SPARE_TOKENS = 16
 
 
 async def require_room(context: Context, prefill_tokens: int) -> None:
@@ -43,7 +45,8 @@ class Closer:
         if count < max(self._asked_at, self._buffer.sent) + _TOKENS_A_QUESTION:
             return 0
         self._asked_at = count
-        return (await self._cut(count, self._context.budget)).tokens_kept or 0
+        spare = _SPARE_TOKENS if self._context.checked_after else 0
+        return (await self._cut(count, self._context.budget - spare)).tokens_kept or 0
 
     async def ending(self) -> tuple[int, list[int]] | None:
         """Return how many tokens to keep and those that follow them, if there is a valid end."""
