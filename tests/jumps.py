@@ -112,7 +112,7 @@ class Jumps:
         assert eventually(lambda: jumping.metric("vllm_num_preemptions") > before)
 
     def test_sampled_choices_jump_each_on_its_own(self, jumping):
-        schema = record(first_digit={"enum": [1, 2, 3]}, second_digit={"enum": [4, 5, 6]})
+        schema = record(the_first_letter={"enum": [*"abc"]}, the_second_letter={"enum": [*"xyz"]})
         asked = {"guided_regex": None, "guided_json": schema, "temperature": 2, "top_p": 0.99}
         sampled = Completed(jumping, "Pick.", n=4, **asked)
         assert all(json.loads(c["text"]).keys() == {*schema["required"]} for c in sampled.choices)
