@@ -26,7 +26,7 @@ _CLEAR_MARGIN = math.log(2)
 _MAX_MENDS = 64
 _MAX_OWN_TOKENS = 32
 # A stream holds back this much of a value, and more of one that is known to be overruled.
-_HELD_CHARACTERS, _HELD_IF_OVERRULED = 32, 256
+_UNSENT_CHARACTERS, _UNSENT_IF_OVERRULED = 32, 256
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)(")?', re.S)
 _END_OF_BARE, _END_OF_RAW = re.compile(r"[\n}\]<]|,(?=\D)"), re.compile(r'[\n<"]')
 _TYPED_STRING = re.compile(r'"(?:enum|format|pattern|x-verbatim)":')
@@ -63,7 +63,7 @@ class Mender:
         self._undo: tuple[Scalar, Rewind] | None = None
         constraint = context.constraint
         self._has_decimals = bool(_DECIMAL.search(constraint.text))
-        self._holds_strings = self._has_decimals or bool(_TYPED_STRING.search(constraint.text))
+        self._delays_strings = self._has_decimals or bool(_TYPED_STRING.search(constraint.text))
 
     def add(self, overrulings: list[Overruling]) -> None:
         self._pending += overrulings
@@ -96,9 +96,9 @@ class Mender:
                 if spellings.texts or spellings.needs_rest:
                     return suspect
             self._mark_overruled(suspect)
-        start = documents.open_scalar(text, with_strings=self._holds_strings)
-        held = _HELD_IF_OVERRULED if self._pending else _HELD_CHARACTERS
-        return start if self._mends_left and len(text) - start <= held else len(text)
+        start = documents.open_scalar(text, with_strings=self._delays_strings)
+        most = _UNSENT_IF_OVERRULED if self._pending else _UNSENT_CHARACTERS
+        return start if self._mends_left and len(text) - start <= most else len(text)
 
     async def mend(self, suspect: Suspect) -> Rewind:
         """Call it once the run has been stopped, since it needs that run's slot."""
@@ -152,6 +152,7 @@ class Mender:
         return self._buffer.text[value.slot : at] + wanted
 
     async def _own_text(self, suspect: Suspect) -> Written:
+        """A text that the budget cuts is not whole, so it gets no spelling."""
         value, overruling = suspect.value, suspect.overruling
         assert overruling is not None
         text = self._wanted_text(value, overruling) or ""
@@ -161,7 +162,7 @@ class Mender:
                 async for piece in pieces:
                     if _read(text := text + piece, value).is_whole:
                         break
-        return Written(_read(text, value).text, is_whole=True)
+        return _read(text, value)
 
     async def _respell(self, suspect: Suspect) -> Spellings:
         value, (text, is_whole), _ = suspect
@@ -183,7 +184,8 @@ class Mender:
 
     def _mark_overruled(self, suspect: Suspect) -> None:
         value, written, overruling = suspect
-        if overruling and (overruling.margin >= _CLEAR_MARGIN or _has_digit(written.text)):
+        is_numeric = _has_digit(written.text) or written.text == "-"
+        if overruling and (overruling.margin >= _CLEAR_MARGIN or is_numeric):
             self.marks[value.start] = Mark(value.call, value.pointer, "overruled")
 
 

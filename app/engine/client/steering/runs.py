@@ -86,12 +86,13 @@ class Runs:
                     yield output, [replace(one, position=len(tokens) + one.position) for one in due]
 
     async def unconstrained(self, tokens: list[int], most: int) -> AsyncGenerator[str, None]:
-        """Yield the pieces of text that the model would write with no mask."""
+        """Yield the pieces of text that the model writes with no mask, and a line break at its end."""
         params = SamplingParams(temperature=0, max_tokens=most, output_kind=RequestOutputKind.DELTA)
         request = (self._prompt(tokens), params, f"{self.request_id}-{self.index}-free", None)
         async with aclosing(self.submit(*request)) as outputs:
             async for output in outputs:
-                yield output.outputs[0].text
+                piece = output.outputs[0]
+                yield piece.text + ("\n" if piece.finish_reason == "stop" else "")
 
     async def score(self, tokens: list[int], following: list[int]) -> list[float]:
         """Return the log-probability of each of the `following` tokens, with no mask."""
