@@ -86,7 +86,7 @@ class Runs:
                     yield output, [replace(one, position=len(tokens) + one.position) for one in due]
 
     async def unconstrained(self, tokens: list[int], most: int) -> AsyncGenerator[str, None]:
-        """Yield the pieces of text that the model writes with no mask, and a line break at its end."""
+        """Yield the text that the model writes with no mask, and a line break at its end."""
         params = SamplingParams(temperature=0, max_tokens=most, output_kind=RequestOutputKind.DELTA)
         request = (self._prompt(tokens), params, f"{self.request_id}-{self.index}-free", None)
         async with aclosing(self.submit(*request)) as outputs:
