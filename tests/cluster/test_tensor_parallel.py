@@ -89,7 +89,8 @@ def test_preempted_sequences_keep_their_grammars(server):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_grammar_starts_where_reasoning_ends_even_inside_a_draft(server, stream):
-    response = server.chat(THINKING, structured_outputs={"json": SCHEMA}, stream=stream)
+    unshown = {"show_schema": False}  # This server's template renders only the first message.
+    response = server.chat(THINKING, guided_json=SCHEMA, railbed=unshown, stream=stream)
     assert response.status_code == 200, response.text
     if stream:
         parts = [chunk["choices"][0]["delta"] for chunk in events(response)]
