@@ -23,6 +23,7 @@ END_OF_TEXT = "50256"
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("parallel")
+    (template := folder / "first_message.jinja").write_text("{{ messages[0].content }}")
     config = default_config(compiler={"cache_dir": str(folder / "cache")})
     config["applications"][0]["args"] |= {
         "model": "distilbert/distilgpt2",
@@ -37,7 +38,7 @@ def server(tmp_path_factory):
                 "prompt_lookup_max": 3,
                 "prompt_lookup_min": 2,
             },
-            "chat_template": "{{ messages[0].content }}",
+            "chat_template": str(template),
             "reasoning_parser": "bar",
             "reasoning_parser_plugin": str(Path(__file__).with_name("reasoning_plugin.py")),
             "max_model_len": 256,
@@ -154,9 +155,7 @@ def test_a_killed_replica_leaves_no_rank_and_no_shared_memory(server):
     (replica,) = server.processes("ServeReplica:railbed:replica")
     descendants = psutil.Process(replica.pid).children(recursive=True)
     assert any("/dev/shm/psm_" in m.path for p in descendants for m in p.memory_maps())
-    folder = server.process.log.parent
-    moved = folder.rename(folder.with_name("moved"))  # so that no replica can start again
-    server.process.log = moved / server.process.log.name
+    server.process.log.with_name("first_message.jinja").unlink()  # No replica can start again.
     replica.kill()
     eventually(lambda: all(map(is_gone, descendants)))
     assert not [path for path in server.own_shared_memory if path.exists()]
@@ -164,4 +163,5 @@ def test_a_killed_replica_leaves_no_rank_and_no_shared_memory(server):
 
 def test_a_replica_that_cannot_start_again_ends_the_command_with_the_cause(server):
     assert server.process.process.wait(240) == 1
-    assert "failed to restart 3 times: FileNotFoundError" in server.process.log.read_text()
+    cause = r"failed to restart 3 times: .*Error: .*first_message\.jinja"
+    assert re.search(cause, server.process.log.read_text())
