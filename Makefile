@@ -27,7 +27,7 @@ test-fast: $(INSTALLED)
 
 # The interpreter uses one core, so the releases run side by side.
 test-gpu-path: $(INSTALLED)
-	$(MAKE) --jobs=2 --keep-going --output-sync test-gpu-path-0.32 test-gpu-path-0.35
+	$(MAKE) --jobs=2 --keep-going --output-sync test-gpu-path-0.32 test-gpu-path-0.36
 
 test-gpu-path-%: .venv/gpu-path/%/installed
 	$(BIN)/pytest tests/gpu_path -k $*
@@ -46,7 +46,7 @@ lock: $(BIN)/uv
 	$(LOCK) --extra cpu --overrides requirements/overrides-cpu.txt -c requirements/dev.txt -o requirements/cpu.txt
 	$(LOCK) --extra gpu -o requirements/gpu.txt
 	printf '%s\n' vllm==0.32.0 | $(COMPILE) --no-deps - -o requirements/gpu-path-0.32.txt
-	printf '%s\n' vllm==0.35.0 xgrammar==0.2.9 orjson | $(COMPILE) --no-deps - -o requirements/gpu-path-0.35.txt
+	printf '%s\n' vllm==0.36.0 xgrammar==0.2.9 meteorjson | $(COMPILE) --no-deps - -o requirements/gpu-path-0.36.txt
 
 $(BIN)/uv:
 	$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit("Railbed needs Python 3.11 to 3.13: set PYTHON")'
