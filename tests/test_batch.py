@@ -6,8 +6,8 @@ from email.utils import formatdate
 
 import pytest
 
-from railbed.batch.answers import open_answers
-from railbed.batch.patience import seconds_until
+from app.bulk.answers import open_answers
+from app.bulk.patience import seconds_until
 from tests.live import eventually
 from tests.test_batch_support import HANG_UP, Job, line, serving
 

@@ -31,8 +31,8 @@ def batch(
     api_key: ApiKey = None,
 ) -> None:
     """Answer a file of requests at low priority. Run it again to go on where it stopped."""
-    from railbed.batch.client import Server
-    from railbed.batch.errors import BatchError
+    from app.bulk.client import Server
+    from app.bulk.errors import BatchError
     from railbed.batch.job import run_job
     from railbed.batch.report import Report
     from railbed.terminal import printable

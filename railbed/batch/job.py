@@ -1,16 +1,15 @@
 """One run: find the unanswered requests, send them, and record each answer."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from railbed.batch.answers import AnswerFile, Outcome, open_answers
-from railbed.batch.client import Client, Server, describe
-from railbed.batch.errors import BatchError, BrokenLine, Unanswered
+from app.bulk.answers import AnswerFile, open_answers
+from app.bulk.client import Client, Server
+from app.bulk.errors import BatchError, BrokenLine
+from app.bulk.requests import numbered_lines, open_requests, read_request, take_requests
+from app.bulk.runner import answer_all
 from railbed.batch.report import Report
-from railbed.batch.requests import Request, numbered_lines, open_requests, read_request
 
 
 def run_job(
@@ -24,7 +23,7 @@ def run_job(
         report.start(len(pending))
         if pending:
             slots = min(concurrency, len(pending))
-            asyncio.run(_answer_all(_take(file, pending), answers, client, slots, report))
+            asyncio.run(answer_all(take_requests(file, pending), client, slots, answers, report))
 
 
 def _survey(file: BinaryIO, answers: AnswerFile, report: Report) -> set[str]:
@@ -51,38 +50,3 @@ def _survey(file: BinaryIO, answers: AnswerFile, report: Report) -> set[str]:
         else:
             report.answered_earlier(request, record.outcome)
     return pending
-
-
-def _take(file: BinaryIO, pending: set[str]) -> Iterator[Request]:
-    """Yield the pending requests lazily, so that only those in flight are in memory."""
-    for number, line in numbered_lines(file):
-        with suppress(BrokenLine):
-            request = read_request(number, line)
-            if request.custom_id in pending:
-                pending.remove(request.custom_id)
-                yield request
-
-
-async def _answer_all(
-    requests: Iterator[Request], answers: AnswerFile, client: Client, slots: int, report: Report
-) -> None:
-    async def fill_slot() -> None:
-        async with client.connect() as http:
-            for request in requests:
-                try:
-                    answer = await client.ask(http, request)
-                except Unanswered as error:
-                    report.note(request, f"has no answer yet: {error}")
-                    continue
-                answers.add(request, answer)
-                report.answered(answer.outcome)
-                if answer.outcome is Outcome.REFUSED:
-                    report.note(request, f"was refused: {describe(answer)}")
-
-    await client.greet()
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(slots):
-                group.create_task(fill_slot())
-    except* (BatchError, OSError) as errors:
-        raise errors.exceptions[0] from None

@@ -8,8 +8,9 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from railbed.batch.answers import Outcome
-from railbed.batch.requests import Request
+from app.bulk.answers import Answer, Outcome
+from app.bulk.client import describe
+from app.bulk.requests import Request
 from railbed.terminal import printable
 
 _SECONDS_BETWEEN_REPEATS = 30
@@ -59,27 +60,29 @@ class Report:
         self._broken += 1
         self._say(f"line {number}: {reason}")
 
-    def note(self, request: Request, event: str) -> None:
-        self._say(f"line {request.line_number}: {request.custom_id!r:.80} {event}")
-
     def answered_earlier(self, request: Request, outcome: Outcome) -> None:
         self._outcomes[outcome] += 1
         if outcome is Outcome.REFUSED:
-            self.note(request, "was refused in an earlier run.")
+            self._note(request, "was refused in an earlier run.")
 
     def start(self, pending: int) -> None:
         self._left, self._started_at = pending, time.monotonic()
         done = self._outcomes.total()
         self._bar.reset(self._task, total=done + pending, completed=done)
 
-    def answered(self, outcome: Outcome) -> None:
-        self._outcomes[outcome] += 1
+    def answered(self, request: Request, answer: Answer) -> None:
+        self._outcomes[answer.outcome] += 1
         self._answered_now += 1
         self._left -= 1
         self._bar.advance(self._task)
         if self._bar.disable and self._is_due("progress"):
             done = self._outcomes.total()
             self._say(f"{done:,} of {done + self._left:,} done")
+        if answer.outcome is Outcome.REFUSED:
+            self._note(request, f"was refused: {describe(answer)}")
+
+    def unanswered(self, request: Request, reason: str) -> None:
+        self._note(request, f"has no answer yet: {reason}")
 
     def waiting(self, reason: str) -> None:
         if self._is_due("waiting"):
@@ -91,6 +94,9 @@ class Report:
             return False
         self._said_at[topic] = now
         return True
+
+    def _note(self, request: Request, event: str) -> None:
+        self._say(f"line {request.line_number}: {request.custom_id!r:.80} {event}")
 
     def _say(self, text: str) -> None:
         self._console.out(printable(text), highlight=False)

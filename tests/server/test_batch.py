@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from railbed.batch.requests import ROUTES
+from app.bulk.requests import ROUTES
 from tests.live import eventually
 from tests.test_batch_support import Job, line
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import httpx
 
-from railbed.batch.answers import Answer
-from railbed.batch.errors import BatchError, Unanswered
-from railbed.batch.patience import Fault, Unavailable, patiently
-from railbed.batch.requests import Request
+from app.bulk.answers import Answer
+from app.bulk.errors import BatchError, Unanswered
+from app.bulk.patience import Fault, Unavailable, patiently
+from app.bulk.requests import Request
 
 # An output line is one complete response, so streaming and background fields are dropped.
 _DELIVERY_FIELDS = ("stream", "stream_options", "background")
@@ -45,7 +45,7 @@ class Client:
     def __init__(self, server: Server, on_wait: Callable[[str], None]) -> None:
         self._server, self._on_wait = server, on_wait
         self._tls = httpx.create_ssl_context()
-        self._models: list[str] = []
+        self.models: list[str] = []
         self._has_made_contact = False
         self._answer_count = 0
 
@@ -68,7 +68,7 @@ class Client:
             raise BatchError(f"Cannot list the models of {self._server.url}: {error}") from None
         match answer.body:
             case {"data": [{"id": str()}, *_] as models}:
-                self._models = [model["id"] for model in models]
+                self.models = [model["id"] for model in models]
             case _:
                 raise BatchError(f"{self._server.url} lists no models: {describe(answer)}")
 
@@ -89,11 +89,11 @@ class Client:
         if answer.status_code < 400:
             return answer
         # Most routes refuse an unknown model with a 404, but `/generate` does with a 400.
-        if (model := body.get("model")) and model not in self._models:
+        if (model := body.get("model")) and model not in self.models:
             error_type = BatchError if self._server.model else Unanswered
             raise error_type(
                 f"{self._server.url} has no model {model!r:.80}. "
-                f"Set --model to one of: {', '.join(self._models):.300}"
+                f"Set --model to one of: {', '.join(self.models):.300}"
             )
         if answer.status_code not in _STATUSES_OF_A_BAD_LINE:
             raise Unanswered(describe(answer))
@@ -104,7 +104,7 @@ class Client:
         if self._server.model:
             body["model"] = self._server.model
         elif request.route in _ROUTES_THAT_NEED_A_MODEL and not body.get("model"):
-            body["model"] = self._models[0]
+            body["model"] = self.models[0]
         return body
 
     def _patience_s(self) -> float:

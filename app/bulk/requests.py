@@ -3,12 +3,12 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from railbed.batch.errors import BatchError, BrokenLine
+from app.bulk.errors import BatchError, BrokenLine
 
 ROUTES = (
     "/v1/chat/completions",
@@ -100,3 +100,13 @@ def read_request(number: int, line: bytes) -> Request:
     if not isinstance(body, dict):
         raise BrokenLine("`body` must be an object.")
     return Request(number, custom_id, route, body)
+
+
+def take_requests(file: BinaryIO, pending: set[str]) -> Iterator[Request]:
+    """Yield the request of each pending id once, and remove the id from the set."""
+    for number, line in numbered_lines(file):
+        with suppress(BrokenLine):
+            request = read_request(number, line)
+            if request.custom_id in pending:
+                pending.remove(request.custom_id)
+                yield request

@@ -10,8 +10,8 @@ from enum import Flag, auto
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from railbed.batch.errors import BatchError, BrokenLine
-from railbed.batch.requests import Request, numbered_lines, parse_line
+from app.bulk.errors import BatchError, BrokenLine
+from app.bulk.requests import Request, numbered_lines, parse_line
 
 # This is OpenAI's prefix plus `rb`, which says that the request's digest follows.
 _ID_PREFIX = "batch_req_rb"
@@ -47,6 +47,7 @@ class Recorded(NamedTuple):
     outcome: Outcome
     digest: str | None
     """The digest of the answered request, or None if another program wrote the line."""
+    offset: int
 
 
 class AnswerFile:
@@ -60,7 +61,7 @@ class AnswerFile:
         line = b"\n"
         for number, line in numbered_lines(self._file):
             try:
-                custom_id, record = _read_record(parse_line(line))
+                custom_id, record = _read_record(parse_line(line), self._file.tell() - len(line))
             except BrokenLine as error:
                 if not _is_torn(line):
                     raise BatchError(
@@ -73,6 +74,10 @@ class AnswerFile:
         if not line.endswith(b"\n"):
             self._file.write(b"\n")
         return recorded
+
+    def read(self, recorded: Recorded) -> Answer:
+        self._file.seek(recorded.offset)
+        return Answer(**parse_line(self._file.readline())["response"])
 
     def add(self, request: Request, answer: Answer) -> None:
         entry = {
@@ -104,7 +109,7 @@ def open_answers(path: Path, requests_path: Path) -> Iterator[AnswerFile]:
         raise BatchError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _read_record(entry: Any) -> tuple[str, Recorded]:
+def _read_record(entry: Any, offset: int) -> tuple[str, Recorded]:
     match entry:
         case {"custom_id": str(custom_id), "response": {"status_code": int(status), "body": body}}:
             outcome = Answer(status, "", body).outcome
@@ -113,7 +118,7 @@ def _read_record(entry: Any) -> tuple[str, Recorded]:
         case _:
             raise BrokenLine("an answer has a `custom_id` and a `response`.")
     before, _, digest = str(entry.get("id")).partition(_ID_PREFIX)
-    return custom_id, Recorded(outcome, None if before else digest)
+    return custom_id, Recorded(outcome, None if before else digest, offset)
 
 
 def _is_torn(line: bytes) -> bool:

@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
-from railbed.batch.errors import Unanswered
+from app.bulk.errors import Unanswered
 
 TRIES_AFTER_FAULTS = 3
 _back_off = wait_random_exponential(min=0.5, max=30)
