@@ -18,6 +18,9 @@ class Limits(StrictModel):
     body_values: PositiveInt = 100_000
     messages: PositiveInt = 4096
     content_parts: PositiveInt = 10_000
+    images: int = Field(100, ge=0)
+    image_size: ByteSize = ByteSize(48 << 20)
+    image_pixels: PositiveInt = 250_000_000
     tools: PositiveInt = 1024
     prompt_size: ByteSize = ByteSize(5 << 20)
     token_strings_size: ByteSize = ByteSize(256 << 10)
@@ -40,6 +43,11 @@ class Limits(StrictModel):
     @property
     def admitted_requests(self) -> int:
         return self.running_requests + self.queued_requests
+
+    @property
+    def body_size_with_images(self) -> int:
+        """Images come on top of `body_size`, in base64."""
+        return self.body_size + (self.image_size * 4 // 3 if self.images else 0)
 
     def read_constraint(self, structured_outputs: Mapping[str, Any]) -> Constraint:
         return read_constraint(
