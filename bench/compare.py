@@ -1,6 +1,6 @@
-"""`make bench`: Railbed against stock vLLM, with the same model, options and requests.
+"""`make bench`: Railbed with its speed-up, without it, and stock vLLM, on the same requests.
 
-One server runs at a time, since an idle engine spins and all would share the memory bus.
+One server runs at a time, since each takes all of a GPU's memory, and an idle engine spins.
 """
 
 import asyncio
@@ -8,35 +8,39 @@ import json
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from importlib.util import find_spec
 from pathlib import Path
-from statistics import median
 from typing import Annotated, Any, NamedTuple
 
 import typer
-from rich.console import Console
 
+from bench.comparison import BY_TOKENS, OURS, WITHOUT, Round, as_markdown, faults
 from bench.probes import measure as measure_probes
-from bench.servers import ServerProcess, free_port, start_railbed
-from deploy.config_file import load_config
+from bench.servers import ServerProcess, StartFailed, free_port, start_railbed
+from deploy.config_file import ConfigError, load_config, railbed_applications
 from deploy.placement import replica_environment
 from deploy.settings import Settings
 from railbed.bench import labelled, load, report, workloads
-from railbed.bench.report import Result
 
-OURS = "Railbed"
+_NO_SPEEDUP = {"drafts": False, "jump_forward": False}
 _NGRAM = {"method": "ngram", "prompt_lookup_min": 2, "prompt_lookup_max": 4}
 PEERS: dict[str, dict[str, Any]] = {
-    "vLLM, default": {},
-    "vLLM, whitespace off": {
+    "vllm": {},
+    "vllm-compact": {
         "structured_outputs_config": {"backend": "xgrammar", "disable_any_whitespace": True}
     },
-    "vLLM, n-gram": {"speculative_config": _NGRAM | {"num_speculative_tokens": 4}},
+    "vllm-ngram": {"speculative_config": _NGRAM | {"num_speculative_tokens": 4}},
 }
-# These workloads' answers are cut at a token limit, so compare tokens and not answers.
-_BY_TOKENS = ("free-text", "plain")
-_WARM_UP_REQUESTS = 16
-# This is the number of requests per round at concurrency 1. Slower workloads get fewer.
-_ALONE = {"classification": 12, "extraction": 6, "free-text": 2, "plain": 2}
+SERVERS = (OURS, WITHOUT, *PEERS)
+# A first start downloads the model, and on a GPU compiles it.
+_START_TIMEOUT_S = 3600
+# These are the requests to warm up with, and those of a round of one at a time. Workloads that
+# share schemas need more of the first, and slow ones get fewer of both.
+_COUNTS = {"classification": (8, 12), "extraction": (16, 6), "tools": (2, 4)}
+_FEWEST = (2, 2)
+_GPU_SCALE = 4
 
 
 class Case(NamedTuple):
@@ -50,63 +54,64 @@ class Case(NamedTuple):
 def main(
     config: Path | None = None,
     model: Annotated[str | None, typer.Option(help="In the place of the config's.")] = None,
-    data: Annotated[Path | None, typer.Option(help="A JSONL file of labelled rows.")] = None,
+    data: Annotated[list[Path] | None, typer.Option(help="JSONL files of labelled rows.")] = None,
+    server: Annotated[list[str] | None, typer.Option(help=f"Of {', '.join(SERVERS)}.")] = None,
     rounds: int = 3,
     workload: list[str] | None = None,
     concurrency: list[int] | None = None,
-    probes: Annotated[bool, typer.Option(help="Also measure what grammars cost.")] = True,
+    scale: Annotated[float | None, typer.Option(help="Times the usual requests.")] = None,
+    probes: Annotated[bool, typer.Option(help="Also measure what grammars cost.")] = False,
     out: Path = Path("bench-results"),
 ) -> None:
-    serve_config = load_config(config)
-    args = serve_config["applications"][0]["args"]
-    if model is not None:
-        args["model"] = model
-        args["engine"].pop("chat_template", None)
-    names = workload or ([*labelled.WORKLOADS, "plain"] if data else list(workloads.BUILT_IN))
+    if unknown := set(server or ()) - set(SERVERS):
+        raise typer.BadParameter(f"{unknown.pop()} is not one of {', '.join(SERVERS)}.")
     try:
-        warm_up, cases = _plan(data, names, concurrency or [1, 16], rounds)
-    except workloads.WorkloadError as error:
+        profile = for_one_replica(load_config(config, model))
+        scale = scale or (_GPU_SCALE if _settings(profile).device == "gpu" else 1)
+        warm_up, cases = plan(data or [], workload, concurrency or [1, 16], rounds, scale)
+    except (ConfigError, workloads.WorkloadError) as error:
         raise typer.BadParameter(str(error)) from None
     out.mkdir(parents=True, exist_ok=True)
-    console = Console(width=140)
-    results: list[Result] = []
-    start_s, figures = {}, {}
-    with tempfile.TemporaryDirectory() as cache:
-        args["compiler"] = {**args.get("compiler", {}), "cache_dir": cache}
-        # A stock server goes first, so that it is the one to pay for a cold disk cache.
-        first, *others = PEERS
-        for name in (first, OURS, *others):
-            console.print(f"Measuring {name}.")
-            server = _start(name, serve_config, out)
-            try:
-                start_s[name] = server.wait_until_ready()
-                target = load.Target(server.url, args["model"])
-                for case in warm_up:
-                    # Stock vLLM only needs warm caches. Railbed also learns from whole answers.
-                    cut = {} if name == OURS and case.workload != "plain" else {"max_tokens": 2}
-                    bodies = [body | cut for body in case.requests]
-                    asyncio.run(load.run(target, bodies, case.concurrency))
-                results += [_measure(name, target, case) for case in cases]
+    results: list[Round] = []
+    start_s, figures, failures = {}, {}, []
+    for name in server or SERVERS:
+        print(f"Measuring {name}.", flush=True)
+        try:
+            with _serving(name, profile, out / name) as (target, start_s[name]):
+                _warm_up(name, target, warm_up)
+                for case in cases:
+                    results.append(_measure(name, target, case))
+                    (out / "table.md").write_text(as_markdown(results), encoding="utf-8")
+                    report.write_json(results, out / "results.json", start_s=start_s)
                 if probes and name == OURS:
                     figures = asyncio.run(measure_probes(target))
-            finally:
-                server.stop()
-            report.write_json(results, out / "results.json")
-    figures["start to ready, over vLLM's"] = start_s[OURS] / min(start_s[peer] for peer in PEERS)
-    figures = dict(_ratios(results)) | figures
-    console.print(report.as_table(results))
+        except StartFailed:
+            failures.append(f"{name} did not start. Its log is in {out / name}.")
+    print(as_markdown(results))
     for label, value in figures.items():
-        console.print(f"{value:8.2f}  {label}")
-    report.write_plot(results, out / "results.png")
-    report.write_json(results, out / "results.json", figures=figures, start_s=start_s)
-    console.print(f"The results and the plot are in {out}.")
+        print(f"{value:8.2f}  {label}")
+    report.write_json(results, out / "results.json", start_s=start_s, figures=figures)
+    if results and find_spec("matplotlib"):
+        report.write_plot(results, out / "results.png")
+    print(f"The table, the answers and the logs are in {out}.")
+    if failures := [*failures, *faults(results)]:
+        sys.exit("\n".join(failures))
 
 
-def _plan(
-    data: Path | None, names: list[str], levels: list[int], rounds: int
+def for_one_replica(config: dict[str, Any]) -> dict[str, Any]:
+    """A stock server is one engine, and a benchmark must not be open to the network."""
+    if len(applications := railbed_applications(config)) != 1:
+        raise ConfigError(f"The config needs one application, and has {len(applications)}.")
+    application = applications[0] | {"args": applications[0]["args"] | {"replicas": 1}}
+    return config | {"http_options": {"host": "127.0.0.1"}, "applications": [application]}
+
+
+def plan(
+    data: list[Path], names: list[str] | None, levels: list[int], rounds: int, scale: float
 ) -> tuple[list[Case], list[Case]]:
     """Return the warm-up cases and the measured ones. Every server gets each row once."""
-    rows = labelled.read_rows(data) if data else {}
+    rows = labelled.read_rows(*data)
+    names = names or ([*rows, "plain"] if rows else list(workloads.BUILT_IN))
     seeds = iter(range(1, sys.maxsize))
 
     def case(name: str, level: int, count: int) -> Case:
@@ -116,48 +121,66 @@ def _plan(
         return Case(name, level, [labelled.request_for(row) for row in taken], taken)
 
     def count(name: str, level: int) -> int:
-        return max(level, _ALONE.get(name, 4))
+        return max(level, round(scale * max(level, _COUNTS.get(name, _FEWEST)[1])))
 
-    warm_up = [case(name, _WARM_UP_REQUESTS, count(name, _WARM_UP_REQUESTS)) for name in names]
+    warm_up = [case(name, max(levels), _COUNTS.get(name, _FEWEST)[0]) for name in names]
     turns = [(name, level) for _ in range(rounds) for name in names for level in levels]
     return warm_up, [case(name, level, count(name, level)) for name, level in turns]
 
 
-def _start(name: str, serve_config: dict[str, Any], out: Path) -> ServerProcess:
-    if name == OURS:
-        return start_railbed(serve_config, out, free_port())
+def stock_options(name: str, profile: dict[str, Any]) -> list[str]:
+    """Return the profile as vLLM's command line. A peer's speculation replaces the profile's."""
     from app.engine.start.options import as_command_line
+    from app.engine.start.parsers import with_parsers_chosen
 
-    settings, port = Settings.model_validate(serve_config["applications"][0]["args"]), free_port()
-    command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server"]
-    command += as_command_line(settings.model_copy(update={"drafts": False}))
-    command += ["--host=127.0.0.1", f"--port={port}"]
+    settings = with_parsers_chosen(_settings(profile).model_copy(update=_NO_SPEEDUP))
+    engine = {option: v for option, v in settings.engine.items() if option not in PEERS[name]}
+    words = as_command_line(settings.model_copy(update={"engine": engine}))
     for option, value in PEERS[name].items():
-        merged = settings.engine.get(option, {}) | value
-        command += [f"--{option.replace('_', '-')}", json.dumps(merged)]
-    log = out / f"{name.partition(', ')[2].replace(' ', '-')}.log"
-    return ServerProcess(command, f"http://127.0.0.1:{port}", log, replica_environment(settings))
+        words += [f"--{option.replace('_', '-')}", json.dumps(value)]
+    return words
 
 
-def _measure(server: str, target: load.Target, case: Case) -> Result:
+def _settings(profile: dict[str, Any]) -> Settings:
+    return Settings.model_validate(profile["applications"][0]["args"])
+
+
+@contextmanager
+def _serving(
+    name: str, profile: dict[str, Any], folder: Path
+) -> Iterator[tuple[load.Target, float]]:
+    """Yield the server and the seconds that its start took."""
+    folder.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as cache:
+        if name in PEERS:
+            port, environment = free_port(), replica_environment(_settings(profile))
+            command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server"]
+            command += [*stock_options(name, profile), "--host=127.0.0.1", f"--port={port}"]
+            url = f"http://127.0.0.1:{port}"
+            process = ServerProcess(command, url, folder / "vllm.log", environment)
+        else:
+            args = (profile := deepcopy(profile))["applications"][0]["args"]
+            args["compiler"] = {**args.get("compiler", {}), "cache_dir": cache}
+            args |= _NO_SPEEDUP if name == WITHOUT else {}
+            process = start_railbed(profile, folder, free_port())
+        try:
+            yield load.Target(process.url), process.wait_until_ready(_START_TIMEOUT_S)
+        finally:
+            process.stop()
+
+
+def _warm_up(server: str, target: load.Target, cases: list[Case]) -> None:
+    """The others only need warm caches. The speed-up also learns from whole answers."""
+    for case in cases:
+        cut = {} if server == OURS and case.workload not in BY_TOKENS else {"max_tokens": 2}
+        asyncio.run(load.run(target, [body | cut for body in case.requests], case.concurrency))
+
+
+def _measure(server: str, target: load.Target, case: Case) -> Round:
     summary, samples = asyncio.run(load.run(target, case.requests, case.concurrency))
-    marks = tuple(map(labelled.marks, case.rows, (sample.answer for sample in samples)))
-    return Result(server, case.workload, case.concurrency, summary, marks)
-
-
-def _ratios(results: list[Result]) -> Iterator[tuple[str, float]]:
-    """Yield the ratio of Railbed's rate to each stock server's, as the median over the rounds."""
-    for (workload, level), by_server in report.rounds_by_case(results).items():
-        rate = "tokens_per_s" if workload in _BY_TOKENS else "answers_per_s"
-        rates = {name: [getattr(r.summary, rate) for r in rs] for name, rs in by_server.items()}
-        over = {
-            peer: median(a / b for a, b in zip(rates[OURS], rates[peer], strict=True))
-            for peer in PEERS
-            if all(rates[peer])
-        }
-        for peer, ratio in over.items():
-            fastest = " (the fastest)" if ratio == min(over.values()) else ""
-            yield f"{workload}, {level} at a time, over {peer}{fastest}", ratio
+    answers = tuple(sample.answer for sample in samples)
+    marks = tuple(map(labelled.marks, case.rows, answers))
+    return Round(server, case.workload, case.concurrency, summary, marks, answers)
 
 
 if __name__ == "__main__":

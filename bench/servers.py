@@ -35,6 +35,10 @@ def default_config(**args: Any) -> dict[str, Any]:
     return config
 
 
+class StartFailed(RuntimeError):
+    pass
+
+
 class ServerProcess:
     """A command that serves at `url`. It runs in the folder of its log."""
 
@@ -55,15 +59,15 @@ class ServerProcess:
                 start_new_session=True,
             )
 
-    def wait_until_ready(self) -> float:
+    def wait_until_ready(self, timeout_s: float = _START_TIMEOUT_S) -> float:
         """Return the seconds since the start."""
-        while self.process.poll() is None and time.monotonic() - self._began < _START_TIMEOUT_S:
+        while self.process.poll() is None and time.monotonic() - self._began < timeout_s:
             with suppress(httpx.HTTPError):
                 if httpx.get(f"{self.url}/health", timeout=10).is_success:
                     return time.monotonic() - self._began
             time.sleep(0.5)
         self.stop()
-        raise RuntimeError(f"The server did not start:\n{self.log.read_text()[-6000:]}")
+        raise StartFailed(f"The server did not start:\n{self.log.read_text()[-6000:]}")
 
     def descendants(self) -> list[psutil.Process]:
         with suppress(psutil.Error):
@@ -79,6 +83,8 @@ class ServerProcess:
         for process in descendants:
             with suppress(psutil.Error):
                 process.kill()
+        # A GPU's memory is free for the next server only once its workers are gone.
+        psutil.wait_procs(descendants, timeout=10)
 
 
 def start_railbed(

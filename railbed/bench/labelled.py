@@ -2,7 +2,8 @@
 
 Each line has a `task`. `extract` has `text`, `schema` and, in `answer`, the slots that are present.
 `classify` has `text`, `labels` and `answer`. `call` has `messages`, `tools` and, in `answer`, each
-argument's acceptable values, where "" means that it may be left out.
+argument's acceptable values, where "" means that it may be left out. A receipt has no `task`, but
+its `text`, `company`, `date`, `address` and `total`.
 """
 
 import json
@@ -12,11 +13,17 @@ from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
-from railbed.bench.records import closed
+from railbed.bench.records import STRING, closed
 from railbed.bench.workloads import BUILT_IN, Body, WorkloadError, chat, read_lines, requests_for
 
 Row = dict[str, Any]
-WORKLOADS = {"extraction": "extract", "classification": "classify", "tools": "call"}
+WORKLOADS = {
+    "extraction": "extract",
+    "classification": "classify",
+    "tools": "call",
+    "receipts": "receipt",
+}
+_RECEIPT_FIELDS = ("company", "date", "address", "total")
 _MAX_TOKENS = 256
 
 
@@ -26,11 +33,15 @@ class Marks(NamedTuple):
     due: int
 
 
-def read_rows(path: Path) -> dict[str, Iterator[Row]]:
-    """By workload, in a fixed random order. Each row comes once."""
-    rows = [_read_row(row, place) for place, row in read_lines(path)]
-    Random(0).shuffle(rows)
-    return {name: iter([r for r in rows if r["task"] == task]) for name, task in WORKLOADS.items()}
+def read_rows(*paths: Path) -> dict[str, Iterator[Row]]:
+    """Return the rows of each workload that has any, in a fixed random order. Each comes once."""
+    by_task: dict[str, list[Row]] = {}
+    for path in paths:
+        rows = [_read_row(row, place) for place, row in read_lines(path)]
+        Random(0).shuffle(rows)
+        for row in rows:
+            by_task.setdefault(row["task"], []).append(row)
+    return {name: iter(by_task[t]) for name, t in WORKLOADS.items() if t in by_task}
 
 
 def cases_of(
@@ -41,15 +52,15 @@ def cases_of(
         yield workload, [], requests_for(workload, count, at_once=at_once, seed=at_once)
         return
     for name, unread in read_rows(Path(workload)).items():
-        if rows := list(islice(unread, count)):
-            yield name, rows, list(map(request_for, rows))
+        rows = list(islice(unread, count))
+        yield name, rows, list(map(request_for, rows))
 
 
 def _has_answers(workload: str) -> bool:
     if workload in BUILT_IN:
         return False
     _, first = next(read_lines(Path(workload)), ("", None))
-    return isinstance(first, dict) and "task" in first
+    return isinstance(first, dict) and ("task" in first or "company" in first)
 
 
 def _read_row(row: Any, place: str) -> Row:
@@ -60,6 +71,9 @@ def _read_row(row: Any, place: str) -> Row:
             | {"task": "call", "messages": list(), "tools": list(), "answer": dict()}
         ):
             return dict(row)
+        case {"text": str(text), "company": str(), "date": str(), "address": str(), "total": str()}:
+            answer = {name: row[name] for name in _RECEIPT_FIELDS}
+            return {"task": "receipt", "text": text, "answer": answer}
     raise WorkloadError(f"{place}: a row needs a known `task`, its fields and an `answer`.")
 
 
@@ -79,6 +93,9 @@ def request_for(row: Row, *, shows_schema: bool = True) -> Body:
     if row["task"] == "extract":
         schema = row["schema"]
         job = "Extract the slots of the user's request. Use null for a slot that it does not fill."
+    elif row["task"] == "receipt":
+        schema = closed(**dict.fromkeys(_RECEIPT_FIELDS, STRING))
+        job = "Extract the receipt's fields."
     else:
         schema = closed(intent={"type": "string", "enum": row["labels"]})
         job = "Classify the user's message."
@@ -99,6 +116,9 @@ def marks(row: Row, text: str) -> Marks:
         return Marks(answer.get("intent") == due, 1, 1)
     if row["task"] == "call":
         return Marks(_is_acceptable(answer, due), 1, 1)
+    if row["task"] == "receipt":  # Its labels join lines as they please.
+        right = sum(_bare(answer.get(name, "")) == _bare(value) for name, value in due.items())
+        return Marks(right, len(due), len(due))
     given = {slot: value for slot, value in answer.items() if value}
     right = sum(folded(value) == folded(due.get(slot)) for slot, value in given.items())
     return Marks(right, len(given), len(due))
@@ -131,3 +151,7 @@ def matches(given: Any, due: Any) -> bool:
 
 def folded(value: Any) -> Any:
     return value.strip().casefold() if isinstance(value, str) else value
+
+
+def _bare(value: Any) -> str:
+    return "".join(str(value).casefold().split())

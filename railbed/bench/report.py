@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, TypeVar
 
 from rich.table import Table
 from rich.text import Text
@@ -24,6 +24,8 @@ class Result:
     """Each request has its marks here, if the right answers are known."""
 
 
+R = TypeVar("R", bound=Result)
+
 _COLUMNS = {
     "answers/s": ("answers_per_s", ".2f"),
     "tokens/s": ("tokens_per_s", ".1f"),
@@ -36,9 +38,9 @@ _COLUMNS = {
 }
 
 
-def rounds_by_case(results: Sequence[Result]) -> dict[tuple[str, int], dict[str, list[Result]]]:
+def rounds_by_case(results: Sequence[R]) -> dict[tuple[str, int], dict[str, list[R]]]:
     """Group the results by workload and concurrency, and then by server."""
-    cases: dict[tuple[str, int], dict[str, list[Result]]] = {}
+    cases: dict[tuple[str, int], dict[str, list[R]]] = {}
     for result in results:
         by_server = cases.setdefault((result.workload, result.concurrency), {})
         by_server.setdefault(result.server, []).append(result)
