@@ -49,13 +49,14 @@ class ServerProcess:
         self.log = log
         self._began = time.monotonic()
         with log.open("wb") as output:
+            # The default store is in the state folder, and must not be the user's own.
             self.process = subprocess.Popen(
                 command,
                 cwd=log.parent,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
-                env={**os.environ, **(env or {})},
+                env={**os.environ, "XDG_STATE_HOME": str(log.parent.resolve()), **(env or {})},
                 start_new_session=True,
             )
 
