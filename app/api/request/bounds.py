@@ -3,9 +3,11 @@
 from typing import Any
 
 from app.api.request.constraints import CONSTRAINT_FIELDS
-from app.api.wire import Json, entries, parse_body
+from app.api.wire import Json, entries, parse_body, refusing_deep_nesting
 from app.errors import InvalidRequest, check_length
+from app.images.parts import check_image_count, image_urls
 from app.settings import Limits
+from grammar_cache.errors import RequestTooLarge
 
 _MOST_FIELDS = 256
 # These are cheap for their size, or have limits of their own.
@@ -14,6 +16,7 @@ _NOT_COUNTED = {*_TOKEN_FIELDS, "text", "json", "choice", "questions"}
 _NOT_COUNTED |= CONSTRAINT_FIELDS - {"tools"}
 
 
+@refusing_deep_nesting()
 def read_json(sent: bytes, limits: Limits) -> Json:
     if sum(map(sent.count, (b",", b"[", b"{"))) > limits.body_separators:
         raise InvalidRequest(
@@ -27,6 +30,12 @@ def read_json(sent: bytes, limits: Limits) -> Json:
         raise InvalidRequest(f"The body has more values than the limit of {limits.body_values}.")
     for name in ("messages", "input"):
         check_length(name, body.get(name), limits.messages)
+    images = list(image_urls([body.get("messages"), body.get("input")]))
+    check_image_count(len(images), limits)
+    if len(sent) - sum(map(len, images)) > limits.body_size:
+        raise RequestTooLarge(
+            f"Apart from images, the body is larger than the limit of {limits.body_size} bytes."
+        )
     check_length("tools", body.get("tools"), limits.tools)
     for name in ("stop", "stop_sequences", "stop_token_ids"):
         check_length(name, body.get(name), limits.stops)

@@ -26,6 +26,11 @@ def quotable_messages(
     else:
         _check_sources(sources, messages)
     texts = {index: message_text(messages[index]) for index in sorted(set(sources))}
+    if not any(map(str.strip, texts.values())):
+        raise InvalidRequest(
+            "`x-verbatim` has no text to quote, and cannot quote from an image. Send the text too, "
+            "or leave the keyword out."
+        )
     if sum(map(len, texts.values())) > limits.verbatim_characters:
         raise InvalidRequest(
             "The messages that `x-verbatim` may quote have a limit of "

@@ -42,7 +42,9 @@ _FIELDS: dict[type[Dialect], dict[str, _Row]] = {
         "web_search_options": _NO_TOOLS,
         "messages.audio": _NO_AUDIO,
         "messages.function_call": _Row("use `tool_calls`"),
+        "messages.images": _Row("send each as a part of the type `image_url` in `content`"),
     },
+    Completions: {"multi_modal_data": _Row("send images to /v1/chat/completions")},
     Responses: _only_on_chat(NOT_ON_RESPONSES)
     | {
         "background_options": _Row("a background response starts at once"),

@@ -67,7 +67,7 @@ class EarlyPrefills:
         if (
             self._is_on
             and not params.skip_reading_prefix_cache
-            and prompt.get("type") == "token"
+            and prompt.get("type") in ("token", "multimodal")
             and len(prompt["prompt_token_ids"]) >= self._least_tokens
         ):
             generate = partial(

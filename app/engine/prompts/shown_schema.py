@@ -76,8 +76,9 @@ async def _render(
             vars(request).update({name: before[name] for name in fields | budgets})
             recorder.record_schema_shown()
             return rendered
+    recorder.attempt.raise_if_failed()  # A bad image is not loaded again.
     vars(request).update(before)
-    return await render(request, **options | {"skip_mm_cache": True})
+    return await render(request, **options)
 
 
 def _with_note(request: Any, note: str, has_system_role: bool) -> dict[str, Any]:

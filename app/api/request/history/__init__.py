@@ -4,8 +4,8 @@ Spans and `railbed.sources` count the messages as the caller sent them, so a req
 any message moves.
 """
 
-import json
 import re
+from typing import Any
 
 from app.api.dialects import Chat, Dialect, Messages, Responses
 from app.api.request.history import chat, messages, responses
@@ -20,10 +20,19 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def without_surrogates(body: Json) -> Json:
     """Replace each half of a character with U+FFFD. JavaScript leaves one where it cuts a text."""
     for name in body.keys() & _TEXT_FIELDS:
-        text, count = _SURROGATE.subn("\ufffd", json.dumps(body[name], ensure_ascii=False))
-        if count:
-            body = body | {name: json.loads(text)}
+        body = body | {name: _whole_characters(body[name])}
     return body
+
+
+def _whole_characters(value: Any) -> Any:
+    match value:
+        case str() if not value.isascii():  # That takes no time, even for megabytes of base64.
+            return _SURROGATE.sub("\ufffd", value)
+        case list() if set(map(type, value)) != {int}:  # A prompt can be a million token ids.
+            return list(map(_whole_characters, value))
+        case dict():
+            return {_whole_characters(key): _whole_characters(each) for key, each in value.items()}
+    return value
 
 
 def with_prefill_marked(body: Json, dialect: type[Dialect]) -> Json:

@@ -4,7 +4,7 @@ from typing import Any
 
 from app.api.request.history.files import file_as_text
 from app.api.request.history.pairing import in_call_order
-from app.api.wire import Json, entries
+from app.api.wire import Json, entries, without
 from app.errors import InvalidRequest
 
 
@@ -36,6 +36,9 @@ def _part(part: Any) -> Any:
     match part:
         case {"type": "file", "file": dict(file)}:
             return {"type": "text", "text": file_as_text(file, "file")}
+        case {"uuid": _}:
+            # vLLM would cache the media under this name, and show it to any caller that uses it.
+            return without(part, "uuid")
     return part
 
 

@@ -9,6 +9,7 @@ from app.api.request.history.files import decoded, with_heading
 from app.api.request.history.pairing import in_call_order
 from app.api.wire import Json, entries
 from app.errors import InvalidRequest
+from app.images.parts import image_url
 
 # These are the blocks that vLLM puts in the prompt, by the place where they stand.
 _READ = {
@@ -90,6 +91,8 @@ def _restated(block: Any) -> list[Any]:
             return _headed(_blocks(block.get("content"), "tool_result"), heading)
         case {"type": "image", "source": {"type": "file"}}:
             raise InvalidRequest("An `image` from a `file` is not supported: send its data.")
+        case {"type": "image"} if not image_url(block):
+            raise InvalidRequest("An `image` needs a `source` with its `data` or its `url`.")
         case {"toolset_name": str()}:
             raise InvalidRequest("`toolset_name` is not supported: this server has no toolsets.")
         case {"type": "tool_result" | "mcp_tool_result"}:

@@ -1,0 +1,1 @@
+"""The images of a request, from their URLs to their pixels, within the limits."""
