@@ -5,6 +5,8 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pydantic import ValidationError
+
 from grammar_cache.errors import InternalError, RailbedError
 
 logger = logging.getLogger("railbed")
@@ -23,6 +25,7 @@ class ContextFull(InvalidRequest):
     code = "context_length_exceeded"
 
     def __init__(self, tokens: int, limit: int, *, is_exact: bool = True) -> None:
+        self.exact_tokens = tokens if is_exact else None
         self.size = f"{'' if is_exact else 'at least '}{tokens} tokens"
         self.most = min(limit, tokens - 1)  # The answer needs room for a token.
         super().__init__(
@@ -50,6 +53,22 @@ class EngineUnavailable(RailbedError):
     status = 503
     code = "engine_unavailable"
     retry_after_s = 10
+
+
+class NoStore(RailbedError):
+    status = 400
+    code = "no_store"
+
+
+class StoreUnavailable(RailbedError):
+    status = 503
+    code = "store_unavailable"
+    retry_after_s = 5
+
+
+def first_fault(error: ValidationError) -> InvalidRequest:
+    fault = error.errors()[0]
+    return InvalidRequest(f"`{'.'.join(map(str, fault['loc'])):.200}`: {fault['msg']}.")
 
 
 def check_length(name: str, value: object, limit: int) -> None:

@@ -11,24 +11,32 @@ from app.api.guard import Guard
 from app.api.playground import playground_router
 from app.api.precompile import preload
 from app.api.response.final_check import FinalCheck
+from app.api.routes.batches import batches_router
 from app.api.routes.decisions import decisions_router
+from app.api.routes.files import files_router
 from app.api.routes.grammars import grammars_router
 from app.api.routes.models import models_router
 from app.api.routes.outlines import outlines_router
+from app.api.routes.responses import responses_router
+from app.api.stored.background import Backgrounds
+from app.api.stored.storing import Storing
+from app.batches.worker import BatchWorker
 from app.callers.admission import Admission
 from app.callers.keys import Keys, take_api_keys
 from app.decisions.decider import Decider
 from app.engine.client.completions import COMPLETION_FIELDS, complete
 from app.engine.client.markup import Markup
-from app.engine.client.stored_responses import StoredResponses
 from app.engine.client.watchdog import Watchdog
 from app.engine.prompts.chat import ChatPrompts
 from app.engine.start.assembly import start_engine
 from app.engine.start.config import configure, load_vocabulary
+from app.engine.start.counting import TokenCounter
 from app.engine.start.vllm_app import build_vllm_app
 from app.engine.start.warmup import warm_up
 from app.metrics import ReplicaMetrics
 from app.settings import ReplicaSettings
+from app.store.objects import Store
+from app.store.sweeping import keep_sweeping
 from grammar_cache.service.checker import Checker
 from grammar_cache.service.client import GrammarClient, Transport
 from grammar_cache.service.memory import MemoryCache
@@ -36,8 +44,10 @@ from grammar_cache.service.workers.process import Template
 
 
 class Replica:
-    def __init__(self, settings: ReplicaSettings, compiler: Transport, template: Template) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: ReplicaSettings, compiler: Transport, template: Template, store: Store
+    ) -> None:
+        self._settings, self._store = settings, store
         self._keys = Keys(take_api_keys(), settings.keys_file)
         self._args, self._config = configure(settings)
         self._metrics = ReplicaMetrics()
@@ -48,6 +58,8 @@ class Replica:
         self._markup = Markup.of_server(self._args, self._config)
         self._checker = Checker(vocabulary, template, limits.check_deadline_s)
         self._admission = Admission(limits, settings.compiler.workers)
+        self._batches = BatchWorker(store, settings, self._keys)
+        self._chores: list[asyncio.Task[None]] = []
 
     async def start(self) -> FastAPI:
         settings = self._settings
@@ -70,7 +82,11 @@ class Replica:
         await warm_up(self._engine.llm)
         self._watchdog.unlink_shared_memory()
         self._watching = asyncio.create_task(self._watchdog.watch())
-        return self._with_our_routes(app)
+        app = self._with_our_routes(app)
+        if self._store.exists:
+            chores = self._batches.watch(app), keep_sweeping(self._store, settings.limits)
+            self._chores += map(asyncio.create_task, chores)
+        return app
 
     @property
     def slots(self) -> int:
@@ -88,6 +104,8 @@ class Replica:
             raise RuntimeError("The vLLM engine has stopped.")
 
     def stop(self) -> None:
+        for chore in self._chores:
+            chore.cancel()
         self._checker.close()
         if hasattr(self, "_watchdog"):
             self._watchdog.stop_engine()
@@ -100,18 +118,21 @@ class Replica:
 
     def _with_our_routes(self, app: FastAPI) -> FastAPI:
         limits, metrics = self._settings.limits, self._metrics
-        stored = StoredResponses()
-        stored.replace_store_of(app.state.openai_serving_responses)
         # The relay keeps streams alive on every route, and vLLM would on only two.
         keep_alive_s, self._args.sse_keep_alive_interval = self._args.sse_keep_alive_interval, 0
         vllms_routes, app.router.routes = app.router.routes, []
         completions = partial(complete, app.state.openai_serving_completion)
         require_engine, call_grammar = self._engine.require_running, self._markup.call_grammar
         prompts = ChatPrompts(app.state, self._markup, self._grammars.vocabulary)
+        backgrounds = Backgrounds(keep_alive_s)
+        counter = TokenCounter(app.state.online_renderer, prompts)
         for router in (
             grammars_router(self._grammars, limits, metrics, self._admission, call_grammar),
             outlines_router(completions, COMPLETION_FIELDS),
             decisions_router(Decider(prompts, self._engine.scorer), limits, require_engine),
+            files_router(self._store, limits),
+            batches_router(self._store, self._settings, self._batches.wake),
+            responses_router(self._store, self._settings, backgrounds, counter.count),
             models_router(app.state.openai_serving_models),
             playground_router(),
         ):
@@ -122,7 +143,8 @@ class Replica:
         # Ours are innermost, so that our errors pass vLLM's CORS and request id middleware.
         app.user_middleware += [
             Middleware(Guard, self._keys, limits, self._admission, metrics),
-            Middleware(Generation, self._settings, require_engine, check, stored, keep_alive_s),
+            Middleware(Storing, self._store, limits, backgrounds),
+            Middleware(Generation, self._settings, require_engine, check, keep_alive_s),
         ]
         app.middleware_stack = None
         return app

@@ -39,6 +39,17 @@ class Limits(StrictModel):
     waiting_for_compiler: PositiveInt = 256
     mask_ms_per_token: PositiveFloat = 20
     check_deadline_s: PositiveFloat = 2
+    file_size: ByteSize = ByteSize(200 << 20)
+    files: PositiveInt = 10_000
+    batch_lines: PositiveInt = 50_000
+    batches: PositiveInt = 100
+    stored_files_size: ByteSize = ByteSize(10 << 30)
+    stored_responses_size: ByteSize = ByteSize(1 << 30)
+    stored_days: PositiveFloat = Field(30, le=36_500)
+
+    @property
+    def stored_seconds(self) -> int:
+        return round(self.stored_days * 24 * 3600)
 
     @property
     def admitted_requests(self) -> int:

@@ -53,12 +53,14 @@ class ReplicaDeployment:
         # Serve pickles this class by value. A global from `app` could then be imported before
         # `deploy.import_path` is, and find a user's `app.py`.
         from app.engine.seam.hooks import check_vllm
+        from deploy.store import open_store
 
+        store = await open_store(self._settings.store)
         template = Template("checking")  # This process starts while vLLM is imported.
         check_vllm()  # An unsupported release would fail the next import with a poorer message.
         from app.replica import Replica
 
-        self._replica = Replica(with_executor(self._settings), self._call_compiler, template)
+        self._replica = Replica(with_executor(self._settings), self._call_compiler, template, store)
         return await self._replica.start()
 
     async def check_health(self) -> None:

@@ -3,14 +3,22 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 import deploy.import_path  # noqa: F401
 from app.callers.keys import require_keys
 from app.settings import ReplicaSettings
 from grammar_cache.service.settings import StrictModel
 
-_STORE_VARIABLE = "VLLM_ENABLE_RESPONSES_API_STORE"
+# obstore also takes memory:// and http://, which no two replicas could share safely.
+_STORE_SCHEMES = ("s3", "gs", "az", "abfs", "abfss")
 
 
 class Autoscaling(StrictModel):
@@ -43,6 +51,7 @@ class Settings(ReplicaSettings):
     drain_s: NonNegativeFloat = 300
     surge_percent: int = Field(25, ge=0, le=100)
     start_attempts: PositiveInt = 1
+    store: str | Literal[False] | None = None
 
     @property
     def fewest_replicas(self) -> int:
@@ -54,16 +63,8 @@ class Settings(ReplicaSettings):
 
     def check_environment(self, environment: Mapping[str, str]) -> None:
         """Raise `ValueError` if a replica must not start with these variables."""
-        self._require_one_store(environment)
         if self.keys_file is None:
             require_keys(environment)
-
-    def _require_one_store(self, environment: Mapping[str, str | int]) -> None:
-        if self.most_replicas > 1 and str(environment.get(_STORE_VARIABLE, 0)).strip() != "0":
-            raise ValueError(
-                f"{_STORE_VARIABLE} needs `replicas: 1`: a stored response is in one replica's "
-                "memory, and the others would answer 404"
-            )
 
     @property
     def world_size(self) -> int:
@@ -74,6 +75,14 @@ class Settings(ReplicaSettings):
         if type(size) is not int or size < 1:
             raise ValueError(f"engine.{kind}_parallel_size must be a whole number, 1 or more")
         return size
+
+    @field_validator("store")
+    @classmethod
+    def _is_a_place(cls, store: str | bool | None) -> str | bool | None:
+        scheme, is_url, _ = str(store).partition("://")
+        if store == "" or (is_url and scheme not in _STORE_SCHEMES):
+            raise ValueError("give a folder's path, a URL with s3://, gs:// or az://, or false")
+        return store
 
     @model_validator(mode="before")
     @classmethod
@@ -93,5 +102,4 @@ class Settings(ReplicaSettings):
             raise ValueError("engine.distributed_executor_backend follows from `across_nodes`")
         if not isinstance(self.engine.get("speculative_config") or {}, dict):
             raise ValueError("engine.speculative_config must be a mapping")
-        self._require_one_store(self.env)
         return self

@@ -1,4 +1,4 @@
-"""Files for `railbed batch`, and a server that fails on cue, which a real one cannot."""
+"""Batches in files and on a server, and a server that fails on cue, which a real one cannot."""
 
 import json
 import subprocess
@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from bench.batch import RAILBED
 from railbed.cli import cli
+from tests.live import eventually
 
 HANG_UP = object()
 
@@ -17,6 +18,21 @@ HANG_UP = object()
 def line(custom_id, url="/v1/completions", **body):
     entry = {"custom_id": custom_id, "method": "POST", "url": url}
     return json.dumps(entry | {"body": body or {"prompt": custom_id}}, ensure_ascii=False)
+
+
+def start_batch(server, route, *lines):
+    file = server.openai.files.create(file=("in.jsonl", "\n".join(lines).encode()), purpose="batch")
+    asked = {"input_file_id": file.id, "endpoint": route, "completion_window": "24h"}
+    return server.openai.batches.create(**asked)
+
+
+def finished_batch(server, batch):
+    """Return the batch as it ends, and the entries of its output and its errors."""
+    eventually(lambda: server.openai.batches.retrieve(batch.id).status == "completed", 180)
+    batch = server.openai.batches.retrieve(batch.id)
+    file_ids = filter(None, [batch.output_file_id, batch.error_file_id])
+    texts = (server.openai.files.content(each).text for each in file_ids)
+    return batch, [json.loads(each) for text in texts for each in text.splitlines()]
 
 
 class Job:

@@ -23,7 +23,7 @@ class Chunk:
         return "content-length" not in Headers(raw=self.headers)
 
 
-def _replaying(body: bytes, receive: Receive) -> Receive:
+def replaying(body: bytes, receive: Receive) -> Receive:
     unread = [body]
 
     async def replay() -> Message:
@@ -46,7 +46,7 @@ async def call_with_body(
         await asyncio.wait([gone])
         return {"type": "http.disconnect"}
 
-    call = asyncio.ensure_future(app(scope, _replaying(body, disconnect), send))
+    call = asyncio.ensure_future(app(scope, replaying(body, disconnect), send))
     try:
         await asyncio.wait([call, gone], return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -68,7 +68,7 @@ async def response_chunks(
         messages.put_nowait(message)
         await messages.join()
 
-    call = asyncio.ensure_future(app(scope, _replaying(body, receive), send))
+    call = asyncio.ensure_future(app(scope, replaying(body, receive), send))
     call.add_done_callback(lambda _: messages.put_nowait(None))
     try:
         while (message := await messages.get()) is not None:

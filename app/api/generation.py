@@ -1,17 +1,16 @@
 """The path of a request that generates: read, restate, generate, check and relay."""
 
-import asyncio
 import itertools
 import time
-from collections.abc import Callable, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import Callable
+from contextlib import aclosing
 from dataclasses import dataclass
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.connection import response_chunks
 from app.api.context import RequestContext, context_of
-from app.api.dialects import DIALECTS, Dialect, Responses
+from app.api.dialects import DIALECTS, Dialect
 from app.api.request.bounds import read_json
 from app.api.request.history import without_surrogates
 from app.api.request.lenient_tools import loosened
@@ -20,6 +19,7 @@ from app.api.request.restating import restate_request
 from app.api.response.final_check import FinalCheck
 from app.api.response.notes import notes_on
 from app.api.response.relay import Relay
+from app.api.stored.history import input_items
 from app.api.wire import Json, route_path, to_bytes
 from app.attempt import attempting
 from app.demands import Demands
@@ -38,7 +38,6 @@ class Generation:
     settings: ReplicaSettings
     require_engine: Callable[[], None]
     final_check: FinalCheck
-    stored: StoredResponses
     keep_alive_s: float = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -47,16 +46,11 @@ class Generation:
             return
         self.require_engine()
         began, context = time.monotonic(), context_of(scope)
-        limits, defaults = self.settings.limits, self.settings.answers
-        sent = without_surrogates(read_json((await receive())["body"], limits))
-        demands = read_request(sent, dialect, limits, context.id, defaults, context.caller)
-        has_server = bool(self.settings.engine.get("tool_server"))
-        body = restate_request(sent, dialect, demands, self.stored, has_tool_server=has_server)
-        relay = Relay(send, read_ms=ms_since(began))
-        has_events = dialect.has_events and body.get("stream") is True
+        demands, body = prepare((await receive())["body"], dialect, self.settings, context)
+        relay = Relay(send, read_ms=ms_since(began), opens_at_once=context.is_background)
+        has_events = dialect.has_events and body.get("stream") is True and not context.is_background
         async with relay.sending_errors():
             with (
-                self._stored_response(body, dialect, context),
                 own_faults(context.id),
                 relay.keeping_alive(self.keep_alive_s if has_events else 0),
             ):
@@ -90,27 +84,23 @@ class Generation:
                         with stats.timing_check():
                             spans = await self.final_check.verify(answer, attempt)
                         reader.note(answer, notes_on(answer, attempt, spans))
-                        self.stored.settle(_response_id(body, dialect), "completed")
                     chunk.body = reader.rewritten()
                 await relay.send(chunk)
 
-    @contextmanager
-    def _stored_response(
-        self, body: Json, dialect: type[Dialect], context: RequestContext
-    ) -> Iterator[None]:
-        """Fail a response that is left unchecked, and keep a background one admitted to its end."""
-        response_id, ended = _response_id(body, dialect), asyncio.Future[object]()
-        if is_background := response_id and body.get("background"):
-            context.finish_after(ended)
-        try:
-            yield
-        finally:
-            self.stored.settle(response_id, "failed")
-            if is_background and (task := self.stored.background_tasks.get(str(response_id))):
-                task.add_done_callback(ended.set_result)
-            else:
-                ended.set_result(None)
 
-
-def _response_id(body: Json, dialect: type[Dialect]) -> str | None:
-    return str(body["request_id"]) if dialect is Responses else None
+def prepare(
+    received: bytes, dialect: type[Dialect], settings: ReplicaSettings, context: RequestContext
+) -> tuple[Demands, Json]:
+    """Return what a request asks for, and the body that vLLM gets."""
+    limits = settings.limits
+    sent = whole = without_surrogates(read_json(received, limits))
+    if context.earlier_items:
+        whole = sent | {"input": [*context.earlier_items, *input_items(sent)]}
+        whole = dialect.with_all_tools(without_surrogates(read_json(to_bytes(whole), limits)))
+        # Earlier items can bring tools. Indexes of messages count only those that were sent.
+        sent = whole | {"input": input_items(sent)}
+    demands = read_request(sent, dialect, limits, context.id, settings.answers, context.caller)
+    has_server = bool(settings.engine.get("tool_server"))
+    return demands, restate_request(
+        whole, dialect, demands, StoredResponses(), has_tool_server=has_server
+    )

@@ -10,17 +10,17 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.connection import call_with_body
-from app.api.context import RequestContext
+from app.api.context import BATCH_CALLER, RequestContext
 from app.api.dialects import DIALECTS, Dialect
 from app.api.request.body import read_body
 from app.api.request.bounds import read_json
 from app.api.request_log import LogLine
 from app.api.response.request_ids import with_request_id
-from app.api.wire import error_response, request_id, route_path, to_bytes
+from app.api.wire import ID, error_response, request_id, route_path, to_bytes
 from app.callers.admission import Admission
 from app.callers.caller import Caller
 from app.callers.keys import Keys
-from app.errors import NotFound, own_faults
+from app.errors import NotFound, Unauthorized, own_faults
 from app.metrics import ReplicaMetrics
 from app.settings import Limits
 from app.stats import RequestStats
@@ -28,11 +28,20 @@ from grammar_cache.errors import RailbedError
 
 _OPEN_ROUTES = re.compile(r"(GET|HEAD) (/|/health|/playground/[\w.-]+)")
 _READ_BY_VLLM = ("/detokenize",)
+_UPLOAD = "/v1/files"
+# A full replica still answers these. They make little work, and a cancellation makes room.
+_LIGHT_ROUTES = (
+    "GET (/v1/models(/.+)?|/version)",
+    f"GET /v1/(files(/{ID}(/content)?)?|batches(/{ID})?|responses/{ID}(/input_items)?)",
+    f"DELETE /v1/(files|responses)/{ID}",
+    f"POST /v1/(batches|responses)/{ID}/cancel",
+)
+_ADMITTED_PATHS = (
+    *("/v1/grammars", "/v1/decisions", "/v1/batches", "/v1/responses/input_tokens"),
+    *(_UPLOAD, *_READ_BY_VLLM, *DIALECTS),
+)
 _KEYED_ROUTES = re.compile(
-    r"GET (/v1/models(/.+)?|/version|/v1/responses/(?P<read>[\w-]+))"
-    r"|POST (/v1/grammars|/v1/decisions|/v1/responses/(?P<cancelled>[\w-]+)/cancel|"
-    + "|".join([*_READ_BY_VLLM, *DIALECTS])
-    + ")"
+    f"(?P<light>{'|'.join(_LIGHT_ROUTES)})|POST ({'|'.join(_ADMITTED_PATHS)})"
 )
 
 
@@ -63,20 +72,17 @@ class Guard:
         known = _KEYED_ROUTES.fullmatch(route)
         line, stats = LogLine(request_id(scope), route[:200] if known else None), RequestStats()
         send = line.watching(with_request_id(send, line.request_id, _dialect_of(scope)))
-        background: list[asyncio.Future[object]] = []
+        background: list[asyncio.Future[str | None]] = []
         until_finished = ExitStack()
         until_finished.callback(line.write, stats, self.metrics)
         try:
             with own_faults(line.request_id), suppress(ClientDisconnect):
-                caller = self._identify(Headers(scope=scope))
+                caller = self._identify(scope)
                 line.caller = caller.name
                 if known is None:
                     raise NotFound(f"This server has no route {route[:200]}.")
-                if response_id := known["read"] or known["cancelled"]:
-                    caller.require_owner(response_id)
                 context = RequestContext(line.request_id, caller, stats, background.append)
-                # A full replica still takes a cancellation, which makes room.
-                if scope["method"] != "POST" or response_id:
+                if known["light"]:
                     await self.app(context.attached_to(scope), receive, send)
                 else:
                     until_finished.enter_context(self.admission.admit(caller))
@@ -90,20 +96,30 @@ class Guard:
             raise
         finally:
             if background:
-                asyncio.gather(*background).add_done_callback(lambda _: until_finished.close())
+                until_finished.callback(line.take_error_of, background[0])
+                background[0].add_done_callback(lambda _: until_finished.close())
             else:
                 until_finished.close()
 
     async def _post(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if route_path(scope) == _UPLOAD:  # Its route receives the body a piece at a time.
+            await self.app(scope, receive, send)
+            return
         body = await read_body(scope, receive, self.limits.body_size)
         if route_path(scope) in _READ_BY_VLLM:
             read_json(body, self.limits)
         await call_with_body(self.app, scope, body, receive, send)
 
-    def _identify(self, headers: Headers) -> Caller:
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        bearer = token.strip() if scheme.lower() == "bearer" else ""
-        caller = self.keys.identify([bearer, headers.get("x-api-key", "")])
+    def _identify(self, scope: Scope) -> Caller:
+        headers = Headers(scope=scope)
+        if BATCH_CALLER not in scope:
+            scheme, _, token = headers.get("authorization", "").partition(" ")
+            bearer = token.strip() if scheme.lower() == "bearer" else ""
+            caller = self.keys.identify([bearer, headers.get("x-api-key", "")])
+        elif found := self.keys.find(scope[BATCH_CALLER]):
+            caller = found
+        else:
+            raise Unauthorized("The batch's caller no longer has a key.")
         return replace(caller, is_low_priority=headers.get("x-priority", "").lower() == "low")
 
 

@@ -1,5 +1,6 @@
 """A request's line in the log, and its counts by caller."""
 
+import asyncio
 import json
 import logging
 import time
@@ -37,6 +38,9 @@ class LogLine:
             await send(message)
 
         return watch
+
+    def take_error_of(self, background: asyncio.Future[str | None]) -> None:
+        self.error_code = self.error_code or background.result()
 
     def write(self, stats: RequestStats, metrics: ReplicaMetrics) -> None:
         error_code = self.error_code or _code_of(self.status)

@@ -3,17 +3,21 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
+from pydantic import BaseModel, ValidationError
 from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import Scope
 
-from app.errors import InvalidRequest
+from app.errors import InvalidRequest, first_fault
 from grammar_cache.errors import RailbedError
 
 Json = dict[str, Any]
+_Model = TypeVar("_Model", bound=BaseModel)
 
+ID = "[A-Za-z0-9_-]{1,200}"
+"""An id of this form is safe as a part of a path in the store."""
 _MAX_ID_CHARACTERS = 128
 _ERROR_TYPES = {401: "authentication_error", 404: "not_found_error", 429: "rate_limit_error"}
 
@@ -51,6 +55,17 @@ def parse_body(body: bytes) -> Json:
 def to_bytes(document: Any) -> bytes:
     # Write ASCII, since a client's text may hold lone surrogates.
     return json.dumps(document, separators=(",", ":")).encode()
+
+
+def json_response(document: Json) -> Response:
+    return Response(to_bytes(document), media_type="application/json")
+
+
+def validated(model: type[_Model], fields: Json) -> _Model:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise first_fault(error) from None
 
 
 def entries(value: Any) -> list[Any]:

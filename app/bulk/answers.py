@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
+from uuid import uuid4
 
 from app.bulk.errors import BatchError, BrokenLine
 from app.bulk.requests import Request, numbered_lines, parse_line
@@ -80,14 +81,22 @@ class AnswerFile:
         return Answer(**parse_line(self._file.readline())["response"])
 
     def add(self, request: Request, answer: Answer) -> None:
-        entry = {
-            "id": _ID_PREFIX + request.digest(),
-            "custom_id": request.custom_id,
-            "response": vars(answer),
-            "error": None,
-        }
-        self._file.write(json.dumps(entry).encode() + b"\n")
+        self._file.write(answer_line(request, answer))
         self._file.flush()
+
+
+def answer_line(request: Request, answer: Answer) -> bytes:
+    return _line(_ID_PREFIX + request.digest(), request.custom_id, vars(answer), None)
+
+
+def error_line(custom_id: str, code: str, message: str) -> bytes:
+    """Return the line for a request that will get no response."""
+    return _line(f"batch_req_{uuid4().hex}", custom_id, None, {"code": code, "message": message})
+
+
+def _line(line_id: str, custom_id: str, response: object, error: object) -> bytes:
+    entry = {"id": line_id, "custom_id": custom_id, "response": response, "error": error}
+    return json.dumps(entry).encode() + b"\n"
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import httpx
@@ -21,6 +22,7 @@ _STATUSES_OF_A_BAD_LINE = (400, 413, 422)
 _TIMEOUT = httpx.Timeout(3600, connect=10)
 # An address where nothing has answered yet is more often mistyped than restarting.
 _FIRST_CONTACT_S = 10
+_tls = cache(httpx.create_ssl_context)
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,6 @@ class Server:
 class Client:
     def __init__(self, server: Server, on_wait: Callable[[str], None]) -> None:
         self._server, self._on_wait = server, on_wait
-        self._tls = httpx.create_ssl_context()
         self.models: list[str] = []
         self._has_made_contact = False
         self._answer_count = 0
@@ -56,8 +57,15 @@ class Client:
             headers["Authorization"] = f"Bearer {key}"
         base_url = self._server.url.rstrip("/").removesuffix("/v1")
         return httpx.AsyncClient(
-            base_url=base_url, headers=headers, timeout=_TIMEOUT, verify=self._tls
+            base_url=base_url,
+            headers=headers,
+            timeout=_TIMEOUT,
+            verify=_tls(),
+            transport=self.transport(),
         )
+
+    def transport(self) -> httpx.AsyncBaseTransport | None:
+        return None
 
     async def greet(self) -> None:
         """List the models, which finds a wrong address or key before any line is sent."""
@@ -86,18 +94,21 @@ class Client:
                 f"{self._server.patience_s} seconds: {error}"
             ) from None
         self._answer_count += 1
-        if answer.status_code < 400:
-            return answer
+        if answer.status_code >= 400:
+            self.require_final(answer, body.get("model"))
+        return answer
+
+    def require_final(self, refusal: Answer, model: object) -> None:
+        """Raise unless the refusal is about the line itself, and so is the line's answer."""
         # Most routes refuse an unknown model with a 404, but `/generate` does with a 400.
-        if (model := body.get("model")) and model not in self.models:
+        if model and model not in self.models:
             error_type = BatchError if self._server.model else Unanswered
             raise error_type(
                 f"{self._server.url} has no model {model!r:.80}. "
                 f"Set --model to one of: {', '.join(self.models):.300}"
             )
-        if answer.status_code not in _STATUSES_OF_A_BAD_LINE:
-            raise Unanswered(describe(answer))
-        return answer
+        if refusal.status_code not in _STATUSES_OF_A_BAD_LINE:
+            raise Unanswered(describe(refusal))
 
     def _body(self, request: Request) -> dict[str, Any]:
         body = {name: value for name, value in request.body.items() if name not in _DELIVERY_FIELDS}
@@ -131,7 +142,8 @@ def _final_answer(response: httpx.Response) -> Answer:
     except ValueError:
         body, is_json = {"error": {"message": response.text}}, False
     status = response.status_code
-    answer = Answer(status, response.headers.get("x-request-id", ""), body)
+    request_id = response.headers.get("x-request-id") or response.headers.get("request-id", "")
+    answer = Answer(status, request_id, body)
     if status in (401, 403):
         raise BatchError(
             f"The server refuses the key. Set --api-key or RAILBED_API_KEY. {describe(answer)}"

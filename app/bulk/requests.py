@@ -61,10 +61,15 @@ def open_requests(path: Path) -> Iterator[BinaryIO]:
     if not path.is_file():
         raise BatchError(f"{path} must be a regular file, since it is read twice.")
     with path.open("rb") as file:
-        # Otherwise each line would be reported as broken, and none would name the cause.
-        if not (encoding := json.detect_encoding(file.read(4))).startswith("utf-8"):
-            raise BatchError(f"{path} looks like {encoding.upper()}. Save it as UTF-8.")
+        require_utf8(file, str(path))
         yield file
+
+
+def require_utf8(file: BinaryIO, name: str) -> None:
+    """Without this, each line would be reported as broken, and none would name the cause."""
+    file.seek(0)
+    if not (encoding := json.detect_encoding(file.read(4))).startswith("utf-8"):
+        raise BatchError(f"{name} looks like {encoding.upper()}. Save it as UTF-8.")
 
 
 def numbered_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:

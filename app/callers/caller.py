@@ -21,6 +21,11 @@ class Caller:
         is_wellformed = cache_salt is None or (isinstance(cache_salt, str) and cache_salt)
         return self._digest(cache_salt) if self.is_isolated and is_wellformed else cache_salt
 
+    @property
+    def folder(self) -> str:
+        """The store keeps all that is the caller's under this name."""
+        return hashlib.sha256(ascii(self.name).encode()).hexdigest()[:32]
+
     def marked(self, response_id: str) -> str:
         """Append the owner to the id, so that no table of owners is needed beside vLLM's store."""
         return f"{response_id}_{self._digest('responses')[:16]}"

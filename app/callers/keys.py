@@ -137,6 +137,13 @@ class Keys:
                 return caller
         raise Unauthorized("Send a valid API key as `Authorization: Bearer KEY` or `x-api-key`.")
 
+    def find(self, name: str) -> Caller | None:
+        """Return the caller of this name, if it could send a request now."""
+        self.refresh()
+        is_open = self._path is None and not self._fixed
+        callers = [Caller()] if is_open else [*self._listed.values(), *self._fixed.values()]
+        return next((caller for caller in callers if caller.name == name), None)
+
     def refresh(self) -> None:
         if self._path is None or (version := self._version_on_disk()) == self._version:
             return

@@ -100,6 +100,8 @@ spec:
                   # only `drain_s` of this time is left. That gives a replacement 15 minutes.
                   - name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
                     value: "1200"
+                envFrom:  # the credentials of the object store that the setting `store` names
+                  - secretRef: {name: railbed-store, optional: true}
                 ports: &worker-ports
                   - {name: serve, containerPort: 8000}
                   - {name: metrics, containerPort: 8080}

@@ -14,7 +14,6 @@ from app.callers.admission import Admission
 from app.callers.keys import Keys
 from app.demands import Demands
 from app.engine.client.failures import errors_recorded
-from app.engine.client.stored_responses import StoredResponses
 from app.metrics import ReplicaMetrics
 from app.settings import Limits, ReplicaSettings
 from grammar_cache.service.client import GrammarClient
@@ -34,7 +33,7 @@ async def test_our_value_error_is_a_500_with_its_traceback_in_the_log(vocabulary
     grammars = GrammarClient(bug, vocabulary, MemoryCache(1000, 60), 1)
     admission = Admission(limits, 1)
     app.include_router(grammars_router(grammars, limits, metrics, admission))
-    app.add_middleware(Generation, ReplicaSettings(model="m"), bug, None, StoredResponses())
+    app.add_middleware(Generation, ReplicaSettings(model="m"), bug, None)
     app.add_middleware(Guard, Keys([]), limits, admission, metrics)
     async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://a") as client:
         response = await client.post(path, json={"regex": "a"}, headers={"X-Request-Id": "id-7"})

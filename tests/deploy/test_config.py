@@ -28,7 +28,7 @@ ROOT = Path(__file__).parents[2]
         ({"compiler": {"deadline": 1}}, "args.compiler.deadline"),
         ({"replicas": {"min": 3, "max": 2}}, "min is above max"),
         ({"replicas": {"min": 0, "max": 2}}, "min must be 1 or more"),
-        ({"replicas": 2, "env": {"VLLM_ENABLE_RESPONSES_API_STORE": 1}}, "needs `replicas: 1`"),
+        ({"store": "memory:///"}, "a URL with s3://"),
         ({"engine": {"tensor_parallel_size": "two"}}, "whole number"),
         ({"jump_forward": "often"}, "args.jump_forward"),
     ],

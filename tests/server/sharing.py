@@ -1,4 +1,4 @@
-"""Callers, on a server with a keys file, vLLM's store of responses and two slots."""
+"""Callers, on a server with a keys file and two slots."""
 
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from uuid import uuid4
@@ -68,8 +68,9 @@ class Sharing:
             error_of(stranger.http.get(path), 404, "not_found")
             error_of(stranger.http.post(f"{path}/cancel"), 404, "not_found")
             error_of(stranger.http.post("/v1/responses", json=asked | follow_up), 404, "not_found")
+            error_of(stranger.http.delete(path), 404, "not_found")
         overwrite = {"input": "Other.", "max_output_tokens": 1, "request_id": stored["id"]}
-        assert other.http.post("/v1/responses", json=overwrite).json()["id"] != stored["id"]
+        assert other.http.post("/v1/responses", json=overwrite).status_code == 200
         assert owner.http.get(path).json()["output"] == stored["output"]
         assert owner.http.post("/v1/responses", json=asked | follow_up).status_code == 200
 

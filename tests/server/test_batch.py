@@ -1,10 +1,11 @@
 import json
 
+import httpx
 import pytest
 
 from app.bulk.requests import ROUTES
 from tests.live import eventually
-from tests.test_batch_support import Job, line
+from tests.test_batch_support import Job, finished_batch, line, start_batch
 
 MESSAGES = [{"role": "user", "content": "Is it raining?"}]
 # Each route's body without a model, and where its answer's text is.
@@ -94,3 +95,25 @@ def test_a_killed_run_is_finished_by_the_next(job):
     assert len(kept) < len(ids)
     assert job.run().exit_code == 0
     assert job.ids() == ids and job.entries()[: len(kept)] == list(map(json.loads, kept))
+
+
+@pytest.mark.parametrize("route", GENERATING)
+def test_the_servers_batches_are_checked_and_logged_as_any_request(own_server, route):
+    batch = start_batch(
+        own_server,
+        route,
+        asking(route, "yes|no", 8, "good", stream=True),
+        asking(route, "(", 8, "bad"),
+        asking(route, "yes|no", 8, "lost", model="gpt-4o"),
+    )
+    batch, entries = finished_batch(own_server, batch)
+    answered = {entry["custom_id"]: entry["response"] for entry in entries}
+    assert batch.request_counts.to_dict() == {"total": 3, "completed": 1, "failed": 2}
+    assert GENERATING[route][1](answered["good"]["body"]) in ("yes", "no")
+    assert answered["bad"]["body"]["error"]["code"] == "invalid_constraint"
+    assert "gpt-4o" in answered["lost"]["body"]["error"]["message"]
+    request_id = answered["good"]["request_id"]
+    logged = own_server.log_line(httpx.Response(200, headers={"x-request-id": request_id}))
+    assert request_id.startswith(batch.id) and logged["outcome"] == "ok"
+    if route != "/generate":  # Its answers have no usage.
+        assert batch.usage.output_tokens == logged["completion_tokens"]

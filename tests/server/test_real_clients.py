@@ -1,4 +1,4 @@
-"""What real clients send, on a small server that stores responses and keeps streams alive."""
+"""What real clients send, on a small server that keeps streams alive."""
 
 import gzip
 import json
@@ -32,7 +32,6 @@ def live(tmp_path_factory):
     config = default_config(
         engine={"max_model_len": 2048, "sse_keep_alive_interval": 1},
         limits={"running_requests": 1, "queued_requests": 1},
-        env={"VLLM_ENABLE_RESPONSES_API_STORE": 1},
         compiler={"cache_dir": str(folder / "cache"), "deadline_s": 5},
         drain_s=1,
     )
@@ -120,34 +119,6 @@ def test_tokenize_gives_the_prompt_of_chat(live):
     prompt = live.http.post(CHAT, json=body | {"return_token_ids": True}).json()["prompt_token_ids"]
     assert live.http.post("/tokenize", json=body).json()["tokens"] == prompt
     assert live.http.post("/tokenize", json=live.chat_body()).json()["count"] < len(prompt)
-
-
-@pytest.mark.parametrize("stream", [False, True])
-def test_a_response_is_stored_as_completed_only_if_it_passes(live, stream):
-    for name, stop in (("completed", "zero"), ("failed", "two")):
-        asked = {"input": "Hi", "guided_regex": "one two (a|b)", "request_id": f"{name}-{stream}"}
-        response = live.http.post(RESPONSES, json=asked | {"stream": stream, "stop": stop})
-        assert ("`stop` conflicts" in response.text) == (name == "failed"), response.text
-        assert live.openai.responses.retrieve(asked["request_id"]).status == name
-
-
-def test_a_response_is_stored_only_when_asked_for(live):
-    unstored = live.http.post(RESPONSES, json=body_for(live, RESPONSES, store=False)).json()
-    assert live.http.get(f"{RESPONSES}/{unstored['id']}").status_code == 404
-
-
-def test_the_calls_of_a_previous_response_are_in_the_next_prompt(live):
-    asked = {"model": live.model, "tools": [WEATHER], "max_output_tokens": 40}
-    choice = {"type": "function", "name": "weather"}
-    first = live.openai.responses.create(input=HI, tool_choice=choice, **asked)
-    call = first.output[-1]
-    output = {"type": "function_call_output", "call_id": call.call_id, "output": "Snow"}
-    asked["max_output_tokens"] = 1
-    chained = live.openai.responses.create(input=[output], previous_response_id=first.id, **asked)
-    whole = live.openai.responses.create(input=[*HI, *first.output, output], **asked)
-    assert chained.usage.input_tokens == whole.usage.input_tokens
-    with pytest.raises(openai.BadRequestError, match=call.call_id):
-        live.openai.responses.create(input="Well?", previous_response_id=first.id, **asked)
 
 
 def test_a_clients_tool_search_comes_back_as_one(live):

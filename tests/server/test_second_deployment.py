@@ -55,7 +55,6 @@ def second(server, tmp_path_factory):
         limits=LIMITS,
         preload="schemas",
         keys_file="keys.yaml",
-        env={"VLLM_ENABLE_RESPONSES_API_STORE": 1},
         compiler={"cache_dir": str(server.process.log.parent / "cache"), "deadline_s": 5},
     )
     command = install(build_wheel(folder), folder / "venv")

@@ -1,7 +1,7 @@
 """Carrying vLLM's response to the client.
 
 The response is buffered until the engine's first output, so that an earlier error is an HTTP status
-even in a stream. Only a keep-alive comment opens it sooner.
+even in a stream. Only a keep-alive comment or a background response opens it sooner.
 """
 
 import asyncio
@@ -34,8 +34,9 @@ _KEEP_ALIVE = Chunk(
 class Relay:
     _reader: Dialect
 
-    def __init__(self, send: Send, read_ms: float) -> None:
+    def __init__(self, send: Send, read_ms: float, *, opens_at_once: bool = False) -> None:
         self._send = send
+        self._opens_at_once = opens_at_once
         self._read_ms = read_ms
         self._buffered = b""
         self._opened = False
@@ -82,7 +83,7 @@ class Relay:
             kind = InvalidRequest if chunk.status < 500 else RailbedError
             raise kind(json.loads(chunk.body)["error"]["message"])
         self._buffered += chunk.body
-        if self._reader.attempt.started or chunk.is_last:
+        if self._reader.attempt.started or chunk.is_last or self._opens_at_once:
             body, self._buffered = self._buffered, b""
             await self._write(replace(chunk, body=body))
 

@@ -1,0 +1,1 @@
+"""Stored and background responses. vLLM keeps none: it gets each conversation whole."""

@@ -1,0 +1,1 @@
+"""Running the batches of `/v1/batches`, inside the replicas."""
