@@ -28,6 +28,7 @@ from app.engine.client.completions import COMPLETION_FIELDS, complete
 from app.engine.client.markup import Markup
 from app.engine.client.watchdog import Watchdog
 from app.engine.prompts.chat import ChatPrompts
+from app.engine.prompts.images import with_image_limit
 from app.engine.start.assembly import start_engine
 from app.engine.start.config import configure, load_vocabulary
 from app.engine.start.counting import TokenCounter
@@ -47,9 +48,10 @@ class Replica:
     def __init__(
         self, settings: ReplicaSettings, compiler: Transport, template: Template, store: Store
     ) -> None:
-        self._settings, self._store = settings, store
+        self._store = store
         self._keys = Keys(take_api_keys(), settings.keys_file)
         self._args, self._config = configure(settings)
+        self._settings = settings = with_image_limit(settings, self._config.model_config)
         self._metrics = ReplicaMetrics()
         limits = settings.limits
         cache = MemoryCache(settings.replica_cache, settings.compiler.remember_failures_s)

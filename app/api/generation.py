@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.connection import response_chunks
 from app.api.context import RequestContext, context_of
-from app.api.dialects import DIALECTS, Dialect
+from app.api.dialects import DIALECTS, Dialect, Responses
 from app.api.request.bounds import read_json
 from app.api.request.history import without_surrogates
 from app.api.request.lenient_tools import loosened
@@ -20,7 +20,7 @@ from app.api.response.final_check import FinalCheck
 from app.api.response.notes import notes_on
 from app.api.response.relay import Relay
 from app.api.stored.history import input_items
-from app.api.wire import Json, route_path, to_bytes
+from app.api.wire import Json, refusing_deep_nesting, route_path, to_bytes
 from app.attempt import attempting
 from app.demands import Demands
 from app.engine.client.stored_responses import StoredResponses
@@ -88,12 +88,16 @@ class Generation:
                 await relay.send(chunk)
 
 
+@refusing_deep_nesting()
 def prepare(
     received: bytes, dialect: type[Dialect], settings: ReplicaSettings, context: RequestContext
 ) -> tuple[Demands, Json]:
     """Return what a request asks for, and the body that vLLM gets."""
     limits = settings.limits
     sent = whole = without_surrogates(read_json(received, limits))
+    if dialect is Responses:  # `Storing` has seen to these fields, and vLLM keeps nothing.
+        sent |= {"store": False, "background": False, "previous_response_id": None}
+        sent |= {"stream": True} if context.is_background else {}
     if context.earlier_items:
         whole = sent | {"input": [*context.earlier_items, *input_items(sent)]}
         whole = dialect.with_all_tools(without_surrogates(read_json(to_bytes(whole), limits)))

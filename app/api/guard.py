@@ -105,7 +105,7 @@ class Guard:
         if route_path(scope) == _UPLOAD:  # Its route receives the body a piece at a time.
             await self.app(scope, receive, send)
             return
-        body = await read_body(scope, receive, self.limits.body_size)
+        body = await read_body(scope, receive, self.limits.body_size_with_images)
         if route_path(scope) in _READ_BY_VLLM:
             read_json(body, self.limits)
         await call_with_body(self.app, scope, body, receive, send)

@@ -60,8 +60,8 @@ async def survey(file: BinaryIO, route: str, limits: Limits) -> list[Line]:
 
 
 def _read(number: int, text: bytes, route: str, limits: Limits) -> Request:
-    if len(text) > limits.body_size:
-        raise BrokenLine(f"it is larger than the limit of {limits.body_size} bytes.")
+    if len(text) > (most := limits.body_size_with_images):
+        raise BrokenLine(f"it is larger than the limit of {most} bytes.")
     if sum(map(text.count, (b",", b"[", b"{"))) > (most := limits.body_separators):
         raise BrokenLine(f"it has more commas and brackets than the limit of {most}.")
     if (request := read_request(number, text)).route != route:

@@ -9,6 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import pairwise
+from pathlib import Path
 from uuid import uuid4
 
 import httpx
@@ -23,11 +24,13 @@ from ray.serve.schema import ServeDeploySchema
 from bench.processes import engine_cores
 from bench.servers import free_port
 from bench.sessions import converse
+from deploy.store import open_store
 from tests.browser import watching_the_engine_die
 from tests.cluster.lora import write_adapter
 from tests.deploy.kubernetes import cpu_overlay
 from tests.live import Server, error_of, events, eventually, is_gone, new_schema
 from tests.models import pinned
+from tests.test_batch_support import finished_batch, line, start_batch
 
 START_S = 300
 SLOTS = 4
@@ -59,6 +62,7 @@ def cluster(tmp_path_factory):
     args = deployment.args
     args["replicas"] |= {"target_requests": 2, "upscale_delay_s": 0}
     args["compiler"]["cache_dir"] = str(folder / "cache")
+    args["store"] = str(folder / "store")
     args["engine"] |= {
         "max_model_len": 4096,
         "enable_prompt_tokens_details": True,
@@ -147,6 +151,20 @@ def test_a_servers_own_default_shows_the_schema_under_a_template_with_no_system_
     assert prompt["prompt"].endswith(f"{json.dumps(schema)}\n\nFill in.\nA:")
 
 
+def test_a_cluster_has_no_store_until_one_is_named(cluster):
+    other, asked = Server(f"{cluster.url}/other", None), {"input": "a", "max_output_tokens": 1}
+    error_of(other.http.get("/v1/files"), 400, "no_store")
+    assert other.http.post("/v1/responses", json=asked).json()["store"] is False
+    error_of(other.http.post("/v1/responses", json=asked | {"store": True}), 400, "no_store")
+
+
+async def test_a_folder_that_is_not_the_other_replicas_is_refused(cluster, tmp_path):
+    await open_store(str(folder := tmp_path / "store"))
+    folder.rename(tmp_path / "on another node")
+    with pytest.raises(ValueError, match="Mount the same volume"):
+        await open_store(str(folder))
+
+
 def test_a_dead_engine_fails_its_requests_and_health_and_is_replaced(cluster):
     (replica,), other = cluster.replicas(application="other"), Server(f"{cluster.url}/other", None)
     body = {"prompt": "a", "guided_regex": r"\d{900}", "max_tokens": 900, "stream": True}
@@ -217,6 +235,22 @@ def test_a_session_goes_to_another_replica_when_its_own_is_full(cluster):
     assert tiers == ["miss", *["replica"] * (SLOTS - 1), "actor"]
 
 
+def test_any_replica_continues_or_cancels_a_response(cluster):
+    def post(path, session, **body):
+        reply = cluster.server.http.post(path, json=body, headers={"x-session-id": str(session)})
+        return reply.raise_for_status().json()
+
+    # Each session has one of the two replicas as its home, so 16 of them reach both.
+    turn = {"id": None, "usage": {"input_tokens": 0}}
+    for session in range(16):
+        before, asked = turn, {"input": "a", "max_output_tokens": 1}
+        turn = post("/v1/responses", session, previous_response_id=before["id"], **asked)
+        assert turn["usage"]["input_tokens"] > before["usage"]["input_tokens"]
+    for session in range(1, 4):
+        running = post("/v1/responses", 0, input="a", background=True, guided_regex=r"\d{2000}")
+        assert post(f"/v1/responses/{running['id']}/cancel", session)["status"] == "cancelled"
+
+
 def streams_on_both_replicas(cluster, stack, fields):
     """Serve prefers the replica with fewer requests, so a few streams reach both."""
     server = cluster.server
@@ -233,8 +267,17 @@ def last_events(streams):
     return [events(stream)[-1] for stream in streams]
 
 
+def runs_batch(replica, batch):
+    logs = Path(ray._private.worker._global_node.get_logs_dir_path())
+    return f"runs {batch.id}" in (logs / replica["log_file_path"].lstrip("/")).read_text()
+
+
 def test_a_hung_engine_fails_its_requests_and_is_replaced_while_the_other_serves(cluster):
-    victim, survivor = cluster.replicas()
+    ids = [f"{number:02}" for number in range(24)]
+    lines = (line(each, prompt="a", guided_regex=r"\d{8}") for each in ids)
+    batch = start_batch(cluster.server, "/v1/completions", *lines)
+    eventually(lambda: any(runs_batch(each, batch) for each in cluster.replicas()))
+    survivor, victim = sorted(cluster.replicas(), key=lambda each: runs_batch(each, batch))
     processes = psutil.Process(victim["pid"]).children(recursive=True)
     with ExitStack() as stack:
         streams = streams_on_both_replicas(cluster, stack, {**LONG, "guided_regex": r"\d{40}"})
@@ -246,6 +289,8 @@ def test_a_hung_engine_fails_its_requests_and_is_replaced_while_the_other_serves
     assert eventually(lambda: cluster.server.chat(guided_choice=["a"]).status_code == 200)
     eventually(lambda: all(map(is_gone, processes)))
     eventually(lambda: len(cluster.replicas()) == 2, START_S)
+    batch, entries = finished_batch(cluster.server, batch)
+    assert sorted(each["custom_id"] for each in entries) == ids and not batch.error_file_id
 
 
 def test_a_redeploy_with_fewer_replicas_drains(cluster):

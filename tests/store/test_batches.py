@@ -92,7 +92,7 @@ async def test_a_batch_is_its_callers_own_and_holds_no_key(replica, location):
     ids=lambda value: "" if isinstance(value, bytes) else None,
 )
 async def test_a_bad_input_fails_before_any_line_is_sent(replica, content, number, named):
-    owner = replica(batch_lines=3, body_size=1000, body_separators=99).start()
+    owner = replica(batch_lines=3, body_size=1000, images=0, body_separators=99).start()
     batch = await when(owner.client(), await create(owner.client(), content))
     (error,) = batch.errors.data
     assert (batch.status, error.line, owner.prompts) == ("failed", number, {})

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from app.api.wire import Json, to_bytes
+from app.api.wire import Json
 from app.errors import InvalidRequest
 from app.store.responses import Responses
-from grammar_cache.errors import RequestTooLarge
 
 
 def input_items(body: Json) -> list[Any]:
@@ -19,17 +18,14 @@ def input_items(body: Json) -> list[Any]:
     raise InvalidRequest("`input` must be a string or a list.")
 
 
-async def items_before(previous_id: str | None, responses: Responses, most_bytes: int) -> list[Any]:
+async def items_before(previous_id: str | None, responses: Responses) -> list[Any]:
     """Return the input and the output of the response that a request continues."""
     if previous_id is None:
         return []
     previous = await responses.require(previous_id)
     if previous.is_running:
         raise InvalidRequest(f"The response {previous_id!r:.200} has not finished.")
-    items = [*previous.input, *map(_without_nulls, previous.response["output"])]
-    if len(to_bytes(items)) > most_bytes:
-        raise RequestTooLarge(f"The conversation is larger than the limit of {most_bytes} bytes.")
-    return items
+    return [*previous.input, *map(_without_nulls, previous.response["output"])]
 
 
 def _without_nulls(item: Json) -> Json:

@@ -32,7 +32,6 @@ from app.store.objects import Store
 from app.store.responses import Responses, StoredResponse
 
 _CREATE, _COUNT = "/v1/responses", "/v1/responses/input_tokens"
-_STATELESS = {"store": False, "background": False, "previous_response_id": None}
 
 
 class _Asked(BaseModel):
@@ -62,30 +61,31 @@ class Storing:
         if scope.get("method") != "POST" or route_path(scope) not in (_CREATE, _COUNT):
             await self.app(scope, receive, send)
             return
-        context, body = context_of(scope), read_json((await receive())["body"], self.limits)
+        context, received = context_of(scope), (await receive())["body"]
+        body = read_json(received, self.limits)
         asked, responses = (
             validated(_Asked, body),
             Responses(self.store, self.limits, context.caller.folder),
         )
-        earlier = await items_before(asked.previous_response_id, responses, self.limits.body_size)
+        earlier = await items_before(asked.previous_response_id, responses)
         items, context = [*earlier, *input_items(body)], replace(context, earlier_items=earlier)
         if asked.store or asked.background:
             self.store.require()
         is_generating = route_path(scope) == _CREATE
         if is_generating and asked.background:
             scope = replace(context, is_background=True).attached_to(scope)
-            await self._in_background(asked, responses, items, body, scope, receive, send)
+            await self._in_background(asked, responses, items, received, scope, receive, send)
             return
         if is_generating:
             send = _Keeper(send, responses, asked, asked.shown(self.store), items)
-        await self.app(context.attached_to(scope), replaying(_for_vllm(body), receive), send)
+        await self.app(context.attached_to(scope), replaying(received, receive), send)
 
     async def _in_background(
         self,
         asked: _Asked,
         responses: Responses,
         items: list[Any],
-        body: Json,
+        received: bytes,
         scope: Scope,
         receive: Receive,
         send: Send,
@@ -98,7 +98,7 @@ class Storing:
             asked.shown(self.store),
             asyncio.Queue[Message]().get,
         )
-        chunks = response_chunks(self.app, scope, _for_vllm(body | {"stream": True}), never)
+        chunks = response_chunks(self.app, scope, received, never)
         async with AsyncExitStack() as until_started:
             first = await anext(await until_started.enter_async_context(aclosing(chunks)))
             if first.status != 200:
@@ -116,11 +116,6 @@ class Storing:
         events = self.backgrounds.follow(responses, begun["id"], -1, context.id)
         stream = StreamingResponse(events, media_type="text/event-stream")
         await (stream if asked.stream else json_response(begun))(scope, receive, send)
-
-
-@refusing_deep_nesting()
-def _for_vllm(body: Json) -> bytes:
-    return to_bytes(body | _STATELESS)
 
 
 @dataclass

@@ -11,6 +11,7 @@ from vllm.entrypoints.launchers.app import build_app
 from app.engine.client.beams import beam_search
 from app.engine.client.parsing import with_our_reader
 from app.engine.prompts.full_context import report_full_contexts
+from app.engine.prompts.images import PromptImages
 from app.engine.prompts.shown_schema import show_schemas
 from app.engine.start.assembly import Engine
 from app.engine.start.handlers import continue_prefills, tokenize_as_chat
@@ -40,6 +41,7 @@ async def build_vllm_app(engine: Engine, settings: ReplicaSettings, args: Namesp
     ):
         if (parser := getattr(holder, name)) is not None:
             setattr(holder, name, with_our_reader(parser, markup))
+    state.prompt_images = PromptImages(state.online_renderer.renderer, settings.limits)
     await show_schemas(state.online_renderer, markup)
     continue_prefills(state.anthropic_serving_messages)
     tokenize_as_chat(state.serving_tokenization)
