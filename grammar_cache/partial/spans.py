@@ -77,36 +77,56 @@ class _Message:
         return offset + self._removed[bisect_left(self._runs, offset)]
 
 
-def find_spans(text: str, places: Places, messages: Mapping[int, str]) -> dict[str, Span]:
-    """Return the span of each verbatim value, by the value's pointer."""
-    sources = [_Message(number, message) for number, message in messages.items()]
+class SpanFinder:
+    """Finds the values of one answer, which must be asked for in their order."""
 
-    @cache
-    def likeliest(piece: str, key: str) -> list[Span]:
-        words = frozenset(_words(_CAMEL_HUMP.sub(" ", key)))
+    def __init__(self, messages: Mapping[int, str]) -> None:
+        self._sources = {number: _Message(number, text) for number, text in messages.items()}
+        self._likeliest = cache(self._best_ranked)
+        self._taken: set[Span] = set()
+        self._last = Span(-1, 0, 0)
+
+    def find(self, spellings: tuple[str, ...], key: str) -> Span | None:
+        if not (found := self._likeliest(spellings, key)):
+            return None
+        free, last = [span for span in found if span not in self._taken] or found, self._last
+        later = (s for s in free if s.message == last.message and s.start >= last.end)
+        self._last = next(later, free[0])
+        self._taken.add(self._last)
+        return self._last
+
+    def follows(self, span: Span, key: str) -> bool:
+        """Return whether the span comes after a word of the key."""
+        return self._sources[span.message].rank(span, _key_words(key))[1] > 0
+
+    def _best_ranked(self, spellings: tuple[str, ...], key: str) -> list[Span]:
+        words = _key_words(key)
         ranks = {
             span: source.rank(span, words)
-            for source in sources
-            for span in source.occurrences(piece)
+            for source in self._sources.values()
+            for spelling in spellings
+            for span in source.occurrences(collapse(spelling))
         }
         best = max(ranks.values(), default=None)
-        return [span for span, rank in ranks.items() if rank == best]
+        return sorted((s for s, rank in ranks.items() if rank == best), key=lambda s: s.start)
 
-    spans: dict[str, Span] = {}
-    taken: set[Span] = set()
-    last = Span(-1, 0, 0)
+
+def find_spans(text: str, places: Places, messages: Mapping[int, str]) -> dict[str, Span]:
+    """Return the span of each verbatim value, by the value's pointer."""
+    finder, spans = SpanFinder(messages), {}
     for value in scan(text, is_whole=True).values:
         if not (value.data and isinstance(value.data, str)):
             continue
         if not any(node.keywords.get("x-verbatim") for node in places.at(value.path)):
             continue
         key = next((step for step in reversed(value.path) if isinstance(step, str)), "")
-        if found := likeliest(collapse(value.data), key):
-            free = [span for span in found if span not in taken] or found
-            later = (s for s in free if s.message == last.message and s.start >= last.end)
-            last = spans[to_pointer(value.path)] = next(later, free[0])
-            taken.add(last)
+        if span := finder.find((value.data,), key):
+            spans[to_pointer(value.path)] = span
     return spans
+
+
+def _key_words(key: str) -> frozenset[str]:
+    return frozenset(_words(_CAMEL_HUMP.sub(" ", key)))
 
 
 def _words(text: str) -> list[str]:
