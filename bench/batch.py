@@ -30,18 +30,20 @@ _PRINT_PEAK = (
 cli = typer.Typer(help=__doc__, add_completion=False)
 
 
-class _Echo(BaseHTTPRequestHandler):
+class Echo(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
-        self._reply(b'{"data": [{"id": "echo"}]}')
+        self.reply(b'{"data": [{"id": "echo"}]}')
 
     def do_POST(self) -> None:
-        self._reply(self.rfile.read(int(self.headers["Content-Length"])))
+        self.reply(self.rfile.read(int(self.headers["Content-Length"])))
 
-    def _reply(self, body: bytes) -> None:
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+    def reply(self, body: bytes, status: int = 200) -> None:
+        self.wfile.write(
+            b"HTTP/1.1 %d \r\nContent-Length: %d\r\n\r\n%b" % (status, len(body), body)
+        )
 
 
 class _EchoServer(ThreadingHTTPServer):
@@ -49,9 +51,9 @@ class _EchoServer(ThreadingHTTPServer):
 
 
 @contextmanager
-def _echo_server() -> Iterator[str]:
-    with _EchoServer(("127.0.0.1", 0), _Echo) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+def serving(handler: type[Echo]) -> Iterator[str]:
+    with _EchoServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
 
@@ -67,18 +69,19 @@ def _run(*command: object) -> str:
     return subprocess.check_output(list(map(str, command)), text=True)
 
 
+def peak_mib(*arguments: object) -> float:
+    """Run `railbed` with these arguments, and return its peak memory."""
+    return int(_run(*RAILBED[:-1], _PRINT_PEAK + RAILBED[-1], *arguments).split()[-1]) / 1024
+
+
 @cli.command()
 def memory() -> None:
     """Measure the peak memory of a run and a rerun, against a server that echoes each body."""
-    measured = [*RAILBED[:-1], _PRINT_PEAK + RAILBED[-1], "batch"]
     for lines, body_bytes in ((10_000, 2_000), (10_000, 20_000), (100_000, 2_000)):
-        with _echo_server() as url, tempfile.TemporaryDirectory() as folder:
+        with serving(Echo) as url, tempfile.TemporaryDirectory() as folder:
             requests, answers = Path(folder, "in.jsonl"), Path(folder, "out.jsonl")
             _write_requests(requests, [chat("x" * body_bytes)] * lines)
-            first, again = (
-                int(_run(*measured, requests, answers, "--url", url).split()[-1]) / 1024
-                for _ in range(2)
-            )
+            first, again = (peak_mib("batch", requests, answers, "--url", url) for _ in range(2))
             print(
                 f"{lines:,} lines, {requests.stat().st_size / 2**20:.0f} MiB: "
                 f"{first:.1f} MiB, and {again:.1f} MiB when run again",

@@ -6,6 +6,7 @@ import deploy.import_path  # noqa: F401
 from railbed.batch.command import batch
 from railbed.bench.command import bench
 from railbed.check import check
+from railbed.extract.command import extract
 from railbed.key import key
 from railbed.serve import serve
 from railbed.warm import warm
@@ -16,7 +17,7 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve, check, warm, batch, key, bench):
+for command in (serve, check, warm, extract, batch, key, bench):
     cli.command()(command)
 
 

@@ -1,0 +1,4 @@
+"""`railbed extract`: turn documents into a table.
+
+documents ─split─▶ pieces ─ask─▶ answers ─merge─▶ rows ─write─▶ a table
+"""

@@ -1,0 +1,104 @@
+"""The requests that a document needs, given the answers so far."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from app.bulk.answers import Answer, Outcome
+from app.bulk.errors import Unanswered
+from app.bulk.requests import Request
+from railbed.extract.documents import Document
+from railbed.extract.examples import Example
+from railbed.extract.pieces import Piece, halves, pieces_of
+from railbed.extract.schema import Json, RowSchema
+
+UNFINISHED = Outcome.RAN_OUT | Outcome.CLOSED_EARLY
+_TASK = "Extract the fields from the document."
+
+
+class Question(NamedTuple):
+    piece: Piece
+    request: Request
+    answer: Answer | Unanswered | None
+    """This is None until the request has been sent."""
+
+
+@dataclass(frozen=True)
+class Asker:
+    schema: RowSchema
+    model: str
+    instructions: str
+    max_tokens: int
+    list_characters: int
+    wants_confidence: bool
+    recorded_answer: Callable[[Request], Answer | Unanswered | None]
+
+    def questions(self, document: Document, examples: Sequence[Example]) -> Iterator[Question]:
+        for piece in pieces_of(document, self.schema, self.list_characters):
+            yield from self._fitting(document, piece, () if piece.scan else examples)
+
+    def _fitting(
+        self, document: Document, piece: Piece, examples: Sequence[Example]
+    ) -> Iterator[Question]:
+        """Yield the piece's question or, if that has proved too long, shorter ones in its place.
+        So only the server counts tokens."""
+        request = self._request(document, piece, examples)
+        answer, parts = self.recorded_answer(request), []
+        if not isinstance(answer, Answer):
+            yield Question(piece, request, answer)
+            return
+        if _fills_the_context(answer):
+            parts = halves(piece, document.text)
+            shown = sum(len(example.text) for example in examples)
+            if examples and (shown > piece.end - piece.start or not parts):
+                yield from self._fitting(document, piece, examples[1:])
+                return
+        elif answer.outcome & UNFINISHED and self.schema.lists & set(piece.names):
+            parts = halves(piece, document.text)
+        for part in parts:
+            yield from self._fitting(document, part, examples)
+        if not parts:
+            yield Question(piece, request, answer)
+
+    def _request(self, document: Document, piece: Piece, examples: Sequence[Example]) -> Request:
+        messages: list[Json] = [
+            {"role": "system", "content": f"{_TASK}\n\n{self.instructions}".strip()}
+        ]
+        for example in examples:
+            values = {name: example.values[name] for name in piece.names if name in example.values}
+            messages.append({"role": "user", "content": example.text})
+            messages.append(
+                {"role": "assistant", "content": json.dumps(values, ensure_ascii=False)}
+            )
+        content: str | list[Json] = document.text[piece.start : piece.end]
+        options: Json = {"on_limit": "close", "confidence": self.wants_confidence}
+        if piece.scan:
+            content = [{"type": "image_url", "image_url": {"url": piece.scan.picture}}]
+        elif examples:
+            options["sources"] = [len(messages)]
+        schema = self.schema.part(piece.names, (piece.start, piece.end) == (0, len(document.text)))
+        body = {
+            "model": self.model,
+            "messages": [*messages, {"role": "user", "content": content}],
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": "row", "schema": schema},
+            },
+            "temperature": 0,
+            "max_tokens": self.max_tokens,
+            "railbed": options,
+        }
+        # A request is named by its content, so rows can be added, changed or moved between runs.
+        request = Request(0, "", "/v1/chat/completions", body)
+        return replace(request, custom_id=request.digest())
+
+
+def _fills_the_context(answer: Answer) -> bool:
+    match answer.body:
+        case {"error": {"code": "context_length_exceeded"}}:
+            return True
+        # The server leaves the schema out of a prompt that has no room for it.
+        case {"choices": [{"railbed": {"schema_shown": False}}]}:
+            return True
+    return answer.status_code == 413

@@ -1,0 +1,109 @@
+import re
+
+import pytest
+
+from bench.extract import INVOICE, invoice
+from railbed.bench.records import STRING, closed
+from railbed.extract.documents import Document, Page
+from railbed.extract.pieces import pieces_of
+from railbed.extract.schema import RowSchema
+from tests.extract.conftest import TOO_LONG, answer
+
+TEXT, RIGHT = invoice(200)
+
+
+def read_invoice(text, body):
+    """Like a small model, this makes up a customer and a total for a piece that has none."""
+    items = [
+        {"name": name, "quantity": int(quantity), "price": float(price)}
+        for name, quantity, price in re.findall(r"(.*), quantity (\d+), (.*)", text)
+    ]
+    customer = "Nora Berg" if "Nora" in text else "Acme"
+    values = {"customer": customer, "items": items, "total": float(text.split()[-1])}
+    names = body["response_format"]["json_schema"]["schema"]["properties"]
+    return answer({name: values[name] for name in names})
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [None, TOO_LONG, answer({"items": []}, closed_early=True), answer({}, schema_shown=False)],
+    ids=["it fits", "the context is full", "the budget is spent", "the schema has no room"],
+)
+def test_no_item_is_lost_or_doubled(desk, fault):
+    def reply(text, body):
+        normal = read_invoice(text, body)
+        is_spared = "closed_early" in str(fault) and "items" not in str(normal)
+        return fault if fault and len(text) > 600 and not is_spared else normal
+
+    desk.schema(INVOICE)
+    desk.table("in.jsonl", TEXT)
+    desk.reply = reply
+    assert desk.run().exit_code == 0
+    assert desk.rows() == [RIGHT | {"error": None}]
+
+
+def test_items_that_are_alike_all_stay(desk):
+    desk.schema(INVOICE)
+    desk.table("in.jsonl", "mug, quantity 1, 2.50\n" * 200)
+    desk.reply = read_invoice
+    desk.run()
+    assert len(desk.rows()[0]["items"]) == 200
+
+
+def test_a_piece_that_fails_leaves_no_partial_list(desk):
+    desk.schema(INVOICE)
+    desk.table("in.jsonl", TEXT)
+    refusal = 422, {"error": {"message": "Not valid."}}
+    desk.reply = lambda text, body: refusal if len(desk.bodies) == 3 else read_invoice(text, body)
+    desk.run("--concurrency", "1")
+    assert desk.rows() == [dict.fromkeys(RIGHT) | {"error": "422 Not valid."}]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "error"),
+    [({"minItems": 150}, "None"), ({"maxItems": 150}, "the merged pieces break the schema")],
+)
+def test_a_list_s_bounds_hold_for_the_whole_document(desk, bounds, error):
+    desk.schema(closed(items=INVOICE["properties"]["items"] | bounds))
+    desk.table("in.jsonl", TEXT)
+    desk.reply = read_invoice
+    desk.run()
+    assert error in str(desk.rows()[0]["error"])
+    assert "minItems" not in str(desk.bodies)
+
+
+def test_pieces_that_disagree_are_marked_and_a_set_has_each_item_once(desk):
+    desk.schema(closed(city=STRING, tags={"type": "array", "items": STRING, "uniqueItems": True}))
+    desk.table("in.jsonl", "Oslo\n" + "rain\n" * 100 + "Lima")
+    desk.reply = lambda text, _: (
+        TOO_LONG if len(text) > 400 else answer({"city": min(text.split()), "tags": ["rain"]})
+    )
+    desk.run("--evidence")
+    (row,) = desk.rows()
+    assert (row["city"], row["tags"], row["review"]) == ("Oslo", ["rain"], "city: pieces disagree")
+
+
+def test_a_part_of_the_schema_keeps_what_it_refers_to():
+    items = {"type": "array", "items": closed(to={"$ref": "#/properties/buyer/properties/name"})}
+    schema = RowSchema(closed(buyer=closed(name=STRING), items=items))
+    part = RowSchema(schema.part(("items",), False))
+    assert (part.names, part.field(("items", 0, "to")).types) == (("items",), {"string"})
+
+
+def test_a_context_that_holds_nothing_is_an_error(desk):
+    desk.table("in.jsonl", "word " * 200)
+    desk.reply = lambda *_: TOO_LONG
+    desk.run()
+    assert desk.rows()[0]["error"] == "400 Too long."
+
+
+@pytest.mark.parametrize(
+    "item",
+    ["Mug 2\nlarge\n\n", "Mug\n2 x 1.50\n", "Mug 2\n  large\n", "Mug, two. ", "杯子两个。", "x"],
+)
+def test_pieces_cover_the_text_and_end_between_items(item):
+    document = Document("", pages=[Page(item * 300)])
+    schema = RowSchema(closed(items=INVOICE["properties"]["items"]))
+    texts = [document.text[each.start : each.end] for each in pieces_of(document, schema, 100)]
+    assert "".join(texts) == document.text
+    assert all(len(text) <= 100 and not text.replace(item, "") for text in texts)
