@@ -1,19 +1,15 @@
 """What a run shows: progress and problems on standard error, and a summary on standard output."""
 
-import math
 import time
 from collections import Counter
 
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from app.bulk.answers import Answer, Outcome
 from app.bulk.client import describe
 from app.bulk.requests import Request
-from railbed.terminal import printable
+from railbed.progress import Progress
 
-_SECONDS_BETWEEN_REPEATS = 30
 _FLAWS = {
     Outcome.RAN_OUT: "ran out of tokens",
     Outcome.CLOSED_EARLY: "were closed early, so some values may be fillers (`closed_early`)",
@@ -23,28 +19,16 @@ _FLAWS = {
 
 class Report:
     def __init__(self) -> None:
-        self._console = Console(stderr=True)
-        self._bar = Progress(
-            BarColumn(),
-            MofNCompleteColumn(),
-            TimeRemainingColumn(),
-            console=self._console,
-            transient=True,
-            refresh_per_second=2,
-            speed_estimate_period=300,
-            disable=not self._console.is_interactive,
-        )
-        self._task = self._bar.add_task("", total=None)
+        self._progress = Progress()
         self._outcomes: Counter[Outcome] = Counter()
         self._broken = self._answered_now = self._left = 0
         self._started_at: float | None = None
-        self._said_at: dict[str, float] = {}
 
     def __enter__(self) -> None:
-        self._bar.start()
+        self._progress.__enter__()
 
     def __exit__(self, *_: object) -> None:
-        self._bar.stop()
+        self._progress.stop()
         if self._started_at is not None:
             typer.echo(self._summary(time.monotonic() - self._started_at))
 
@@ -58,7 +42,7 @@ class Report:
 
     def broken(self, number: int, reason: str) -> None:
         self._broken += 1
-        self._say(f"line {number}: {reason}")
+        self._progress.say(f"line {number}: {reason}")
 
     def answered_earlier(self, request: Request, outcome: Outcome) -> None:
         self._outcomes[outcome] += 1
@@ -68,16 +52,13 @@ class Report:
     def start(self, pending: int) -> None:
         self._left, self._started_at = pending, time.monotonic()
         done = self._outcomes.total()
-        self._bar.reset(self._task, total=done + pending, completed=done)
+        self._progress.start(done + pending, done)
 
     def answered(self, request: Request, answer: Answer) -> None:
         self._outcomes[answer.outcome] += 1
         self._answered_now += 1
         self._left -= 1
-        self._bar.advance(self._task)
-        if self._bar.disable and self._is_due("progress"):
-            done = self._outcomes.total()
-            self._say(f"{done:,} of {done + self._left:,} done")
+        self._progress.advance()
         if answer.outcome is Outcome.REFUSED:
             self._note(request, f"was refused: {describe(answer)}")
 
@@ -85,21 +66,10 @@ class Report:
         self._note(request, f"has no answer yet: {reason}")
 
     def waiting(self, reason: str) -> None:
-        if self._is_due("waiting"):
-            self._say(f"waiting to try again: {reason}")
-
-    def _is_due(self, topic: str) -> bool:
-        now = time.monotonic()
-        if now - self._said_at.get(topic, -math.inf) < _SECONDS_BETWEEN_REPEATS:
-            return False
-        self._said_at[topic] = now
-        return True
+        self._progress.waiting(reason)
 
     def _note(self, request: Request, event: str) -> None:
-        self._say(f"line {request.line_number}: {request.custom_id!r:.80} {event}")
-
-    def _say(self, text: str) -> None:
-        self._console.out(printable(text), highlight=False)
+        self._progress.say(f"line {request.line_number}: {request.custom_id!r:.80} {event}")
 
     def _summary(self, seconds: float) -> str:
         refused = self._outcomes[Outcome.REFUSED]
