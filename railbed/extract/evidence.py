@@ -1,6 +1,7 @@
 """Finding the values of an answer in its document."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -111,4 +112,5 @@ class Locator:
 
 
 def squeezed(text: str) -> str:
-    return "".join(text.split()).casefold()
+    """Return the text without its white space and letter case, and with one spelling of accents."""
+    return unicodedata.normalize("NFD", "".join(text.split()).casefold())

@@ -73,7 +73,7 @@ def _readings(cell: Any, field: Field) -> list[Any]:
     if "boolean" in field.types and text.lower() in _BOOLEANS:
         return [_BOOLEANS[text.lower()]]
     with suppress(ValueError):
-        return [json.loads(text)]
+        return [json.loads(text, parse_constant=lambda _: None)]
     if field.types & {"number", "integer"} and (numbers := readings.numbers(text)):
         return [int(each) if each == int(each) else float(each) for each in numbers]
     return [text] if "string" in field.types else []

@@ -15,7 +15,7 @@ from grammar_cache.json_text import to_pointer
 from grammar_cache.partial.scanning import Path as Steps
 from railbed.extract.documents import Document
 from railbed.extract.evidence import Locator, Value
-from railbed.extract.questions import UNFINISHED, Question
+from railbed.extract.questions import UNFINISHED, Question, content_of
 from railbed.extract.schema import Json, RowSchema
 
 _SERVERS_MARKS = ("overruled", "ambiguous")
@@ -26,12 +26,21 @@ class Result:
     values: Json = field(default_factory=dict)
     tree: Json = field(default_factory=dict)
     error: str | None = None
+    doubted: Sequence[str] = ()
 
-    def marks(self, below: Sequence[str] = ()) -> list[str]:
-        return [
-            f"{'.'.join(map(str, path))}: {', '.join(value.marks)}"
+    def marks(self, below: tuple[str, ...] = ()) -> list[str]:
+        marks = [
+            ((name,), ["items may be lost or doubled"])
+            for name in self.doubted
+            if below[:1] in ((), (name,))
+        ]
+        leaves = [
+            (path, value.marks)
             for path, value in _leaves(self.tree, ())
-            if value.marks and path[: len(below)] == tuple(below)
+            if path[: len(below)] == below
+        ]
+        return [
+            f"{'.'.join(map(str, at))}: {', '.join(said)}" for at, said in (*marks, *leaves) if said
         ]
 
     def evidence(self) -> Json:
@@ -45,7 +54,7 @@ def merge(
     if document.error:
         return Result(error=document.error)
     trees, error = [], None
-    for piece, _, answer in questions:
+    for piece, _, answer, _ in questions:
         if not isinstance(answer, Answer):
             return Result(error=f"no answer yet, so run the command again: {answer}")
         if answer.outcome is Outcome.REFUSED:
@@ -65,12 +74,12 @@ def merge(
     if len(trees) > 1 and (violation := schema.violation(values)):
         error = error or f"the merged pieces break the schema at {violation}"
     values, fault = schema.validated(values)
-    return Result(values, tree, error or fault)
+    doubted = {name: None for question in questions for name in question.doubted}
+    return Result(values, tree, error or fault, list(doubted))
 
 
 def _tree_of(answer: Answer) -> Any:
-    choice = answer.body["choices"][0]
-    notes = choice.get("railbed") or {}
+    notes = answer.body["choices"][0].get("railbed") or {}
 
     def noted(data: Any, path: Steps) -> Value:
         said = notes.get("fields", {}).get(to_pointer(path), {})
@@ -78,7 +87,7 @@ def _tree_of(answer: Answer) -> Any:
         marks += ["closed early"] * bool(notes.get("closed_early"))
         return Value(data, said.get("confidence"), marks)
 
-    return _mapped(json.loads(choice["message"]["content"]), noted)
+    return _mapped(content_of(answer), noted)
 
 
 def _merged(trees: list[Any], path: Steps, schema: RowSchema) -> Any:

@@ -1,7 +1,7 @@
 """Cutting a document into pieces that a model can read. They do not overlap, and leave no gap."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -10,7 +10,7 @@ from railbed.extract.schema import RowSchema
 
 # A longer text is cut before it is sent. A shorter one is cut only if the server refuses it.
 _MOST_CHARACTERS = 200_000
-_LEAST_CHARACTERS = 200
+_LEAST_CHARACTERS = 100
 # The first of these that is near enough gives the cut. An item's further lines are often indented,
 # and its last line often ends in its amount.
 _BREAKS = tuple(
@@ -50,6 +50,14 @@ def halves(piece: Piece, text: str) -> list[Piece]:
         return []
     middle = _last_break(text, piece.start + length // 3, piece.end - length // 3)
     return [replace(piece, end=middle), replace(piece, start=middle)]
+
+
+def halves_for(lists: Container[str], piece: Piece, text: str) -> list[Piece]:
+    """Halve the piece for these properties only, so that the others still see all of it."""
+    inside = tuple(name for name in piece.names if name in lists)
+    others = tuple(name for name in piece.names if name not in lists)
+    parts = halves(replace(piece, names=inside), text) if inside else []
+    return [replace(piece, names=others), *parts] if parts and others else parts
 
 
 def _cut(piece: Piece, text: str, size: int) -> Iterator[Piece]:

@@ -3,14 +3,15 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from app.bulk.answers import Answer, Outcome
 from app.bulk.errors import Unanswered
 from app.bulk.requests import Request
+from railbed.extract.coverage import Coverage, coverage_of
 from railbed.extract.documents import Document
 from railbed.extract.examples import Example
-from railbed.extract.pieces import Piece, halves, pieces_of
+from railbed.extract.pieces import Piece, halves, halves_for, pieces_of
 from railbed.extract.schema import Json, RowSchema
 
 UNFINISHED = Outcome.RAN_OUT | Outcome.CLOSED_EARLY
@@ -22,6 +23,8 @@ class Question(NamedTuple):
     request: Request
     answer: Answer | Unanswered | None
     """This is None until the request has been sent."""
+    doubted: tuple[str, ...] = ()
+    """These lists seem to have lost or doubled an item, in a piece too short to cut."""
 
 
 @dataclass(frozen=True)
@@ -41,25 +44,31 @@ class Asker:
     def _fitting(
         self, document: Document, piece: Piece, examples: Sequence[Example]
     ) -> Iterator[Question]:
-        """Yield the piece's question or, if that has proved too long, shorter ones in its place.
+        """Yield the piece's question or, if that has proved too much, smaller ones in its place.
         So only the server counts tokens."""
         request = self._request(document, piece, examples)
-        answer, parts = self.recorded_answer(request), []
+        answer = self.recorded_answer(request)
+        question, parts = Question(piece, request, answer), []
         if not isinstance(answer, Answer):
-            yield Question(piece, request, answer)
-            return
-        if _fills_the_context(answer):
+            yield question
+        elif _fills_the_context(answer):
             parts = halves(piece, document.text)
             shown = sum(len(example.text) for example in examples)
             if examples and (shown > piece.end - piece.start or not parts):
-                yield from self._fitting(document, piece, examples[1:])
-                return
-        elif answer.outcome & UNFINISHED and self.schema.lists & set(piece.names):
-            parts = halves(piece, document.text)
+                parts, examples = [piece], examples[1:]
+            elif not parts:
+                yield question
+        elif answer.outcome & UNFINISHED:
+            if not (parts := halves_for(self.schema.lists, piece, document.text)):
+                yield question
+        else:
+            lists = tuple(name for name in piece.names if name in self.schema.record_lists)
+            is_sound, rest = _coverage(answer, lists, piece, document)
+            if is_sound or not (parts := halves_for(lists, piece, document.text)):
+                yield question._replace(doubted=() if is_sound else lists)
+                parts = [Piece(lists, piece.start + rest, piece.end)] if rest else []
         for part in parts:
             yield from self._fitting(document, part, examples)
-        if not parts:
-            yield Question(piece, request, answer)
 
     def _request(self, document: Document, piece: Piece, examples: Sequence[Example]) -> Request:
         messages: list[Json] = [
@@ -92,6 +101,18 @@ class Asker:
         # A request is named by its content, so rows can be added, changed or moved between runs.
         request = Request(0, "", "/v1/chat/completions", body)
         return replace(request, custom_id=request.digest())
+
+
+def content_of(answer: Answer) -> Any:
+    return json.loads(answer.body["choices"][0]["message"]["content"])
+
+
+def _coverage(answer: Answer, lists: Sequence[str], piece: Piece, document: Document) -> Coverage:
+    if not lists or piece.scan or answer.outcome is Outcome.REFUSED:
+        return Coverage()
+    values = {name: value for name, value in content_of(answer).items() if name in lists}
+    text = document.text
+    return coverage_of(values, text[piece.start : piece.end], piece.end == len(text))
 
 
 def _fills_the_context(answer: Answer) -> bool:

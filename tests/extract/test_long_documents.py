@@ -1,9 +1,11 @@
+import json
 import re
 
 import pytest
 
 from bench.extract import INVOICE, invoice
 from railbed.bench.records import STRING, closed
+from railbed.extract.coverage import coverage_of
 from railbed.extract.documents import Document, Page
 from railbed.extract.pieces import pieces_of
 from railbed.extract.schema import RowSchema
@@ -40,6 +42,55 @@ def test_no_item_is_lost_or_doubled(desk, fault):
     desk.reply = reply
     assert desk.run().exit_code == 0
     assert desk.rows() == [RIGHT | {"error": None}]
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        lambda items: items[:9],
+        lambda items: items[:4] + items[5:],
+        lambda items: items + items[-1:],
+    ],
+    ids=["it stops early", "it skips an item", "it repeats an item"],
+)
+@pytest.mark.parametrize("count", [20, 200])
+def test_a_model_that_slips_in_a_long_list_is_asked_again(desk, slip, count):
+    def reply(text, body):
+        values = json.loads(read_invoice(text, body)[1]["choices"][0]["message"]["content"])
+        is_long = len(values.get("items", ())) > 9
+        return answer(values | {"items": slip(values["items"])} if is_long else values)
+
+    text, right = invoice(count)
+    desk.schema(INVOICE)
+    desk.table("in.jsonl", text)
+    desk.reply = reply
+    assert "review" not in desk.run().stdout
+    assert desk.rows() == [right | {"error": None}]
+
+
+def test_a_list_that_stays_wrong_is_marked(desk):
+    desk.schema(closed(items=INVOICE["properties"]["items"]))
+    desk.table("in.jsonl", "mug 1 2.50\ncup 2 3.50\npen 3 4.50")
+    items = [
+        {"name": "mug", "quantity": 1, "price": 2.5},
+        {"name": "pen", "quantity": 3, "price": 4.5},
+    ]
+    desk.reply = lambda *_: answer({"items": items})
+    desk.run("--evidence")
+    assert desk.rows()[0]["review"] == "items: items may be lost or doubled"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Mug 2.50\nPen 4.50\nTotal 7.00\nCash 10.00",
+        "Mug\n1 x 2.50\nPen\n1 x 4.50\nGST 6% 0.42",
+        "We sold a mug for 2.50 and a pen for 4.50 today.\nIt rained all day.",
+    ],
+)
+def test_lines_around_a_whole_list_are_not_taken_for_items(text):
+    items = [{"name": "Mug", "price": 2.5}, {"name": "Pen", "price": 4.5}]
+    assert coverage_of({"items": items}, text, ends_the_document=True) == (True, None)
 
 
 def test_items_that_are_alike_all_stay(desk):
