@@ -13,7 +13,6 @@ from app.api.dialects import DIALECTS
 from app.api.request.reading import read_request
 from app.api.request.restating import restate_request
 from app.api.wire import to_bytes
-from app.engine.client.stored_responses import StoredResponses
 from app.settings import Limits
 from grammar_cache.compiler.key import grammar_key
 from grammar_cache.errors import RailbedError
@@ -66,7 +65,7 @@ def fuzz_requests(random: Random, cases: int) -> Counter[str]:
             demands = read_request(body, dialect, Limits(), "fuzz")
             if demands.format is not None:
                 grammar_key(demands.format, "")
-            to_bytes(restate_request(body, dialect, demands, StoredResponses()))
+            to_bytes(restate_request(body, dialect, demands))
             outcomes["read"] += 1
         except RailbedError as error:
             outcomes[error.code] += 1

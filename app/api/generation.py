@@ -23,7 +23,6 @@ from app.api.stored.history import input_items
 from app.api.wire import Json, refusing_deep_nesting, route_path, to_bytes
 from app.attempt import attempting
 from app.demands import Demands
-from app.engine.client.stored_responses import StoredResponses
 from app.errors import own_faults
 from app.families.blame import ToolRefused
 from app.settings import ReplicaSettings
@@ -94,10 +93,12 @@ def prepare(
 ) -> tuple[Demands, Json]:
     """Return what a request asks for, and the body that vLLM gets."""
     limits = settings.limits
-    sent = whole = without_surrogates(read_json(received, limits))
+    sent = without_surrogates(read_json(received, limits))
     if dialect is Responses:  # `Storing` has seen to these fields, and vLLM keeps nothing.
         sent |= {"store": False, "background": False, "previous_response_id": None}
-        sent |= {"stream": True} if context.is_background else {}
+        if context.is_background:
+            sent["stream"] = True
+    whole = sent
     if context.earlier_items:
         whole = sent | {"input": [*context.earlier_items, *input_items(sent)]}
         whole = dialect.with_all_tools(without_surrogates(read_json(to_bytes(whole), limits)))
@@ -105,6 +106,4 @@ def prepare(
         sent = whole | {"input": input_items(sent)}
     demands = read_request(sent, dialect, limits, context.id, settings.answers, context.caller)
     has_server = bool(settings.engine.get("tool_server"))
-    return demands, restate_request(
-        whole, dialect, demands, StoredResponses(), has_tool_server=has_server
-    )
+    return demands, restate_request(whole, dialect, demands, has_tool_server=has_server)

@@ -1,10 +1,8 @@
-"""The sender of a request, and how its cached prompts and stored responses stay private."""
+"""The sender of a request, and how its cached prompts and stored objects stay private."""
 
 import hashlib
 from dataclasses import dataclass, field
 from typing import Any
-
-from app.errors import NotFound
 
 
 @dataclass(frozen=True)
@@ -25,15 +23,6 @@ class Caller:
     def folder(self) -> str:
         """The store keeps all that is the caller's under this name."""
         return hashlib.sha256(ascii(self.name).encode()).hexdigest()[:32]
-
-    def marked(self, response_id: str) -> str:
-        """Append the owner to the id, so that no table of owners is needed beside vLLM's store."""
-        return f"{response_id}_{self._digest('responses')[:16]}"
-
-    def require_owner(self, response_id: str) -> None:
-        """Raise the same error whether or not another caller's response exists."""
-        if self.is_isolated and not response_id.endswith(self.marked("")):
-            raise NotFound(f"Response with id {response_id!r:.200} not found.")
 
     def _digest(self, text: str | None) -> str:
         return hashlib.sha256(ascii((self.name, text)).encode()).hexdigest()

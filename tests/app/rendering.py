@@ -22,7 +22,6 @@ from app.api.dialects import DIALECTS
 from app.api.request.history import without_surrogates
 from app.api.request.reading import read_request
 from app.api.request.restating import restate_request
-from app.engine.client.stored_responses import StoredResponses
 from app.engine.prompts.full_context import report_full_contexts
 from app.engine.start.handlers import with_prefill
 from app.errors import InvalidRequest
@@ -60,7 +59,7 @@ class Renderer:
         before, dialect = copy.deepcopy(body), DIALECTS[route]
         sent = without_surrogates(body)
         demands = read_request(sent, dialect, self.settings.limits, "id")
-        restated = restate_request(sent, dialect, demands, StoredResponses())
+        restated = restate_request(sent, dialect, demands)
         assert body == before
         return demands, copy.deepcopy(restated)
 

@@ -9,7 +9,6 @@ from app.api.request.offered_tools import restate_tools
 from app.api.request.reading import read_request
 from app.api.request.restating import restate_request
 from app.api.wire import parse_body
-from app.engine.client.stored_responses import StoredResponses
 from app.errors import InvalidRequest
 from app.settings import Limits
 from bench.fuzz import fuzz_requests
@@ -30,7 +29,7 @@ SPELLINGS = [
 def read(body, route="/v1/chat/completions", **limits):
     before = copy.deepcopy(body)
     demands = read_request(body, DIALECTS[route], Limits(**limits), "id")
-    restated = restate_request(body, DIALECTS[route], demands, StoredResponses())
+    restated = restate_request(body, DIALECTS[route], demands)
     assert body == before
     return demands, restated
 
@@ -73,7 +72,6 @@ def test_narrowing_alone_is_no_constraint_and_is_kept_for_tools():
         ({"regex": "a"}, "`regex`"),
         ({"json_schema": SCHEMA}, "`json_schema`"),
         ({"functions": [{"name": "f"}]}, "`tools`"),
-        ({"guided_regex": "a", "background": True}, "background"),
         ({"tools": [{}], "tool_choice": {"type": "allowed_tools"}}, "allowed_tools"),
     ],
 )

@@ -3,7 +3,7 @@ from typer.testing import CliRunner
 
 from app.callers.caller import Caller
 from app.callers.keys import Keys, KeysFileError, digest_of
-from app.errors import NotFound, Unauthorized
+from app.errors import Unauthorized
 from deploy.settings import Settings
 from railbed.cli import cli
 
@@ -121,13 +121,9 @@ def test_an_empty_variable_is_refused_unless_other_keys_guard_the_server(environ
     )
 
 
-def test_no_caller_can_name_anothers_salt_or_response():
+def test_no_caller_can_name_anothers_salt_or_folder():
     one, other = (Caller(name, is_isolated=True) for name in ("a", "b"))
     salts = [one.salted(None), one.salted("s"), other.salted("s"), other.salted(one.salted(None))]
     assert len(set(salts)) == 4 and one.salted("s") == salts[1]
-    one.require_owner(own := one.marked("resp_1"))
-    for caller, response_id in ((other, own), (one, other.marked(own))):
-        with pytest.raises(NotFound):
-            caller.require_owner(response_id)
-    Caller().require_owner(own)
+    assert one.folder != other.folder
     assert Caller().salted(None) is None

@@ -19,7 +19,6 @@ from app.api.request.restating import restate_request
 from app.attempt import Ending, Recorder, current_recorder
 from app.engine.client.markup import Markup
 from app.engine.client.parsing import with_our_reader
-from app.engine.client.stored_responses import StoredResponses
 from app.families.blame import ToolRefused
 from app.families.table import FAMILIES, THINKING
 from app.settings import Limits
@@ -90,7 +89,7 @@ class Exchange:
         self._model = server.model
         body = ({"input": ""} if route == RESPONSES else {"messages": []}) | copy.deepcopy(body)
         self.demands = read_request(body, DIALECTS[route], Limits(), "id")
-        body = restate_request(body, DIALECTS[route], self.demands, StoredResponses())
+        body = restate_request(body, DIALECTS[route], self.demands)
         self._prompt = self._model.encode(prompt)
         self._parser_class = with_our_reader(server.vllms_parser, server.markup)
         self._server, self._route, self.body = server, route, body

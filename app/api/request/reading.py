@@ -56,8 +56,6 @@ def read_request(
     constraint = next(iter(constraints.values()), None)
     offer = read_tools(body, dialect, limits)
     _check_counts(body, limits, is_constrained=constraint is not None)
-    if body.get("background") and (constraint or dialect.with_all_tools(body).get("tools")):
-        raise InvalidConstraint("`background` conflicts with a constraint: nothing could check it.")
     if body.get("use_beam_search") and constraint and options.needing_steering:
         raise InvalidRequest(f"{options.needing_steering} cannot be had with `use_beam_search`.")
     note = None

@@ -99,9 +99,7 @@ def _with_note(request: Any, note: str, has_system_role: bool) -> dict[str, Any]
             return {}
         first = roles.index("user")
         messages[first] = _joined(messages[first], part_type, before=f"{note}\n\n")
-    elif name == "input" and (
-        request.instructions or request.previous_response_id or not has_system
-    ):
+    elif name == "input" and (request.instructions or not has_system):
         return {"instructions": "\n\n".join(filter(None, [request.instructions, note]))}
     elif has_system:
         messages[0] = _joined(messages[0], part_type, after=f"\n\n{note}")

@@ -10,7 +10,6 @@ from typing import Any
 from app.api.dialects import Chat, Dialect, Messages, Responses
 from app.api.request.history import chat, messages, responses
 from app.api.wire import Json, refusing_deep_nesting
-from app.engine.client.stored_responses import StoredResponses
 
 _TEXT_FIELDS = ("messages", "input", "system", "instructions", "prompt")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -42,9 +41,9 @@ def with_prefill_marked(body: Json, dialect: type[Dialect]) -> Json:
     return responses.with_prefill_marked(body) if dialect is Responses else body
 
 
-def restate_history(body: Json, dialect: type[Dialect], stored: StoredResponses) -> Json:
+def restate_history(body: Json, dialect: type[Dialect]) -> Json:
     if dialect is Responses:
-        return responses.restate(body, stored)
+        return responses.restate(body)
     if issubclass(dialect, Messages):
         return messages.restate(body, may_end_open=not dialect.generates)
     if issubclass(dialect, Chat):

@@ -7,7 +7,6 @@ from typing import Any
 from app.api.request.history.files import file_as_text
 from app.api.request.history.pairing import in_call_order
 from app.api.wire import Json, entries
-from app.engine.client.stored_responses import StoredResponses
 from app.errors import InvalidRequest
 
 _CALLS = ("function_call", "custom_tool_call")
@@ -55,15 +54,11 @@ def with_prefill_marked(body: Json) -> Json:
     return body
 
 
-def restate(body: Json, stored: StoredResponses) -> Json:
-    given = body.get("input")
-    earlier = stored.calls_in(body.get("previous_response_id"))
-    if earlier and isinstance(given, str):
-        given = [{"role": "user", "content": given}]
-    if isinstance(given, list):
-        items = [each for item in earlier + given for each in _restated(item)]
+def restate(body: Json) -> Json:
+    if isinstance(given := body.get("input"), list):
+        items = [each for item in given for each in _restated(item)]
         items = in_call_order(items, _calls_of, lambda item: _type(item) in _OUTPUTS, "call_id")
-        return body | {"input": items[len(earlier) :] if stored.replays_calls else items}
+        return body | {"input": items}
     return body
 
 
