@@ -10,7 +10,9 @@ from app.errors import NotFound
 _FOLDER = Path(__file__).parent / "static"
 # The page shows a model's output, so it may load and run nothing but its own files.
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
+    ),
     "X-Content-Type-Options": "nosniff",
     # After an upgrade, a browser must not mix cached modules with new ones.
     "Cache-Control": "no-cache",

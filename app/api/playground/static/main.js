@@ -4,7 +4,8 @@ import { API_URL, compile, decide, modelName, streamChat } from "./api.js";
 import { byId } from "./dom.js";
 import * as drafts from "./drafts.js";
 import * as editor from "./editor.js";
-import { hasSlashes, readRequest } from "./request.js";
+import * as images from "./images.js";
+import { hasSlashes, promptOf, readRequest } from "./request.js";
 import * as snippets from "./snippets.js";
 import * as view from "./view.js";
 
@@ -18,7 +19,7 @@ let busyCard = null;
 async function run({ generates }) {
   clearResults();
   const { signal } = setRunning(new AbortController());
-  const request = readRequest(model);
+  const request = readRequest(model, images.attached.map(({ url }) => url));
   try {
     if (request.questions) {
       beBusy(answerCard, "Deciding…");
@@ -54,7 +55,7 @@ async function generate(request, grammar, signal) {
     usage = event.usage ?? usage;
   }
   view.showAnswerEnd(finish ?? {}, usage, performance.now() - began, grammar.warnings.length > 0);
-  view.showFields(finish?.railbed, request.messages[0].content);
+  view.showFields(finish?.railbed, promptOf(request));
 }
 
 function beBusy(card, verdict) {
@@ -105,7 +106,8 @@ async function loadModel() {
 
 function showSnippet() {
   const write = snippets[byId("language").value];
-  byId("snippet").textContent = write(API_URL, readRequest(model), key() !== "");
+  const request = readRequest(model, images.attached.map(snippets.standIn));
+  byId("snippet").textContent = write(API_URL, request, key() !== "", images.attached);
   byId("copied").textContent = "";
 }
 
@@ -140,6 +142,7 @@ byId("key").addEventListener("change", loadModel);
 byId("compile").addEventListener("click", () => run({ generates: false }));
 byId("stop").addEventListener("click", stop);
 byId("copy").addEventListener("click", copySnippet);
+images.listen(showSnippet);
 
 drafts.restore();
 clearResults();

@@ -4,27 +4,33 @@ import { byId } from "./dom.js";
 
 const BETWEEN_SLASHES = /^\/(.+)\/([gimsu]*)$/s;
 
-export function readRequest(model) {
+export function readRequest(model, imageUrls) {
   const [kind, text, prompt] = ["kind", "constraint", "prompt"].map((id) => byId(id).value);
   if (kind === "decision") {
     const choices = linesOf(text).map((value) => ({ value }));
     const question = { type: "choice", instructions: byId("question").value, choices };
-    return { model, input: prompt, questions: [question] };
+    const images = imageUrls.map((url) => ({ type: "input_image", image_url: url }));
+    const content = [...images, { type: "input_text", text: prompt }];
+    return { model, input: images.length ? [{ role: "user", content }] : prompt, questions: [question] };
   }
   const options = {
     show_schema: byId("show-schema").checked,
     ...(byId("close").checked && { on_limit: "close" }),
     ...(byId("confidence").checked && { confidence: true }),
   };
+  const images = imageUrls.map((url) => ({ type: "image_url", image_url: { url } }));
+  const content = images.length ? [...images, { type: "text", text: prompt }] : prompt;
   return {
     model,
-    messages: [{ role: "user", content: prompt }],
+    messages: [{ role: "user", content }],
     max_tokens: Number(byId("max-tokens").value),
     temperature: Number(byId("temperature").value),
     structured_outputs: { [kind]: constraintOf(kind, text) },
     railbed: options,
   };
 }
+
+export const promptOf = ({ messages: [{ content }] }) => content.at(-1)?.text ?? content;
 
 export const hasSlashes = (regex) => BETWEEN_SLASHES.test(withoutBlankLines(regex));
 

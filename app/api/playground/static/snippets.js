@@ -1,23 +1,33 @@
 // A request as code to copy. The key is read from the environment, so the code is safe to share.
 
 const KEY_VARIABLE = "RAILBED_API_KEY";
+const STAND_IN = /(?<=;base64,)\ufdd0(\d+)"/g;
 
-export function curl(apiUrl, request, hasKey) {
+// The code reads each image from its file, at the place of this stand-in for the data.
+export const standIn = ({ type }, index) => `data:${type};base64,\ufdd0${index}`;
+
+export function curl(apiUrl, request, hasKey, images) {
   const fields = Object.entries(request).map(([name, value]) => `  "${name}": ${json(value)}`);
-  return [
+  const data = (_, at) => `'"$(base64 < ${shellWord(images[at].name)} | tr -d '\\r\\n')"'"`;
+  const body = shellWord(`{\n${fields.join(",\n")}\n}`).replace(STAND_IN, data);
+  const command = [
     `curl ${shellWord(`${apiUrl}/${request.questions ? "decisions" : "chat/completions"}`)}`,
     ...(hasKey ? [`-H "Authorization: Bearer $${KEY_VARIABLE}"`] : []),
     "-H 'Content-Type: application/json'",
-    `-d ${shellWord(`{\n${fields.join(",\n")}\n}`)}`,
   ].join(" \\\n  ");
+  // An image is too long for a program's argument.
+  return images.length ? `printf %s ${body} | ${command} -d @-` : `${command} \\\n  -d ${body}`;
 }
 
-export function python(apiUrl, request, hasKey) {
+export function python(apiUrl, request, hasKey, images) {
   const key = hasKey ? `os.environ["${KEY_VARIABLE}"]` : '"unused"';
-  return `${hasKey ? "import os\n\n" : ""}from openai import OpenAI
+  const imports = `${images.length ? "import base64\n" : ""}${hasKey ? "import os\n" : ""}`;
+  const file = (at) => `open(${json(images[at].name)}, "rb")`;
+  const data = (_, at) => `" + base64.b64encode(${file(at)}.read()).decode()`;
+  return `${imports && `${imports}\n`}from openai import OpenAI
 
 client = OpenAI(base_url=${json(apiUrl)}, api_key=${key})
-${request.questions ? pythonDecision(request) : pythonChat(request)}`;
+${(request.questions ? pythonDecision(request) : pythonChat(request)).replace(STAND_IN, data)}`;
 }
 
 // JSON writes strings, numbers, lists and objects as Python does.
