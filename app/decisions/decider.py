@@ -70,11 +70,12 @@ class Decider:
         work = _Work(self._prompts.model(request.model), salt, slots, caller, stats)
         at_once = asyncio.Semaphore(_QUESTIONS_AT_ONCE)
 
-        async def answer(question: Question) -> dict[str, Any]:
+        async def answer(question: Question, images: list[Any]) -> dict[str, Any]:
             async with at_once:
-                return _answer(question, await self._probabilities(request, question, work))
+                return _answer(question, await self._probabilities(request, images, question, work))
 
-        answers = await _all(map(answer, request.questions))
+        async with self._prompts.images.as_parts(request.images, caller) as images:
+            answers = await _all(answer(question, images) for question in request.questions)
         read, cached = stats.tokens["prompt"], stats.tokens["cached"]
         usage = {
             "input_tokens": read,
@@ -86,13 +87,13 @@ class Decider:
         return {"model": work.model.name, "answers": answers, "usage": usage}
 
     async def _probabilities(
-        self, request: DecisionRequest, question: Question, work: _Work
+        self, request: DecisionRequest, images: list[Any], question: Question, work: _Work
     ) -> list[float]:
         wording, prompts = wording_of(question), self._prompts
         spellings = spellings_of(
-            wording.answers, prompts.encode, prompts.stop_tokens, prompts.marks
+            wording.answers, await prompts.reply_encoder(), prompts.stop_tokens, prompts.marks
         )
-        logprobs = await self._score(wording.about(request.input), spellings, work)
+        logprobs = await self._score(wording.about(request.input, images), spellings, work)
         calibrate, answers = request.railbed.calibrate, wording.answers
         # A model that sees the options copies one, so it is biased only if one begins another.
         if calibrate or (calibrate is None and (not wording.lists_options or families(answers))):
@@ -119,7 +120,7 @@ class Decider:
         known = self._priors.get(key)
         return await self._finding.join(key, find) if known is None else known
 
-    async def _score(self, message: str, spellings: Spellings, work: _Work) -> Logprobs:
+    async def _score(self, message: str | list[Any], spellings: Spellings, work: _Work) -> Logprobs:
         """Return each option's log-probability as the reply, after the tokens that all share."""
         prompt = await self._prompts.render(message, work.cache_salt)
         sequences = [tokens for option in spellings.options for tokens in option]

@@ -14,14 +14,23 @@ from pydantic import (
 )
 
 from app.errors import InvalidRequest, check_length
+from app.images.parts import image_urls
 from app.settings import Limits
 from grammar_cache.service.settings import StrictModel
 
 MAX_OPTION_CHARACTERS = 1000
+IMAGE_MARK = "\ufdd0"
+"""This stands for an image in the input's text. Unicode keeps it for a program's own use."""
 
 
 def _as_text(content: Any) -> str:
     return content if isinstance(content, str) else "\n".join(map(_part, _listed(content)))
+
+
+def _without_images(content: Any) -> str:
+    if any(image_urls(content)):
+        raise ValueError("images belong in `input`")
+    return _as_text(content)
 
 
 def _listed(content: Any) -> list[Any]:
@@ -32,11 +41,13 @@ def _listed(content: Any) -> list[Any]:
 
 def _part(part: Any) -> str:
     match part:
+        case {"type": "input_image", "image_url": str()}:
+            return IMAGE_MARK
         case {"text": str(text)} | {"refusal": str(text)}:
             return text
         case {"type": "input_json", "data": data}:
             return json.dumps(data, ensure_ascii=False)
-    raise ValueError("a part must be text or JSON; images are not supported")
+    raise ValueError("a part must be text, JSON, or an `input_image` with an `image_url`")
 
 
 def _as_transcript(given: Any) -> str:
@@ -78,7 +89,7 @@ def _require_unique(options: list[Any]) -> list[Any]:
     return options
 
 
-_Text = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]
+_Text = Annotated[str, Field(min_length=1), BeforeValidator(_without_images)]
 _Option = Annotated[StrictStr, Field(min_length=1, max_length=MAX_OPTION_CHARACTERS)]
 _Options = Field(min_length=2, fail_fast=True), AfterValidator(_require_unique)
 
@@ -132,12 +143,15 @@ class DecisionRequest(BaseModel):
     model: str | None = None
     prompt_cache_key: str | None = None
     railbed: DecisionOptions = DecisionOptions()
+    images: list[str] = Field([], exclude=True)
+    """These are the URLs of the input's images, in the order of their marks."""
 
 
 def read_decision_request(body: dict[str, Any], limits: Limits) -> DecisionRequest:
     check_length("questions", body.get("questions"), limits.questions)
     try:
-        request = DecisionRequest.model_validate(body)
+        images = list(image_urls(body.get("input")))
+        request = DecisionRequest.model_validate(body | {"images": images})
         request.model_dump_json()  # This fails on a lone surrogate.
     except ValidationError as error:
         first = error.errors()[0]

@@ -1,9 +1,11 @@
 """How a question is put to the model, and how each option would be answered."""
 
 import json
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
-from app.decisions.request import ChoiceQuestion, PredicateQuestion, Question
+from app.decisions.request import IMAGE_MARK, ChoiceQuestion, PredicateQuestion, Question
 
 # A list comes after the input, so each request pays for it.
 _MOST_LISTED = 20
@@ -14,9 +16,11 @@ class Wording(NamedTuple):
     answers: tuple[str, ...]
     lists_options: bool = True
 
-    def about(self, text: str) -> str:
+    def about(self, text: str, images: Sequence[Any] = ()) -> str | list[Any]:
         """Return the prompt. The input is first, so that questions share it in the prefix cache."""
-        return f"Input:\n{text}\n\n{self.question}"
+        first, *rest = f"Input:\n{text}\n\n{self.question}".split(IMAGE_MARK, len(images))
+        after = (part for pair in zip_longest(images, rest, fillvalue="") for part in pair)
+        return [first, *after] if images else first
 
 
 def wording_of(question: Question) -> Wording:

@@ -74,7 +74,7 @@ def test_a_large_request_does_not_hold_up_a_small_one(server):
         ([choosing(*map(str, range(256)))], {}, "limit of 255"),
         ([choosing("a")], {}, "`questions.0.choice.choices`"),
         ([choosing("a", "a")], {}, "'a' is given twice"),
-        ([RAIN], {"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "images"),
+        ([RAIN], {"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "image_url"),
         ([RAIN], {"railbed": {"calibrated": False}}, "`railbed.calibrated`"),
     ],
 )
