@@ -53,10 +53,8 @@ def files_router(store: Store, limits: Limits) -> APIRouter:
 
     @router.get("")
     async def list_files(request: Request, purpose: str | None = None) -> Response:
-        files, paging = (
-            files_of(request),
-            validated(Paging, {"limit": MOST_ENTRIES, **request.query_params}),
-        )
+        files = files_of(request)
+        paging = validated(Paging, {"limit": MOST_ENTRIES, **request.query_params})
 
         async def find(file_id: str) -> Json | None:
             file = await files.find(file_id)
@@ -98,16 +96,21 @@ async def _read_form(request: Request, most_bytes: int) -> FormData:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise InvalidRequest("Send the file as `multipart/form-data`, with `file` and `purpose`.")
 
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > most_bytes + _FORM_BYTES:
+        raise _too_large(most_bytes)
+
     async def bounded() -> AsyncGenerator[bytes, None]:
-        declared, received = request.headers.get("content-length", ""), 0
+        """Yield large pieces, since the parser hands each one to a thread."""
+        received, piece = 0, bytearray()
         async for chunk in request.stream():
-            received += len(chunk)
-            if (
-                max(received, int(declared) if declared.isdecimal() else 0)
-                > most_bytes + _FORM_BYTES
-            ):
+            if (received := received + len(chunk)) > most_bytes + _FORM_BYTES:
                 raise _too_large(most_bytes)
-            yield chunk
+            piece += chunk
+            if len(piece) >= CHUNK_BYTES:
+                yield bytes(piece)
+                piece.clear()
+        yield bytes(piece)
 
     parser = MultiPartParser(request.headers, bounded(), max_files=1, max_fields=8)
     try:
