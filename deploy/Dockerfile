@@ -22,7 +22,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 COPY deploy/prepare-home.sh /etc/railbed/prepare-home.sh
 RUN useradd --create-home --uid 1000 --user-group railbed \
-    && runuser -u railbed -- sh -c 'mkdir ~/.cache && . /etc/railbed/prepare-home.sh'
+    && runuser -u railbed -- sh -c 'mkdir -p ~/.cache ~/.local/state && . /etc/railbed/prepare-home.sh'
 # KubeRay replaces the entry point, but it too starts with bash, which reads BASH_ENV.
 # deploy/environment.py gives the reasons for the rest.
 ENV BASH_ENV=/etc/railbed/prepare-home.sh \

@@ -20,11 +20,16 @@ async def open_store(location: str | bool | None) -> Store:
         return await _default_store()
     if not isinstance(location, str):
         return Store(None)
-    store = Store(location)
-    name = await store.identify()
-    if _has_several_nodes() and "://" not in location:
+    try:
+        store = Store(location)
+        name = await store.identify()
+    except (OSError, StoreUnavailable) as error:
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise ValueError(f"store: {location} cannot be used: {cause}") from None
+    if "://" not in location:
+        # Ray keeps the name for the whole cluster. On one node, the folder may have been emptied.
         key = f"railbed store {location}".encode()
-        _internal_kv_put(key, name, overwrite=False)
+        _internal_kv_put(key, name, overwrite=not _has_several_nodes())
         if _internal_kv_get(key) != name.encode():
             raise ValueError(
                 f"store: {location} on this node is not the folder that the cluster's first "

@@ -92,10 +92,8 @@ class Run:
     async def _write_files(self) -> Description:
         """The journal is complete, so an owner that takes over now writes the same files again."""
         self._progress |= _now("finalizing")
-        counts, files = (
-            self._journal.counts,
-            Files(self._batch.store, self._limits, self._batch.owner),
-        )
+        counts = self._journal.counts
+        files = Files(self._batch.store, self._limits, self._batch.owner)
         ending = {}
         for kind, count in (("output", counts["completed"]), ("error", counts["failed"])):
             if count:

@@ -5,6 +5,7 @@ import json
 import logging
 import secrets
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -25,6 +26,8 @@ logger = logging.getLogger("railbed")
 AT_ONCE = 32
 """This many small objects are read or deleted at a time."""
 CHUNK_BYTES = 2 << 20
+BLOCK_BYTES = 4096
+"""A smaller object counts as this much, which it takes on a disk."""
 _VERSION = "v1"
 
 
@@ -33,6 +36,8 @@ class Store:
         """Without a location, every operation raises `NoStore`."""
         self._objects = _open(location) if location else None
         self.exists = self._objects is not None
+        self.growth: Counter[str] = Counter()
+        """This replica has added so many bytes to each folder of responses since it trimmed it."""
 
     async def identify(self) -> str:
         """Return the store's random name. Raise if it cannot keep a batch to one owner."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from app.errors import NotFound
 from app.settings import Limits
-from app.store.objects import Store, encoded
+from app.store.objects import BLOCK_BYTES, Store, encoded
 
 Json = dict[str, Any]
 
@@ -26,7 +26,7 @@ class StoredResponse:
 
     @property
     def is_running(self) -> bool:
-        return self.response["status"] in ("queued", "in_progress")
+        return bool(self.response["status"] == "in_progress")
 
     @property
     def age_s(self) -> float:
@@ -46,7 +46,7 @@ class Responses:
 
     async def put(self, stored: StoredResponse) -> None:
         folder = "running" if stored.is_running else "responses"
-        await self._store.put(self._path(folder, stored.response["id"]), _encoded(stored))
+        await self._store.put(self._path(folder, stored.response["id"]), self._encoded(stored))
 
     async def begin(self, stored: StoredResponse) -> None:
         """Store a background response, in place of any earlier one with its id."""
@@ -56,7 +56,7 @@ class Responses:
     async def end(self, stored: StoredResponse) -> None:
         """End a background response. Of its answer and a cancellation, the first one stays."""
         response_id = stored.response["id"]
-        await self._store.create(self._path("responses", response_id), _encoded(stored))
+        await self._store.create(self._path("responses", response_id), self._encoded(stored))
         await self._store.delete([self._path("running", response_id)])
 
     async def has_ended(self, response_id: str) -> bool:
@@ -86,6 +86,8 @@ class Responses:
         name = hashlib.sha256(ascii(response_id).encode()).hexdigest()[:32]
         return f"{folder}/{self.owner}/{name}"
 
-
-def _encoded(stored: StoredResponse) -> bytes:
-    return encoded(vars(stored) | {"written_at": time.time()})
+    def _encoded(self, stored: StoredResponse) -> bytes:
+        content = encoded(vars(stored) | {"written_at": time.time()})
+        if not stored.is_running:
+            self._store.growth[f"responses/{self.owner}"] += max(len(content), BLOCK_BYTES)
+        return content

@@ -2,27 +2,36 @@
 
 import asyncio
 import heapq
+import itertools
 import math
 import time
 from contextlib import suppress
 
-from app.errors import StoreUnavailable
+from app.errors import own_faults
 from app.settings import Limits
 from app.store.files import Files
-from app.store.objects import Store
+from app.store.objects import BLOCK_BYTES, Store
+from grammar_cache.errors import RailbedError
 
 _INTERVAL_S = 600
-# A small object still takes a block of a disk, and room in the heap below.
-_LEAST_BYTES = 4096
+# A folder of responses is trimmed sooner when it has grown by this share of its limit.
+_SLACK = 0.1
 # A batch may run for a day, and its caller then needs time to see how it ended.
 _LEAST_BATCH_SECONDS = 2 * 24 * 3600
 
 
 async def keep_sweeping(store: Store, limits: Limits) -> None:
-    while True:
-        with suppress(StoreUnavailable):  # The store has logged the cause.
-            await sweep(store, limits)
-        await asyncio.sleep(_INTERVAL_S)
+    for second in itertools.count():
+        with suppress(RailbedError), own_faults("the sweep"):
+            await (trim_grown if second % _INTERVAL_S else sweep)(store, limits)
+        await asyncio.sleep(1)
+
+
+async def trim_grown(store: Store, limits: Limits) -> None:
+    for folder, growth in list(store.growth.items()):
+        if growth > limits.stored_responses_size * _SLACK:
+            del store.growth[folder]
+            await _trim(store, folder, limits.stored_seconds, limits.stored_responses_size)
 
 
 async def sweep(store: Store, limits: Limits) -> None:
@@ -41,7 +50,7 @@ async def _trim(store: Store, folder: str, seconds: float, most_bytes: float = m
     kept: list[tuple[float, int, str]] = []
     total, oldest, unwanted = 0, time.time() - seconds, []
     async for each in store.listing(folder):
-        size = max(each["size"], _LEAST_BYTES)
+        size = max(each["size"], BLOCK_BYTES)
         heapq.heappush(kept, (each["last_modified"].timestamp(), size, each["path"]))
         total += size
         while kept and (total > most_bytes or kept[0][0] < oldest):

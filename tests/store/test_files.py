@@ -9,7 +9,7 @@ from app.errors import NoStore, NotFound, StoreUnavailable
 from app.settings import Limits
 from app.store.objects import Store
 from app.store.responses import Responses, StoredResponse
-from app.store.sweeping import sweep
+from app.store.sweeping import sweep, trim_grown
 from tests.store.conftest import on_both_stores
 
 DAY_S = 24 * 3600
@@ -97,7 +97,7 @@ async def test_a_callers_oldest_responses_make_room_and_all_expire(location, mon
         os.utime(Path(location, "v1", "responses", name), (time.time() - 60,) * 2)
     for name in "ab":
         await ann.put(response(name))
-    await sweep(store, limits)
+    await trim_grown(store, limits)
     assert await bob.require("old") and await ann.require("a") and await ann.require("b")
     with pytest.raises(NotFound):
         await ann.require("old")

@@ -5,10 +5,11 @@ import time
 from bisect import bisect
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from app.api.connection import Chunk
 from app.api.stored.events import LAST_EVENTS, read_event, split_events, write_event
+from app.api.stored.history import Turn
 from app.api.wire import Json, error_object
 from app.errors import StoreUnavailable, own_faults
 from app.store.responses import Responses, StoredResponse
@@ -19,37 +20,38 @@ _POLL_S = 0.5
 _LAST_EVENT_OF = {"failed": "response.failed", "cancelled": "response.incomplete"}
 
 
-@dataclass
 class Run:
-    responses: Responses
-    stored: StoredResponse
-    """This stays as it began. The response's end is read from the store, by everyone."""
-    shown: Json
-    """These fields replace vLLM's in each response object."""
-    events: list[Json] = field(default_factory=list)
-    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    def __init__(self, turn: Turn, first: Chunk, *, keeps_events: bool) -> None:
+        self.responses, self._shown, self._keeps_events = turn.responses, turn.shown, keeps_events
+        self.events: list[Json] = []
+        self.changed = asyncio.Event()
+        self._take(first)
+        self.stored = StoredResponse(self.events[0]["response"], turn.items)
+        """This stays as it began. The response's end is read from the store, by everyone."""
+        self.id: str = self.stored.response["id"]
 
-    async def read(self, chunks: AsyncGenerator[Chunk, None], *, keeps_events: bool) -> str | None:
+    async def read(self, chunks: AsyncGenerator[Chunk, None]) -> str | None:
         """Store the stream's end, and return the code of its error, if any."""
         ending, code = self.stored.failed("server_error", "The stream broke off."), None
         try:
-            with own_faults(self.stored.response["id"]):
+            with own_faults(self.id):
                 async with aclosing(chunks):
                     async for chunk in chunks:
-                        if response := self.take(chunk):
+                        if response := self._take(chunk):
                             ending = replace(self.stored, response=response)
         except RailbedError as error:
             ending, code = self.stored.failed(error.code, str(error)), error.code
         with suppress(StoreUnavailable):  # Readers will find it silent, and mark it as failed.
-            await self.responses.end(replace(ending, events=self.events if keeps_events else []))
+            events = self.events if self._keeps_events else []
+            await self.responses.end(replace(ending, events=events))
         return code
 
-    def take(self, chunk: Chunk) -> Json | None:
+    def _take(self, chunk: Chunk) -> Json | None:
         """Keep a chunk's events for followers, and return the finished response if it is there."""
         for kind, text in split_events(chunk.body):
             event = read_event(text)
             if "response" in event:
-                event["response"] |= self.shown
+                event["response"] |= self._shown
             if kind in LAST_EVENTS:
                 return dict(event["response"])
             # An attempt that is made again repeats the first events.
@@ -70,13 +72,10 @@ class Backgrounds:
         self._keep_alive_s = keep_alive_s or float("inf")
         self._runs: dict[tuple[str, str], tuple[Run, asyncio.Task[str | None]]] = {}
 
-    def start(
-        self, run: Run, chunks: AsyncGenerator[Chunk, None], *, keeps_events: bool
-    ) -> asyncio.Task[str | None]:
-        key = run.responses.owner, run.stored.response["id"]
-        reading = asyncio.create_task(run.read(chunks, keeps_events=keeps_events))
-        self._runs[key] = run, reading
-        return asyncio.create_task(self._watch(key, run, reading))
+    def start(self, run: Run, chunks: AsyncGenerator[Chunk, None]) -> asyncio.Task[str | None]:
+        reading = asyncio.create_task(run.read(chunks))
+        self._runs[run.responses.owner, run.id] = run, reading
+        return asyncio.create_task(self._watch(run, reading))
 
     async def stop(self, responses: Responses, response_id: str) -> None:
         """Stop a run at once if it is this replica's. Another replica learns it from the store."""
@@ -84,17 +83,15 @@ class Backgrounds:
             found[1].cancel()
             await asyncio.wait([found[1]])
 
-    async def _watch(
-        self, key: tuple[str, str], run: Run, reading: asyncio.Task[str | None]
-    ) -> str | None:
+    async def _watch(self, run: Run, reading: asyncio.Task[str | None]) -> str | None:
         """Show that the run is alive, until it ends or any replica cancels it."""
         while not (await asyncio.wait([reading], timeout=_BEAT_S))[0]:
             with suppress(StoreUnavailable):
-                if await run.responses.has_ended(key[1]):
+                if await run.responses.has_ended(run.id):
                     reading.cancel()
                 else:
                     await run.responses.put(run.stored)
-        self._runs.pop(key, None)
+        self._runs.pop((run.responses.owner, run.id), None)
         run.notify()
         return None if reading.cancelled() else reading.result()
 

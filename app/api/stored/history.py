@@ -1,10 +1,22 @@
 """A conversation as a list of input items."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from app.api.wire import Json
 from app.errors import InvalidRequest
 from app.store.responses import Responses
+
+
+@dataclass(frozen=True)
+class Turn:
+    """This is what a response is stored with, and where."""
+
+    responses: Responses
+    items: list[Any]
+    """These are the earlier items, and then the request's own."""
+    shown: Json
+    """These fields replace vLLM's in each response object."""
 
 
 def input_items(body: Json) -> list[Any]:
@@ -23,8 +35,8 @@ async def items_before(previous_id: str | None, responses: Responses) -> list[An
     if previous_id is None:
         return []
     previous = await responses.require(previous_id)
-    if previous.is_running:
-        raise InvalidRequest(f"The response {previous_id!r:.200} has not finished.")
+    if (status := previous.response["status"]) in ("in_progress", "failed"):
+        raise InvalidRequest(f"The response {previous_id!r:.200} has no answer: it is {status}.")
     return [*previous.input, *map(_without_nulls, previous.response["output"])]
 
 

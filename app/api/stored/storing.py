@@ -5,7 +5,6 @@ import json
 import time
 from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 from pydantic import BaseModel
 from starlette.datastructures import Headers, MutableHeaders
@@ -17,7 +16,7 @@ from app.api.context import context_of
 from app.api.request.bounds import read_json
 from app.api.stored.background import Backgrounds, Run
 from app.api.stored.events import LAST_EVENTS, read_event, split_events, write_event
-from app.api.stored.history import input_items, items_before
+from app.api.stored.history import Turn, input_items, items_before
 from app.api.wire import (
     Json,
     json_response,
@@ -41,14 +40,6 @@ class _Asked(BaseModel):
     stream: bool | None = None
     request_id: str | None = None
 
-    def shown(self, store: Store) -> Json:
-        """Return the fields of the response that vLLM cannot know."""
-        fields = {
-            "store": store.exists and self.store is not False,
-            "background": bool(self.background),
-        }
-        return fields | {"previous_response_id": self.previous_response_id}
-
 
 @dataclass(eq=False)
 class Storing:
@@ -63,59 +54,50 @@ class Storing:
             return
         context, received = context_of(scope), (await receive())["body"]
         body = read_json(received, self.limits)
-        asked, responses = (
-            validated(_Asked, body),
-            Responses(self.store, self.limits, context.caller.folder),
-        )
-        earlier = await items_before(asked.previous_response_id, responses)
-        items, context = [*earlier, *input_items(body)], replace(context, earlier_items=earlier)
+        asked = validated(_Asked, body)
         if asked.store or asked.background:
             self.store.require()
-        is_generating = route_path(scope) == _CREATE
-        if is_generating and asked.background:
-            scope = replace(context, is_background=True).attached_to(scope)
-            await self._in_background(asked, responses, items, received, scope, receive, send)
-            return
-        if is_generating:
-            send = _Keeper(send, responses, asked, asked.shown(self.store), items)
-        await self.app(context.attached_to(scope), replaying(received, receive), send)
+        responses = Responses(self.store, self.limits, context.caller.folder)
+        earlier = await items_before(asked.previous_response_id, responses)
+        shown = {
+            "store": self.store.exists and asked.store is not False,
+            "background": bool(asked.background),
+            "previous_response_id": asked.previous_response_id,
+        }
+        turn = Turn(responses, [*earlier, *input_items(body)], shown)
+        context = replace(context, earlier_items=earlier, is_background=bool(asked.background))
+        scope = context.attached_to(scope)
+        if route_path(scope) == _COUNT:
+            await self.app(scope, replaying(received, receive), send)
+        elif asked.background:
+            answer = await self._start_in_background(asked, turn, scope, received)
+            await answer(scope, receive, send)
+        else:
+            await self.app(scope, replaying(received, receive), _Keeper(send, asked, turn))
 
-    async def _in_background(
-        self,
-        asked: _Asked,
-        responses: Responses,
-        items: list[Any],
-        received: bytes,
-        scope: Scope,
-        receive: Receive,
-        send: Send,
-    ) -> None:
-        """Answer when the prompt is ready, so that an error in the request is still a status."""
+    async def _start_in_background(
+        self, asked: _Asked, turn: Turn, scope: Scope, received: bytes
+    ) -> Response:
+        """Return when the prompt is ready, so that an error in the request is still a status."""
         if asked.store is False:
             raise InvalidRequest("`background` needs `store`.")
-        context, shown, never = (
-            context_of(scope),
-            asked.shown(self.store),
-            asyncio.Queue[Message]().get,
-        )
-        chunks = response_chunks(self.app, scope, received, never)
+        never_disconnect = asyncio.Queue[Message]().get
+        chunks = response_chunks(self.app, scope, received, never_disconnect)
         async with AsyncExitStack() as until_started:
             first = await anext(await until_started.enter_async_context(aclosing(chunks)))
             if first.status != 200:
                 await anext(chunks, None)  # This raises an error of ours, which the guard sends.
-                refusal = Response(first.body, first.status, Headers(raw=first.headers))
-                await refusal(scope, receive, send)
-                return
-            begun = read_event(first.body)["response"] | shown
-            run = Run(responses, StoredResponse(begun, items), shown)
-            run.take(first)
+                return Response(first.body, first.status, Headers(raw=first.headers))
+            run = Run(turn, first, keeps_events=bool(asked.stream))
             with refusing_deep_nesting():
-                await responses.begin(run.stored)
+                await turn.responses.begin(run.stored)
             until_started.pop_all()
-        context.finish_after(self.backgrounds.start(run, chunks, keeps_events=bool(asked.stream)))
-        events = self.backgrounds.follow(responses, begun["id"], -1, context.id)
-        stream = StreamingResponse(events, media_type="text/event-stream")
-        await (stream if asked.stream else json_response(begun))(scope, receive, send)
+        context = context_of(scope)
+        context.finish_after(self.backgrounds.start(run, chunks))
+        if not asked.stream:
+            return json_response(run.stored.response)
+        events = self.backgrounds.follow(turn.responses, run.id, -1, context.id)
+        return StreamingResponse(events, media_type="text/event-stream")
 
 
 @dataclass
@@ -123,10 +105,8 @@ class _Keeper:
     """This stores a response before the client sees its end, so the next turn always finds it."""
 
     send: Send
-    responses: Responses
     asked: _Asked
-    shown: Json
-    items: list[Any]
+    turn: Turn
     _start: Message | None = None
     _begun: Json | None = None
 
@@ -156,17 +136,17 @@ class _Keeper:
             return write_event(event | {"response": await self._kept(event["response"])})
         elif kind in ("response.created", "response.in_progress"):
             event = read_event(text)
-            self._begun = event["response"] | self.shown
+            self._begun = event["response"] | self.turn.shown
             return write_event(event | {"response": self._begun})
         return text
 
     async def _kept(self, response: Json) -> Json:
         """A failing store costs the answer only if the client has asked for `store` by name."""
-        response |= self.shown
+        response |= self.turn.shown
         if response["store"]:
             try:
                 with refusing_deep_nesting():
-                    await self.responses.put(StoredResponse(response, self.items))
+                    await self.turn.responses.put(StoredResponse(response, self.turn.items))
             except StoreUnavailable:
                 if self.asked.store:
                     raise
@@ -174,13 +154,10 @@ class _Keeper:
         return response
 
     async def _keep_failure(self, error: Json) -> None:
-        """Store a failure if the client knows the response's id."""
-        if self._begun or self.asked.request_id:
-            named = {
-                "id": self.asked.request_id,
-                "object": "response",
-                "created_at": int(time.time()),
-            }
-            begun = StoredResponse(self._begun or named | {"output": []}, self.items)
+        """Store a failure without its input, if the client knows the response's id."""
+        named = {"id": self.asked.request_id, "object": "response", "created_at": int(time.time())}
+        response: Json = self._begun or named | {"output": []} | self.turn.shown
+        if response["id"] and response["store"]:
+            failed = StoredResponse(response, []).failed(str(error["code"]), error["message"])
             with suppress(StoreUnavailable):
-                await self._kept(begun.failed(str(error["code"]), error["message"]).response)
+                await self.turn.responses.put(failed)
