@@ -187,10 +187,19 @@ async def test_each_line_has_one_answer_however_often_owners_are_killed_or_repla
     monkeypatch.setattr("app.batches.worker.SILENCE_S", 0.01)  # Live owners are replaced too.
     random, client = Random(1), replica().client()
     batch = await create(client, lines(*["a"] * 300))
-    for _ in range(25):
-        pair = [replica(running_requests=4).start() for _ in range(2)]
-        await asyncio.sleep(random.uniform(0, 0.12))
+    sent = 0
+    while sent < 400 and (await client.batches.retrieve(batch.id)).status != "completed":
+        pair, kill_at = (
+            [replica(running_requests=4).start() for _ in range(2)],
+            random.randrange(5, 60),
+        )
+
+        def is_due(batch, pair=pair, kill_at=kill_at):
+            return batch.status == "completed" or sum(e.prompts.total() for e in pair) >= kill_at
+
+        await when(client, batch, is_due)
         await asyncio.gather(*(each.kill() for each in pair))
+        sent += sum(each.prompts.total() for each in pair)
     monkeypatch.setattr("app.batches.worker.SILENCE_S", 0.2)
     batch = await when(replica().start().client(), batch)
     ids = [entry["custom_id"] for entry in await entries(client, batch.output_file_id)]
