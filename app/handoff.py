@@ -30,6 +30,7 @@ class CoreSetup(msgspec.Struct, frozen=True):
     cache_bytes: int
     mask_ms_per_token: float
     step_cost_tokens: float | None
+    jumps: bool = False
 
 
 class Quotable(msgspec.Struct, frozen=True):

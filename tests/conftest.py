@@ -17,7 +17,7 @@ pytest.register_assert_rewrite(
 os.environ["RAY_metrics_report_interval_ms"] = "2000"  # noqa: SIM112
 
 # Each of these starts servers of its own, and two at once would not fit a small machine.
-ENGINE_FOLDERS = ("server", "granite", "cluster", "gpu_path")
+ENGINE_FOLDERS = ("server", "granite", "vision", "cluster", "gpu_path")
 # These start Ray or Kubernetes.
 SLOW_FIXTURES = {"cluster", "api"}
 

@@ -2,18 +2,22 @@
 Triton kernels interpreted. That shows scheduling and sampling, and nothing of CUDA or of speed."""
 
 import os
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-RELEASES = ["0.32", "0.35"]
+RELEASES = ["0.32", "0.36"]
 _WIDE = 1 << 16
 _OVER_THE_VOCABULARY = {
     "_apply_grammar_bitmask_kernel",
+    "_compute_local_logits_stats_kernel",
     "_gumbel_sample_kernel",
     "_min_p_kernel",
     "_penalties_kernel",
     "_ranks_kernel",
+    "_resample_kernel",
     "_temperature_kernel",
     "_topk_log_softmax_kernel",
 }
@@ -45,10 +49,21 @@ def environment(release, folder):
     }
 
 
+def run_tests(release, folder, *selection):
+    """Run tests in a process that has this release, and whose engines stay in it."""
+    command = [sys.executable, "-m", "pytest", "-q", f"--basetemp={folder / 'tests'}", *selection]
+    env = {**os.environ, **environment(release, folder), "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
+    result = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-8000:]
+
+
 def set_up():
     """vLLM calls this in each of its processes."""
+    import vllm
     from vllm.platforms.cpu import CpuPlatform
     from vllm.v1.sample.ops import topk_topp_sampler
+
+    from tests.gpu_path import older_kernels
 
     update = CpuPlatform.check_and_update_config
 
@@ -61,6 +76,9 @@ def set_up():
     # The interpreter cannot run this one kernel, so vLLM's PyTorch form of it stands in.
     topk_topp_sampler.HAS_TRITON = False
     _hasten_interpreter()
+    if vllm.__version__ != "0.32.0":
+        CpuPlatform.import_kernels()
+        older_kernels.adapt()
 
 
 def _hasten_interpreter():
@@ -68,7 +86,9 @@ def _hasten_interpreter():
     wide blocks. And Triton would prepare its language again for each call inside a kernel."""
     from triton import cdiv
     from triton.runtime import interpreter
+    from vllm.v1.worker import mamba_utils
 
+    mamba_utils._TEMPORAL_TILES = 1
     builder, run = interpreter.interpreter_builder, interpreter.InterpretedFunction.run
     builder.options = replace(builder.options, sanitize_overflow=False)
     prepare, prepared = interpreter._patch_lang, {}
@@ -84,8 +104,9 @@ def _hasten_interpreter():
             rows, *blocks = grid(kwargs) if callable(grid) else grid
             grid = (rows, *(cdiv(count * kwargs["BLOCK_SIZE"], _WIDE) for count in blocks))
             kwargs["BLOCK_SIZE"] = _WIDE
-            if "local_max_ptr" in kernel.arg_names:  # the maxima of blocks that are gone must lose
-                args[kernel.arg_names.index("local_max_ptr")].fill_(float("-inf"))
+            for name, arg in zip(kernel.arg_names, args, strict=False):
+                if name.endswith(("local_max_ptr", "local_sumexp_ptr")):  # of blocks that are gone
+                    arg.fill_(0 if "sumexp" in name else float("-inf"))
         return run(kernel, *args, grid=grid, **kwargs)
 
     interpreter._patch_lang = prepare_once

@@ -2,11 +2,8 @@
 
 import json
 import re
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from os import environ
 from random import Random
 
 import jsonschema
@@ -173,10 +170,7 @@ def test_the_tests_that_need_no_engine_pass_with_this_release(release, tmp_path)
         "tests/grammar_cache/test_artifacts.py",
         "tests/grammar_cache/test_matchers.py",
     ]
-    command = [sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path / 'tests'}", *selection]
-    env = {**environ, **interpreter.environment(release, tmp_path)}
-    result = subprocess.run(command, cwd=interpreter.ROOT, env=env, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout[-4000:]
+    interpreter.run_tests(release, tmp_path, *selection)
 
 
 class TestSteered(Steered, Mended):

@@ -42,7 +42,7 @@ class StepCosts:
             lambda: deque(maxlen=_KEPT_PER_SHAPE)
         )
         self._steps = 0
-        self._offered = 0
+        self._offered = 0.0
         self._usually_offered = 0.0
 
     def record(self, seconds: float, tokens: int, sequences: int) -> None:
@@ -63,7 +63,7 @@ class StepCosts:
         """Return one sequence's share of a step, in drafted tokens, which also pay for logits."""
         return self.prices.step / batch_size / (1 + self.prices.sequence)
 
-    def weigh_jump(self, saved_passes: int, batch_size: int) -> bool:
+    def weigh_jump(self, saved_passes: float, batch_size: int) -> bool:
         """Return whether a jump pays. The jumps of one step share the price of making it uneven."""
         self._offered += saved_passes
         prices = self.prices

@@ -11,6 +11,8 @@ from app.engine.core.costs import StepCosts
 from app.engine.core.scheduler import GrammarScheduler, grammar_of
 from app.engine.core.sequence import SequenceGrammar
 
+_MAX_OPENING_TOKENS = 16
+
 
 class ForcedTextScheduler(GrammarScheduler):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -19,6 +21,9 @@ class ForcedTextScheduler(GrammarScheduler):
         self.costs = StepCosts(self.setup.step_cost_tokens)
         self._scheduled_at: deque[float] = deque()
         self._last_output_at = 0.0
+        # KV transfer assumes that a prompt's step holds only the prompt.
+        self._opening_tokens = _MAX_OPENING_TOKENS if self.connector is None else 0
+        self.num_lookahead_tokens += self._opening_tokens  # This reserves an opening's KV slots.
 
     def _update_after_schedule(self, scheduler_output: SchedulerOutput) -> None:
         super()._update_after_schedule(scheduler_output)
@@ -53,10 +58,12 @@ class ForcedTextScheduler(GrammarScheduler):
         computed = request.num_computed_tokens + step.num_scheduled_tokens[request.request_id]
         if request.num_output_tokens or computed != request.num_tokens:
             return 0
-        if request.mm_features or request.sampling_params.prompt_logprobs is not None:
+        if request.sampling_params.prompt_logprobs is not None:
             return 0  # The workers would take the opening for a part of such a prompt.
         room = self.max_num_scheduled_tokens - step.total_num_scheduled_tokens
-        return int(min(room, self.num_lookahead_tokens, self.tokens_left(request) - 1))
+        if self.has_mamba_layers:  # A block's state must be that at its end, so no step crosses it.
+            room = min(room, -computed % self.cache_config.mamba_block_size)
+        return int(min(room, self._opening_tokens, self.tokens_left(request) - 1))
 
     def end_token(self, request: Request, grammar: SequenceGrammar) -> int | None:
         """Return the token with which we may end an answer whose rest is forced."""

@@ -13,7 +13,6 @@ from app.engine.core.forcing import ForcedTextScheduler, is_seeded, lengthen, ne
 from app.engine.core.scheduler import grammar_of
 from app.engine.core.sequence import SequenceGrammar
 
-_MAX_OPENING_TOKENS = 16
 _LISTS_BY_REQUEST = (
     "req_ids",
     "new_token_ids",
@@ -26,12 +25,22 @@ _LISTS_BY_REQUEST = (
 class JumpingScheduler(ForcedTextScheduler):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.num_lookahead_tokens = _MAX_OPENING_TOKENS  # This reserves an opening's KV slots.
         self._ahead_of_workers: set[str] = set()
+
+    def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
+        for request in self.running:
+            self._prepare(request)
+        return super().schedule(*args, **kwargs)
+
+    def _prepare(self, request: Request) -> None:
+        if request.request_id in self._ahead_of_workers:
+            request.spec_token_ids = []  # They were proposed for the place before the jump.
 
     def _update_after_schedule(self, scheduler_output: SchedulerOutput) -> None:
         for request_id in scheduler_output.num_scheduled_tokens:
-            self._jump_over_opening(self.requests[request_id], scheduler_output)
+            request = self.requests[request_id]
+            if (room := self.room_for_opening(request, scheduler_output)) > 0:
+                self._add_opening(request, scheduler_output, room)
         if jumped := self._ahead_of_workers.intersection(scheduler_output.num_scheduled_tokens):
             self._ahead_of_workers -= jumped
             self._send_again(jumped, scheduler_output)
@@ -45,7 +54,7 @@ class JumpingScheduler(ForcedTextScheduler):
         if (grammar := grammar_of(request)) is None:
             return sampled, stopped
         jump: list[int] = []
-        if not (stopped or is_stale) and self._may_jump(request):
+        if not (stopped or is_stale) and self.guiding_grammar(request):
             jump, stopped = self._jump(request, self._worthwhile_jump(request, grammar, sampled))
         opening, grammar.opening = grammar.opening, []
         grammar.rollback(len(opening))
@@ -56,24 +65,39 @@ class JumpingScheduler(ForcedTextScheduler):
         self._ahead_of_workers.discard(request.request_id)
         return super()._free_request(request, *args, **kwargs)
 
-    def _may_jump(self, request: Request) -> bool:
-        params, grammar = request.sampling_params, self.guiding_grammar(request)
-        return not (
-            grammar is None
-            or needs_models_tokens(request, grammar)
+    def _may_jump(self, request: Request, grammar: SequenceGrammar) -> bool:
+        params = request.sampling_params
+        return self.setup.jumps and not (
+            needs_models_tokens(request, grammar)
             or is_seeded(request)
             or params.logit_bias
             # The workers would lose these when they get the request again.
             or params.prompt_logprobs is not None
             or params.thinking_token_budget is not None
-            or request.mm_features
             or request.prompt_embeds is not None
         )
 
-    def _jump_over_opening(self, request: Request, step: SchedulerOutput) -> None:
+    def _state_survives_resending(self, request: Request, sampled: list[int]) -> bool:
+        """Speculation leaves a recurrent state for each draft. A worker that gets the request
+        again reads the first of them, in the block of the last computed token."""
+        if not (self.has_mamba_layers and self.num_spec_tokens):
+            return True
+        in_flight, block = request.num_in_flight_tokens, self.cache_config.mamba_block_size
+        if len(sampled) > 1 and not in_flight:
+            return False
+        # Until a dropped step returns, vLLM takes its drafts off the tokens whose state it caches.
+        if in_flight > request.num_output_tokens:
+            return False
+        computed = min(request.num_computed_tokens, request.num_tokens)
+        return bool((computed - 1) // block == (computed + self.num_spec_tokens) // block)
+
+    def _drafts_per_step(self, request: Request) -> int:
+        return int(self.num_spec_tokens)
+
+    def _add_opening(self, request: Request, step: SchedulerOutput, room: int) -> None:
         """The opening is computed in the prompt's last step, and is sent with the first token."""
-        room = self.room_for_opening(request, step)
-        if room <= 0 or (grammar := grammar_of(request)) is None or not self._may_jump(request):
+        grammar = self.guiding_grammar(request)
+        if grammar is None or not self._may_jump(request, grammar):
             return
         stop_tokens = request.sampling_params.all_stop_token_ids
         opening = self.speller.forced_run(grammar.matcher, stop_tokens, room).tokens
@@ -96,9 +120,14 @@ class JumpingScheduler(ForcedTextScheduler):
             run = self.speller.forced_run(grammar.matcher, stop_tokens, MAX_FORCED_TOKENS)
         if run.ends_answer and (end := self.end_token(request, grammar)) is not None:
             return [*run.tokens, end]
+        if not (
+            self._may_jump(request, grammar) and self._state_survives_resending(request, sampled)
+        ):
+            return []
         tokens = grammar.watched.safe_part(run.tokens) if grammar.watched else run.tokens
-        # A step that is in flight gives the first of these tokens anyway.
-        saved_passes = len(tokens) - bool(request.num_in_flight_tokens)
+        # Without the jump, drafts would cover forced text, and a step in flight would be of use.
+        passes_without = (len(tokens) + 1) / (self._drafts_per_step(request) + 1)
+        saved_passes = passes_without - 1 - bool(request.num_in_flight_tokens)
         pays = saved_passes > 0 and self.costs.weigh_jump(saved_passes, len(self.running))
         return tokens if pays else []
 
@@ -131,7 +160,8 @@ class JumpingScheduler(ForcedTextScheduler):
         for request_id in sorted(request_ids):
             request = self.requests[request_id]
             blocks = self.kv_cache_manager.get_block_ids(request_id)
-            new.append(NewRequestData.from_request(request, blocks, request.all_token_ids.copy()))
+            tokens = request.all_token_ids.copy()
+            new.append(NewRequestData.from_request(request, blocks, tokens, self.model_uses_mrope))
         step.scheduled_new_reqs = new
 
 

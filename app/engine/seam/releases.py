@@ -10,7 +10,7 @@ class Release(NamedTuple):
     cli_module: str
     """This module defines the options of `vllm serve`."""
     has_old_runner: bool
-    """Only the old model runner takes drafts from the scheduler."""
+    """Such a release has our drafts only on that runner, and no jumps beside speculation."""
     install_backend: Callable[[Any, str, Any], None]
     """This gives the structured output manager a backend, under a name."""
     tokenize_method: str
@@ -32,7 +32,7 @@ _ROWS = (
         scoring_from=lambda row: {"prompt_logprobs": 0},
     ),
     Release(
-        version="0.35.0",
+        version="0.36.0",
         cli_module="vllm.entrypoints.common.cli_args",
         has_old_runner=False,
         install_backend=lambda manager, name, backend: manager.backends.update({name: backend}),

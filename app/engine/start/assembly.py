@@ -67,13 +67,13 @@ def start_engine(
     for line in (f"Forced text gets {speedup.description}.", *markup.describe()):
         logger.info(line)
     cache_bytes, mask_ms = int(settings.replica_cache), settings.limits.mask_ms_per_token
-    setup = CoreSetup(vocabulary, cache_bytes, mask_ms, settings.step_cost_tokens)
+    setup = CoreSetup(vocabulary, cache_bytes, mask_ms, settings.step_cost_tokens, speedup.jumps)
     llm = _start_llm(args, config, setup)
     tokenize_in_lanes(llm.renderer, settings.limits.prompt_size)
     config = llm.vllm_config  # The core has filled in what it chose, such as the size of a block.
     slots, encoder = Slots(config.scheduler_config.max_num_seqs), Encoder.by_longest(vocabulary)
     scorer = Scorer(llm.generate, config, slots)
-    engine_class = params_class(config, has_our_drafts=speedup.method == "drafts")
+    engine_class = params_class(config, has_our_drafts=speedup.drafts)
     params_for = partial(for_engine, engine_class=engine_class, tokenizer=markup.tokenizer)
     generator = Generator(
         markup,

@@ -13,10 +13,11 @@ from vllm.usage.usage_lib import UsageContext
 from vllm.utils.mistral import is_mistral_tokenizer
 
 from app.engine.prompts.tokenizing import RENDERER_THREADS
+from app.engine.seam.releases import installed_release
 from app.engine.start.mistral import mistral_vocabulary
 from app.engine.start.options import parse_options
 from app.engine.start.parsers import with_parsers_chosen
-from app.engine.start.speedup import has_recurrent_state, scheduler_for, wants_our_drafts
+from app.engine.start.speedup import scheduler_for, speculation_for_drafts
 from app.settings import ReplicaSettings
 from grammar_cache.vocabulary import Vocabulary
 
@@ -34,12 +35,12 @@ def configure(settings: ReplicaSettings) -> tuple[Namespace, VllmConfig]:
         ToolParserManager.import_tool_parser(args.tool_parser_plugin)
     if args.reasoning_parser_plugin:
         ReasoningParserManager.import_reasoning_parser(args.reasoning_parser_plugin)
-    if wants_our_drafts(settings):
-        if has_recurrent_state(AsyncEngineArgs.from_cli_args(args).create_model_config()):
-            args = parse_options(settings.model_copy(update={"drafts": False}))
-        else:
-            # The newer runner keeps drafts in the worker and would not see the scheduler's.
-            os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "0"
+    if settings.drafts is not False:
+        model = AsyncEngineArgs.from_cli_args(args).create_model_config()
+        if speculation := speculation_for_drafts(settings, model):
+            args.speculative_config = speculation
+            if installed_release().has_old_runner:
+                os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "0"
     if args.distributed_executor_backend == "uni":
         args.distributed_executor_backend = IN_PROCESS_EXECUTOR
     args.renderer_num_workers = max(args.renderer_num_workers or 0, RENDERER_THREADS)
@@ -47,6 +48,10 @@ def configure(settings: ReplicaSettings) -> tuple[Namespace, VllmConfig]:
     config = engine_args.create_engine_config(UsageContext.OPENAI_API_SERVER)
     config.scheduler_config.scheduler_cls = scheduler_for(settings, config)
     config.parallel_config.worker_extension_cls = "app.engine.worker.WorkerExtension"
+    if media := config.model_config.multimodal_config:
+        # vLLM's other caches expect each prompt to reach the core once, in the order of rendering.
+        # A refused grammar would leave its image unusable, and a repair could find it gone.
+        media.mm_processor_cache_type = "processor_only"
     return args, config
 
 

@@ -5,20 +5,8 @@ from typing import Any
 from vllm.platforms import current_platform
 
 from app.engine.seam.releases import installed_release
+from app.engine.worker.drafts import take_schedulers_drafts
 from app.engine.worker.first_choices import report_first_choices
-
-
-class SilentProposer:
-    """This makes vLLM verify drafts. It proposes none, since the grammars are in the scheduler."""
-
-    def __init__(self, vllm_config: Any) -> None:
-        pass
-
-    def load_model(self, *_: Any, **__: Any) -> None:
-        pass
-
-    def propose(self, sampled_token_ids: list[list[int]], *_: Any, **__: Any) -> list[list[int]]:
-        return [[] for _ in sampled_token_ids]
 
 
 class WorkerExtension:
@@ -27,6 +15,8 @@ class WorkerExtension:
     def extend_model_runner(self: Any, has_our_drafts: bool) -> None:
         if not installed_release().uses_old_runner(self.vllm_config):
             report_first_choices(self.model_runner)
+            if has_our_drafts:
+                take_schedulers_drafts(self.model_runner)
             return
         from app.engine.worker.runner import extend  # Later releases have no old runner.
 

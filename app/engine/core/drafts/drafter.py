@@ -7,7 +7,7 @@ from math import prod
 from app.engine.core.drafts.candidates import Candidates, find_candidates
 from app.engine.core.drafts.move_counts import GrammarMoveCounts, Move
 from app.engine.core.drafts.position import PUNCTUATION, Position
-from app.engine.core.forced_text import MAX_FORCED_TOKENS, Speller, trying
+from app.engine.core.forced_text import Speller, trying
 from grammar_cache.engines.matcher import Matcher
 
 # Values are copied from this much of the prompt's end, which bounds each search.
@@ -17,6 +17,7 @@ _SOURCE_BYTES = 32_768
 _TOKENS_LOST_WITH_A_GUESS = 4
 # Even certain text takes a step now and then, since a draft has an end.
 _CERTAIN_TOKENS_PER_STEP = 8
+_NEWEST_TOKEN_WEIGHT = 0.1
 
 
 def paying_length(chances: Sequence[float], step_share: float) -> int:
@@ -53,6 +54,8 @@ class Drafter:
         self._source = b"".join(texts[t] for t in prompt_tokens[-_PROMPT_TOKENS:] if t < len(texts))
         """Values are copied from the prompt, and then from the answer's own strings."""
         self._position = Position().after(b"".join(texts[token] for token in prefix))
+        self.hit_rate = 1.0
+        """This share of the latest tokens were the drafter's first guess."""
 
     def propose(self, limit: int, step_share: float) -> list[int]:
         """Return the likeliest next tokens, as far as they pay.
@@ -70,17 +73,17 @@ class Drafter:
                 position = position.after(self._speller.texts[token])
         return draft.tokens[: paying_length(chances, step_share)]
 
-    def observe(self, tokens: Sequence[int]) -> list[int] | None:
-        """Learn from new tokens, and return the rest of the answer if all of it is forced."""
+    def observe(self, tokens: Sequence[int]) -> None:
+        """Learn from new tokens, which the matcher has not taken yet."""
         with trying(self._matcher) as trial:
             for token in tokens:
                 candidates = self._candidates(self._position)
                 if not trial.accept(token) or token in self._stop_tokens:
-                    return None
+                    return
+                is_hit = self._likeliest(candidates)[0] == token
+                self.hit_rate += _NEWEST_TOKEN_WEIGHT * (is_hit - self.hit_rate)
                 self._learn(candidates, token)
                 self._advance(token)
-            run = self._speller.forced_run(self._matcher, self._stop_tokens, MAX_FORCED_TOKENS)
-        return run.tokens if run.ends_answer else None
 
     def _advance(self, token: int) -> None:
         before, self._position = self._position, self._position.after(self._speller.texts[token])

@@ -1,0 +1,174 @@
+"""After drafts and jumps, a model computes what a fresh prefill of the same tokens does.
+
+Each row below turns on a cell of `app/engine/start/speedup.py`. The engines run in this process,
+so `test_arithmetic.py` starts one for each release.
+"""
+
+import os
+from random import Random
+from typing import NamedTuple
+
+import pytest
+from PIL import Image
+
+from app.engine.seam.releases import installed_release
+from app.settings import ReplicaSettings
+from tests import tiny_models
+from tests.gpu_path.engine import Ask, Engine
+
+
+class Row(NamedTuple):
+    model: str
+    speculation: str = ""
+    is_async: bool = True
+    old_runner: bool = False
+
+
+ROWS = {
+    "0.36.0": [
+        Row("llama", "drafts"),
+        Row("llama", "eagle"),
+        Row("llama", "eagle3"),
+        Row("qwen"),
+        Row("qwen", "drafts"),
+        Row("qwen", "mtp"),
+        Row("qwen", "mtp", is_async=False),
+        Row("granite"),
+    ],
+    "0.32.0": [
+        Row(model, is_async=not old_runner, old_runner=old_runner)
+        for model in ("qwen", "granite")
+        for old_runner in (False, True)
+    ],
+}[installed_release().version]
+SMALL_ENGINE = {
+    "enforce_eager": True,
+    "max_model_len": 320,
+    "max_num_seqs": 8,
+    "max_num_batched_tokens": 512,
+    "block_size": 32,
+    "kv_cache_memory_bytes": 64 << 20,
+    "enable_prefix_caching": True,
+    "distributed_executor_backend": "uni",
+}
+FINE_HITS = {"prefix_match_unit": 16, "enable_mamba_shared_prefix_checkpoint": True}
+# The CPU's gated delta kernels need bfloat16, whose rounding depends on how tokens are grouped.
+TOLERANCE = {"float32": 1e-4, "bfloat16": 0.12}
+# Heads draft "!", so their drafts are accepted at [!a] and rejected at [ab].
+RUN = "the quick brown foxes"
+PATTERN = f"open[ab]{RUN}[ab][!a]{RUN}[ab][!a][ab]{RUN}[ab][ab]"
+random = Random(0)
+
+
+def text(length):
+    return "".join(random.choices("abcdefghijklmnop ", k=length))
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    for name in {row.model for row in ROWS}:
+        getattr(tiny_models, name)(folder / name)
+    return folder
+
+
+@pytest.fixture(scope="module", params=ROWS, ids=lambda row: "-".join(map(str, row)))
+def row(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def engine(row, models):
+    options = SMALL_ENGINE | {"dtype": "float32", "async_scheduling": row.is_async}
+    if row.model == "qwen":
+        options |= {"dtype": "bfloat16", "limit_mm_per_prompt": {"video": 0}}
+        options |= {"skip_mm_profiling": True} | ({} if row.old_runner else FINE_HITS)
+    if row.speculation not in ("", "drafts"):
+        head = {"model": str(models / "llama" / row.speculation)} if row.model == "llama" else {}
+        options["speculative_config"] = {"method": row.speculation, "num_speculative_tokens": 2}
+        options["speculative_config"] |= head
+    os.environ["VLLM_USE_V2_MODEL_RUNNER"] = "0" if row.old_runner else "1"
+    drafts = row.speculation == "drafts"
+    engine = Engine(ReplicaSettings(model=str(models / row.model), drafts=drafts, engine=options))
+    engine.tolerance, engine.block = TOLERANCE[options["dtype"]], engine.scheduler.block_size
+    assert (engine.speedup.jumps, engine.speedup.drafts) == (True, drafts)
+    yield engine
+    engine.stop()
+
+
+@pytest.fixture(scope="module")
+def answers(engine):
+    """Blocks end in the prompt, at its end, in the opening, and in jumps and drafts."""
+    lengths = [engine.block + offset for offset in (-29, -27, -15, -6, -2, 0, 1)]
+    return engine.run([Ask(text(length), PATTERN, salt="shared") for length in lengths])
+
+
+def test_what_follows_is_what_a_fresh_prefill_gives(engine, answers):
+    assert all(answer.report.jumped_tokens >= len(RUN) for answer in answers)
+    assert all(answer.report.forward_passes < len(answer.text) / 3 for answer in answers)
+    assert max(engine.error_of(answers)) < engine.tolerance
+
+
+def test_the_comparison_notices_one_dropped_token(engine, answers):
+    assert min(engine.error_of(answers[:2], lambda t: t[:-12] + t[-11:])) > 2 * engine.tolerance
+
+
+def test_later_requests_find_the_right_state_in_the_prefix_cache(engine, answers):
+    followers = [Ask(a.ask.text + a.text + text(3), salt="shared", max_tokens=1) for a in answers]
+    siblings = [Ask(a.ask.text + text(3), salt="shared", max_tokens=1) for a in answers]
+    later = engine.run(followers), engine.run(siblings)
+    assert any(
+        new.cached_tokens > len(a.ask.text) for new, a in zip(later[0], answers, strict=True)
+    )
+    assert max(engine.error_of(later[0] + later[1])) < engine.tolerance
+
+
+@pytest.mark.parametrize("jumped", [4, 4 + len(RUN)], ids=["in the opening", "in a jump"])
+def test_a_preempted_request_goes_on_right(engine, jumped):
+    scheduler, preempted = engine.scheduler, []
+
+    def preempt_once():
+        if not preempted and any(r.num_output_tokens >= jumped for r in scheduler.running):
+            preempted.append(scheduler.running.pop())
+            scheduler._preempt_request(preempted[0], 0)
+
+    (answer,) = engine.run([Ask(text(engine.block + 9), PATTERN)], preempt_once)
+    assert preempted and answer.text.count(RUN) == 3
+    assert max(engine.error_of([answer])) < engine.tolerance
+
+
+def test_a_request_with_an_image_jumps_too(engine, row, monkeypatch):
+    if row.model != "qwen":
+        pytest.skip("the model has no vision tower")
+    # The interpreter has no bfloat16, so the tower takes vLLM's PyTorch form of its one kernel.
+    monkeypatch.setattr("vllm.model_executor.models.qwen3_vl.HAS_TRITON", False)
+    image = Image.frombytes("RGB", (96, 64), random.randbytes(96 * 64 * 3))
+    asks = [Ask(text(9) + tiny_models.IMAGE + text(after), PATTERN, image) for after in (0, 5)]
+    answers = engine.run(asks)
+    assert all(answer.report.jumped_tokens >= len(RUN) for answer in answers)
+    assert max(engine.error_of(answers)) < engine.tolerance
+
+
+def test_a_jump_after_an_accepted_draft_would_read_the_wrong_state(engine, row, monkeypatch):
+    if row != Row("qwen", "mtp", is_async=False):
+        pytest.skip("only recurrent state with no step in flight is left at a draft's position")
+    ask = Ask(text(3), f"[ab][!a][!a]{RUN}[ab]")
+    guarded = engine.run([ask])
+    monkeypatch.setattr(engine.scheduler, "_state_survives_resending", lambda *_: True)
+    unguarded = engine.run([ask])
+    good, bad = engine.error_of(guarded + unguarded)
+    assert good < engine.tolerance < bad / 2
+
+
+@pytest.mark.parametrize(("plain", "sits_out"), [(1, False), (5, True)])
+def test_one_request_that_drafts_does_not_stall_many_others(engine, row, plain, sits_out):
+    if row.speculation != "drafts":
+        pytest.skip("only our drafts wait for the step in flight")
+    engine.steps.clear()
+    asks = [Ask(text(3), "([ab]xyz){3}[ab][ab]"), *[Ask(text(3), max_tokens=14)] * plain]
+    answers = engine.run(asks)
+    first = next(iter(engine.steps[0].num_scheduled_tokens))
+    in_step = "".join("x" if first in s.num_scheduled_tokens else " " for s in engine.steps)
+    assert (" " in in_step.strip()) == sits_out
+    assert answers[0].report.drafted_tokens >= 3
+    assert max(engine.error_of(answers)) < engine.tolerance
