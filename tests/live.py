@@ -49,11 +49,12 @@ class Server:
     def compile(self, **constraint):
         return self.http.post("/v1/grammars", json=constraint)
 
-    def run_example(self, name):
+    def run_example(self, name, *args):
         """What it prints."""
         script = Path(__file__).parents[1] / "examples" / f"{name}.py"
         env = {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": self.api_key or "unused"}
-        result = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True)
+        command = [sys.executable, script, *args]
+        result = subprocess.run(command, env=env, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
         return result.stdout
 

@@ -22,7 +22,10 @@ applications:
         distributed_timeout_seconds: 3600
         cpu_distributed_timeout_seconds: 3600
         max_model_len: 32768
-        language_model_only: true
+        limit_mm_per_prompt: {video: 0}
+        # A block of this model's cache is longer than most schemas, so hits must be finer.
+        prefix_match_unit: 16
+        enable_mamba_shared_prefix_checkpoint: true
         enable_auto_tool_choice: true
         tool_call_parser: qwen3_coder
         reasoning_parser: qwen3

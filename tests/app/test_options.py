@@ -1,12 +1,11 @@
 import pytest
 
 from app.engine.start.options import InvalidOption, parse_options
-from app.engine.start.speedup import wants_our_drafts
 from app.settings import ReplicaSettings
 
 
-def parse(drafts=False, **engine):
-    return parse_options(ReplicaSettings(model="m", drafts=drafts, engine=engine))
+def parse(**engine):
+    return parse_options(ReplicaSettings(model="m", engine=engine))
 
 
 def test_engine_and_front_end_options_pass_through():
@@ -44,18 +43,6 @@ def test_engine_and_front_end_options_pass_through():
 def test_a_wrong_option_is_named(engine, message):
     with pytest.raises(InvalidOption, match=message):
         parse(**engine)
-
-
-def test_one_setting_turns_drafts_on_and_off():
-    assert parse(drafts=True).speculative_config["method"] == "custom_class"
-    assert parse(drafts=False).speculative_config is None
-
-
-@pytest.mark.parametrize(("method", "joined"), [("ngram", True), ("eagle3", False)])
-def test_the_operators_speculation_passes_through(method, joined):
-    engine = {"speculative_config": {"method": method, "num_speculative_tokens": 3}}
-    assert parse(drafts=True, **engine).speculative_config == engine["speculative_config"]
-    assert wants_our_drafts(ReplicaSettings(model="m", engine=engine)) == joined
 
 
 def test_media_urls_are_refused_until_a_domain_is_allowed():

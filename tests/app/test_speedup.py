@@ -5,20 +5,39 @@ import os
 import pytest
 from transformers import AutoConfig, AutoTokenizer
 
+from app.engine.seam.releases import installed_release
 from app.engine.start.config import configure
 from app.engine.start.speedup import choose_speedup
 from app.settings import ReplicaSettings
+from tests.deploy.kubernetes import NAMES
+from tests.deploy.test_profiles import ARCHITECTURES, settings_of
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-NGRAM = {"method": "ngram", "num_speculative_tokens": 2}
+LLAMA, QWEN = "LlamaForCausalLM", "Qwen3_5ForCausalLM"
+MAMBA2, MAMBA1 = "GraniteMoeHybridForCausalLM", "JambaForCausalLM"
+CONFIGS = {
+    LLAMA: ("llama", {}),
+    QWEN: ("qwen3_5_text", {}),
+    MAMBA2: ("granitemoehybrid", {"num_hidden_layers": 2, "layer_types": ["mamba", "attention"]}),
+    MAMBA1: ("jamba", {}),
+    "Qwen3_5ForConditionalGeneration": ("qwen3_5", {}),
+    "Qwen3_5MoeForConditionalGeneration": ("qwen3_5_moe", {}),
+}
+NGRAM = {"engine": {"speculative_config": {"method": "ngram", "num_speculative_tokens": 2}}}
+# `tests/gpu_path` runs this file with the later release too.
+HAS_OLD_RUNNER = installed_release().has_old_runner
 
 
 @pytest.fixture
-def chosen(monkeypatch):
+def chosen(monkeypatch, tmp_path):
     monkeypatch.setattr(os, "environ", os.environ.copy())  # vLLM and we both write to it
 
-    def chosen(model=MODEL, **fields):
-        settings = ReplicaSettings(model=model, **fields)
+    def chosen(architecture, **fields):
+        kind, shape = CONFIGS[architecture]
+        AutoConfig.for_model(kind, architectures=[architecture], **shape).save_pretrained(tmp_path)
+        AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct").save_pretrained(
+            tmp_path
+        )
+        settings = ReplicaSettings(model=str(tmp_path), **fields)
         _, config = configure(settings)
         return choose_speedup(settings, config), config
 
@@ -26,29 +45,39 @@ def chosen(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("settings", "method", "reason"),
+    ("architecture", "settings", "on_old_runner", "on_v2", "reason"),
     [
-        ({"drafts": True}, "drafts", ""),
-        ({"drafts": False}, "jumps", ""),
-        ({"drafts": True, "jump_forward": True}, "jumps", "`jump_forward` takes their place"),
-        ({"drafts": False, "jump_forward": False}, None, "`jump_forward` is false"),
-        ({"engine": {"pipeline_parallel_size": 2}}, "jumps", "pipeline parallelism"),
-        ({"drafts": False, "engine": {"speculative_config": NGRAM}}, None, "speculative_config"),
+        (LLAMA, {}, "drafts", "drafts jumps", ""),
+        (LLAMA, {"drafts": False}, "jumps", "jumps", "`drafts` is false"),
+        (LLAMA, {"jump_forward": True}, "jumps", "jumps", "`jump_forward` takes their place"),
+        (LLAMA, {"drafts": False, "jump_forward": False}, "", "", "`jump_forward` is false"),
+        (LLAMA, {"engine": {"pipeline_parallel_size": 2}}, "jumps", "jumps", "pipeline"),
+        (LLAMA, NGRAM, "drafts", "", "their place"),
+        (LLAMA, NGRAM | {"drafts": False}, "", "", "speculative_config"),
+        (QWEN, {}, "jumps", "jumps", "recurrent layers"),
+        (QWEN, {"drafts": True}, "jumps", "drafts jumps", ""),
+        (MAMBA2, {"drafts": True}, "jumps", "jumps", "this kind of recurrent state"),
+        (MAMBA1, {"drafts": True}, "", "", "this kind of recurrent state"),
     ],
 )
-def test_jumps_are_on_wherever_drafts_are_not(chosen, settings, method, reason):
-    speedup, config = chosen(**settings)
-    assert speedup.method == method and reason in speedup.description
-    scheduler = {"drafts": "DraftingScheduler", "jumps": "JumpingScheduler"}.get(method)
-    assert config.scheduler_config.get_scheduler_cls().__name__ == (scheduler or "GrammarScheduler")
+def test_what_an_engine_gets(chosen, architecture, settings, on_old_runner, on_v2, reason):
+    speedup, config = chosen(architecture, **settings)
+    on = (on_old_runner if HAS_OLD_RUNNER else on_v2).split()
+    assert (speedup.drafts, speedup.jumps) == ("drafts" in on, "jumps" in on)
+    assert reason in speedup.description
+    scheduler = "Drafting" if speedup.drafts else "Jumping" if speedup.jumps else "Grammar"
+    assert scheduler in config.scheduler_config.get_scheduler_cls().__name__
+    given = settings.get("engine", {}).get("speculative_config")
+    assert bool(config.speculative_config) == bool(speedup.drafts or given)
+    assert not given or config.speculative_config.num_speculative_tokens == 2
 
 
-def test_a_model_with_recurrent_state_gets_neither_and_the_start_says_so(chosen, tmp_path):
-    layers = {"num_hidden_layers": 2, "layer_types": ["mamba", "attention"]}
-    hybrid = AutoConfig.for_model("granitemoehybrid", **layers)
-    hybrid.architectures = ["GraniteMoeHybridForCausalLM"]
-    hybrid.save_pretrained(tmp_path)
-    AutoTokenizer.from_pretrained(MODEL).save_pretrained(tmp_path)
-    speedup, config = chosen(str(tmp_path), drafts=True)
-    assert speedup.method is None and "recurrent state" in speedup.description
-    assert config.speculative_config is None
+@pytest.mark.skipif(HAS_OLD_RUNNER, reason="the GPU profiles run the later release")
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "cpu"])
+def test_each_gpu_profile_has_the_speedup(chosen, name):
+    profile = settings_of(name)
+    speedup, config = chosen(
+        ARCHITECTURES[profile.model], drafts=profile.drafts, engine=profile.engine
+    )
+    assert speedup.description.startswith("drafts and jumps" if profile.drafts else "jumps")
+    assert config.cache_config.prefix_match_unit == 16

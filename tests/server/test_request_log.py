@@ -23,10 +23,9 @@ def test_the_line_says_where_the_time_and_the_tokens_went(own_server, stream):
         "grammar_cache": "miss",
         "prompt_tokens": usage["prompt_tokens"],
         "completion_tokens": usage["completion_tokens"],
-        "jumped_tokens": 0,
     }
     assert line.items() >= expected.items()
-    assert 0 < line["drafted_tokens"] < line["completion_tokens"]
+    assert 0 < line["drafted_tokens"] < line["completion_tokens"] - line["jumped_tokens"]
     assert 0 < line["grammar_ms"] + line["queue_ms"] < line["first_token_ms"] < line["total_ms"]
     assert 0 < line["check_ms"] < line["total_ms"]
 

@@ -132,7 +132,8 @@ class AsyncDraftingScheduler(DraftingScheduler, AsyncScheduler):
         self, request: Request, new_token_ids: list[int], is_stale: bool = False
     ) -> tuple[list[int], bool]:
         kept = super()._update_request_with_output(request, new_token_ids, is_stale)
-        if (hit_rate := self._ask_drafter(request, lambda drafter: drafter.hit_rate)) is not None:
+        hit_rate = self._ask_drafter(request, lambda drafter: drafter.hit_rate)
+        if hit_rate is not None and not is_stale:
             saved_passes = sum(hit_rate**at for at in range(1, self.num_spec_tokens + 1))
             pays = hit_rate >= _HIT_RATE_WORTH_WAITING and self.costs.weigh_jump(
                 saved_passes, len(self.running)
