@@ -20,7 +20,7 @@ CORE_SETUP_VARIABLE = "RAILBED_CORE_SETUP"
 """This variable names the file that holds the `CoreSetup` while the core starts."""
 BACKEND_NAME = "railbed"
 SCORING_ARGUMENT = "railbed_scoring"
-"""This key of a request's `extra_args` holds a `Scoring`."""
+"""This key of a request's `extra_args` says how many tokens at its prompt's end are scored."""
 OVERRULINGS_HEADER = "railbed-overrulings"
 """This trace header of an engine output holds `Overrulings` as JSON."""
 
@@ -83,13 +83,6 @@ class Overruling(msgspec.Struct, frozen=True):
 class Overrulings(msgspec.Struct, frozen=True):
     listener: str
     found: list[Overruling]
-
-
-class Scoring(msgspec.Struct, frozen=True):
-    prefix: str = ""
-    """This names the request that has computed the shared prefix."""
-    tokens: int | None = None
-    """This many tokens at the end of the prompt are scored. The shared prefix itself has None."""
 
 
 class Report(msgspec.Struct, frozen=True):

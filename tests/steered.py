@@ -81,5 +81,5 @@ class Steered:
         ]
         given = [each["probability"] for each in reply["answers"][0]["probabilities"]]
         assert given == pytest.approx([weight / sum(weights) for weight in weights], rel=0.01)
-        # Each option computes the prompt's last token again, and no more of it.
-        assert reply["usage"]["input_tokens"] == len(tokens) + len(options) + 5
+        # "Paris" is computed for one option, and each computes the token before its own again.
+        assert reply["usage"]["input_tokens"] == len(tokens) + len(options) + 4

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any, TypeVar
@@ -29,6 +29,7 @@ from app.decisions.request import (
 from app.decisions.spellings import Spellings, spellings_of
 from app.decisions.wording import Wording, wording_of
 from app.engine.client.scoring import Job, Scorer
+from app.engine.prefixes import Branch, as_tree
 from app.engine.prompts.chat import ChatPrompts, Model
 from app.stats import RequestStats
 from grammar_cache.service.shared_work import SharedWork
@@ -127,20 +128,29 @@ class Decider:
         columns = takewhile(lambda tokens: len(set(tokens)) == 1, zip(*sequences, strict=False))
         shared = len(list(columns))
         self._prompts.require_room(len(prompt["prompt_token_ids"]) + max(map(len, sequences)))
-        prompt["prompt_token_ids"] = [*prompt["prompt_token_ids"], *sequences[0][:shared]]
+        asked, tree = prompt["prompt_token_ids"], as_tree(sequences)
+
+        def going_on(tokens: Sequence[int]) -> dict[str, Any]:
+            return prompt | {"prompt_token_ids": [*asked, *tokens]}
+
         async with work.slots:
-            prefix = await self._scorer.compute_prefix(work.job, prompt)
-        work.stats.record_prompt(len(prompt["prompt_token_ids"]), prefix.cached_tokens)
+            cached = await self._scorer.compute_prefix(work.job, going_on(sequences[0][:shared]))
+        work.stats.record_prompt(len(asked) + shared, cached)
 
-        async def score(tokens: list[int]) -> float:
+        async def score(branch: Branch) -> list[float]:
+            """A branch waits for its parent, which leaves their beginning in the cache."""
+            fork, known = max(branch.fork, shared), []
+            if fork > shared and branch.parent is not None:
+                known = (await scorings[branch.parent])[: fork - shared]
+            begun, rest = going_on(branch.tokens[:fork]), branch.tokens[fork:]
             async with work.slots:
-                scored = await self._scorer.score(
-                    work.job, prompt, tokens[shared:], spellings.ends, prefix
-                )
+                scored = await self._scorer.score(work.job, begun, rest, spellings.ends)
             work.stats.record_prompt(scored.computed_tokens)
-            return sum(scored.logprobs)
+            return [*known, *scored.logprobs]
 
-        scores = await _all(_all(map(score, option)) for option in spellings.options)
+        scorings: list[asyncio.Task[list[float]]] = [asyncio.create_task(score(b)) for b in tree]
+        logprobs = dict(zip((branch.tokens for branch in tree), await _all(scorings), strict=True))
+        scores = ([sum(logprobs[tuple(each)]) for each in option] for option in spellings.options)
         return np.array([np.logaddexp.reduce(option) for option in scores])
 
 

@@ -75,7 +75,7 @@ def test_an_answer_that_fits_is_left_as_it_is(server):
     closable = server.chat(PROMPT, **asked, **CLOSE, max_tokens=budget).json()
     assert closable["choices"][0]["message"] == plain["choices"][0]["message"]
     assert "closed_early" not in closable["choices"][0]["railbed"]
-    assert closable["usage"] == plain["usage"]
+    assert closable["usage"]["total_tokens"] == plain["usage"]["total_tokens"]
 
 
 def test_each_choice_is_closed_with_a_logprob_for_each_token(server):

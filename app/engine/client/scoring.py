@@ -6,7 +6,6 @@ from contextlib import aclosing
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-import msgspec
 import numpy as np
 from vllm.config import VllmConfig
 from vllm.outputs import RequestOutput
@@ -16,11 +15,8 @@ from app.callers.caller import Caller
 from app.callers.slots import Slots
 from app.engine.seam.releases import installed_release
 from app.errors import EngineUnavailable
-from app.handoff import SCORING_ARGUMENT, Scoring
+from app.handoff import SCORING_ARGUMENT
 from app.stats import RequestStats
-
-# Models with recurrent state have larger blocks than this, which would cost too much to pad.
-_MOST_PADDING = 128
 
 
 class Job(NamedTuple):
@@ -29,13 +25,6 @@ class Job(NamedTuple):
     caller: Caller
     adapter: Any
     stats: RequestStats | None = None
-
-
-class SharedPrefix(NamedTuple):
-    """The engine has cached this prompt, so that several texts can continue it."""
-
-    id: str
-    cached_tokens: int
 
 
 class Scored(NamedTuple):
@@ -58,23 +47,12 @@ class Scorer:
         self._places = Slots(self.width)
         self._slots = slots
 
-    async def compute_prefix(self, job: Job, prompt: Any) -> SharedPrefix:
-        """Compute a prompt once. Pad its last block, since the cache keeps only full ones."""
-        tokens, block = prompt["prompt_token_ids"], self._config.cache_config.block_size
-        padding = -len(tokens) % block if block <= _MOST_PADDING else 0
-        if len(tokens) + padding < self._config.model_config.max_model_len:
-            prompt = prompt | {"prompt_token_ids": tokens + tokens[-1:] * padding}
-        prefix_id = uuid4().hex
-        output = await self._run(job, prompt, Scoring(prefix_id), {})
-        return SharedPrefix(prefix_id, min(output.num_cached_tokens or 0, len(tokens)))
+    async def compute_prefix(self, job: Job, prompt: Any) -> int:
+        """Put a prompt in the cache, and return how many of its tokens were there already."""
+        return (await self._run(job, prompt, 0, {})).num_cached_tokens or 0
 
     async def score(
-        self,
-        job: Job,
-        prompt: Any,
-        tokens: Sequence[int],
-        ends: Sequence[int],
-        prefix: SharedPrefix | None = None,
+        self, job: Job, prompt: Any, tokens: Sequence[int], ends: Sequence[int]
     ) -> Scored:
         """Score `tokens` after the prompt, and then any one of `ends`."""
         whole = [*prompt["prompt_token_ids"], *tokens]
@@ -84,8 +62,7 @@ class Scorer:
             # Scored tokens must be computed, and our scheduler cannot limit a KV connector's hits.
             "skip_reading_prefix_cache": self._config.kv_transfer_config is not None,
         }
-        scoring = Scoring(prefix.id if prefix else "", len(tokens))
-        output = await self._run(job, prompt | {"prompt_token_ids": whole}, scoring, asked)
+        output = await self._run(job, prompt | {"prompt_token_ids": whole}, len(tokens), asked)
         rows = output.prompt_logprobs[-len(tokens) :] if tokens else []
         logprobs = [row[token].logprob for token, row in zip(tokens, rows, strict=True)]
         last = output.outputs[0].logprobs[0]
@@ -93,9 +70,9 @@ class Scorer:
         return Scored([*logprobs, ending], len(whole) - (output.num_cached_tokens or 0))
 
     async def _run(
-        self, job: Job, prompt: Any, scoring: Scoring, asked: dict[str, Any]
+        self, job: Job, prompt: Any, scored_tokens: int, asked: dict[str, Any]
     ) -> RequestOutput:
-        extra = {SCORING_ARGUMENT: msgspec.to_builtins(scoring)}
+        extra = {SCORING_ARGUMENT: scored_tokens}
         params = SamplingParams(
             max_tokens=1, temperature=0, detokenize=False, extra_args=extra, **asked
         )

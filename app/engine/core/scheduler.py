@@ -38,7 +38,7 @@ class GrammarScheduler(Scheduler):
         release = installed_release()
         release.install_backend(self.structured_output_manager, BACKEND_NAME, self.backend)
         self.structured_output_manager.executor = LoadingLanes(self.backend)
-        self._branching = Branching(self.kv_cache_manager, lambda: self.running)
+        self._branching = Branching(self, self.step_cost_tokens)
         _exit_with_replica()
 
     def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> Any:
@@ -84,12 +84,12 @@ class GrammarScheduler(Scheduler):
 
     def _update_after_schedule(self, scheduler_output: SchedulerOutput) -> None:
         super()._update_after_schedule(scheduler_output)
-        for request_id in scheduler_output.num_scheduled_tokens:
+        for request_id, tokens in scheduler_output.num_scheduled_tokens.items():
+            self._branching.note_scheduled(self.requests[request_id], tokens)
             if grammar := grammar_of(self.requests[request_id]):
                 grammar.forward_passes += 1
 
     def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
-        self._branching.note_finished(request)
         # The stop reason is the one field of the last output that reaches the replica untouched.
         if grammar := grammar_of(request):
             report = grammar.report(request.stop_reason, self.step_cost_tokens())

@@ -17,6 +17,8 @@ class Release(NamedTuple):
     """The renderer runs this method in a thread, under this name with `_async`."""
     scoring_from: Callable[[int], dict[str, Any]]
     """This returns the sampling fields that ask for a prompt's logprobs from a given row on."""
+    longest_hit: Callable[..., int]
+    """This returns how many of a request's tokens may come from the prefix cache."""
 
     def uses_old_runner(self, vllm_config: Any) -> bool:
         return self.has_old_runner and not vllm_config.use_v2_model_runner
@@ -30,6 +32,7 @@ _ROWS = (
         install_backend=lambda manager, _, backend: setattr(manager, "backend", backend),
         tokenize_method="_tokenize_prompt",
         scoring_from=lambda row: {"prompt_logprobs": 0},
+        longest_hit=lambda request: request.num_tokens - 1,
     ),
     Release(
         version="0.36.0",
@@ -38,6 +41,7 @@ _ROWS = (
         install_backend=lambda manager, name, backend: manager.backends.update({name: backend}),
         tokenize_method="_tokenize_text_prompt",
         scoring_from=lambda row: {"prompt_logprobs": 0, "prompt_logprob_start": row},
+        longest_hit=lambda request, *bound: request.get_max_cache_hit_length(*bound),
     ),
 )
 RELEASES = {release.version: release for release in _ROWS}

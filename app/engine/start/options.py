@@ -77,7 +77,11 @@ def _check_names(settings: ReplicaSettings, known: set[str]) -> None:
 
 
 def _with_defaults(settings: ReplicaSettings) -> dict[str, Any]:
-    options = {"max_num_seqs": settings.limits.running_requests, **settings.engine}
+    options = {
+        "max_num_seqs": settings.limits.running_requests,
+        "enable_prompt_tokens_details": True,
+        **settings.engine,
+    }
     # vLLM reads an empty list as "any domain". This name can never resolve.
     if not options.get("allowed_media_domains"):
         options["allowed_media_domains"] = ["none.invalid"]
