@@ -1,7 +1,7 @@
-"""What jumps save, and what they do to accuracy: `python -m bench.jumps URL DATA`.
+"""What drafts and jumps save, and what they do to accuracy: `python -m bench.jumps URL DATA`.
 
-Each row goes twice to a server that jumps: as it is, and with `return_token_ids`, which gets the
-model's own tokens. It counts forward passes, so it needs no quiet machine.
+Each row goes twice to a server: as it is, and in a form that gets neither. It counts forward
+passes, so it needs no quiet machine.
 """
 
 import asyncio
@@ -18,6 +18,8 @@ from railbed.bench.load import Target
 from railbed.bench.workloads import Body
 
 _RESAMPLES = 2000
+# Token ids rule out jumps, and a bias rules out drafts.
+_NO_SPEEDUP = {"return_token_ids": True, "logit_bias": {"0": 0}}
 
 
 class Answered(NamedTuple):
@@ -32,9 +34,9 @@ def main(
     chosen = labelled.take(labelled.read_rows(data)[workload], rows)
     jumped, stepped = (
         asyncio.run(_answer_all(Target(url), chosen, fields, concurrency))
-        for fields in ({}, {"return_token_ids": True})
+        for fields in ({}, _NO_SPEEDUP)
     )
-    for name, answers in (("with jumps", jumped), ("without", stepped)):
+    for name, answers in (("with the speed-up", jumped), ("without", stepped)):
         passes = mean(answer.passes for answer in answers)
         print(f"{name}: {passes:.1f} passes an answer, accuracy {_accuracy(answers):.3f}")
     saved = 1 - sum(a.passes for a in jumped) / sum(a.passes for a in stepped)

@@ -20,14 +20,15 @@ SMALL_ENGINE = {
 TABLE = "10577=42 20931=87 36402=15 " * 2
 LOOKUP = r"20931=\d\d 10577=\d\d 36402=\d"
 FOUND = "20931=87 10577=42 36402=1"
-# A client that sees token ids gets the model's own.
-STEPPED = {"return_token_ids": True}
+FILLER = "0123456789" * 9
+# A client that sees token ids gets no jumps, and one with a bias gets no drafts.
+STEPPED = {"return_token_ids": True, "logit_bias": {"3": -1}}
 
 
 class Completed:
     def __init__(self, server, prompt=TABLE, **fields):
         body = {"prompt": prompt, "guided_regex": LOOKUP, "temperature": 0, "max_tokens": 40}
-        response = server.http.post("/v1/completions", json=body | fields)
+        self.response = response = server.http.post("/v1/completions", json=body | fields)
         assert response.status_code == 200, response.text
         self.choices, self.usage = response.json()["choices"], response.json()["usage"]
         self.text, self.reason = self.choices[0]["text"], self.choices[0]["finish_reason"]
@@ -47,7 +48,6 @@ class Jumps:
         assert jumped.text == stepped.text == FOUND
         assert jumped.usage == stepped.usage and jumped.tokens == len(FOUND) + 1
         assert jumped.passes <= 10 < len(FOUND) < stepped.passes
-        assert eventually(lambda: jumping.metric("railbed_jumped_tokens") >= 18)
 
     def test_a_stream_has_each_token_once(self, jumping):
         body = {"prompt": TABLE, "guided_regex": LOOKUP, "temperature": 0, "max_tokens": 40}
@@ -84,7 +84,8 @@ class Jumps:
         ids=lambda fields: next(iter(fields)),
     )
     def test_fields_that_need_the_models_tokens_get_no_jumps(self, jumping, fields):
-        assert Completed(jumping, guided_regex=r"1234\d", **fields).passes >= 5
+        answer = Completed(jumping, guided_regex=rf"\d{FILLER[:20]}\d", **fields)
+        assert jumping.log_line(answer.response)["jumped_tokens"] <= 1  # A seed allows an ending.
 
     def test_jumped_tokens_leave_the_prefix_cache_right(self, jumping):
         salt = {"cache_salt": str(uuid4())}
@@ -101,9 +102,10 @@ class Jumps:
         assert eventually(lambda: jumping.metric("vllm_prefix_cache_hits") >= before + 64)
 
     def test_forced_text_longer_than_a_step_is_computed_in_chunks(self, jumping):
-        filler = "0123456789" * 9
-        long = Completed(jumping, guided_regex=rf"\d{filler} 20931=\d\d", max_tokens=120)
-        assert long.text.endswith(f"{filler} 20931=87") and long.passes < 15
+        before = jumping.metric("railbed_jumped_tokens")
+        long = Completed(jumping, guided_regex=rf"\d{FILLER} 20931=\d\d", max_tokens=120)
+        assert long.text.endswith(f"{FILLER} 20931=87") and long.passes < 15
+        assert eventually(lambda: jumping.metric("railbed_jumped_tokens") >= before + 64)
 
     def test_preempted_sequences_keep_their_jumps(self, jumping):
         before = jumping.metric("vllm_num_preemptions")

@@ -51,8 +51,8 @@ def jumping(server):
 def test_it_is_the_path_that_a_gpu_takes(server, release):
     assert server.http.get("/version").json()["version"] == f"{release}.0"
     log = server.process.log.read_text()
-    assert "Forced text gets jumps, and no drafts" in log
-    assert "AsyncJumpingScheduler" in log
+    on, name = ("jumps", "Jumping") if release == "0.32" else ("drafts and jumps", "Drafting")
+    assert f"Forced text gets {on}" in log and f"Async{name}Scheduler" in log
 
 
 def test_each_kind_of_constraint(server):
@@ -166,6 +166,7 @@ def test_the_tests_that_need_no_engine_pass_with_this_release(release, tmp_path)
     """It brings its own xgrammar, whose serialized form we edit."""
     selection = [
         "tests/app/test_seam.py",
+        "tests/app/test_speedup.py",
         "tests/compatibility/test_released.py",
         "tests/grammar_cache/test_artifacts.py",
         "tests/grammar_cache/test_matchers.py",

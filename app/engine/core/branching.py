@@ -61,13 +61,12 @@ class Branching:
         self._look_up, manager.get_computed_blocks = manager.get_computed_blocks, self._find_hit
         self._index = BlockIndex()
         groups = manager.coordinator.single_type_managers
-        speculation = scheduler.vllm_config.speculative_config
         self._is_on = (
             manager.enable_caching
             and [type(group) for group in groups] == [FullAttentionManager]
             and scheduler.connector is None
-            # The KV of such a drafter depends on the token that follows, too.
-            and not (speculation and speculation.use_eagle())
+            # Only a draft model looks ahead, and its KV depends on the token that follows, too.
+            and not scheduler.vllm_config.num_lookahead_tokens
         )
         if self._is_on:
             self._size, self._pool = groups[0].block_size, manager.block_pool
