@@ -1,4 +1,9 @@
 PYTHON ?= python3
+# On a machine with a GPU, `make bench` installs for it and measures its profile.
+ifneq ($(and $(filter bench,$(MAKECMDGOALS)),$(shell nvidia-smi -L 2>/dev/null | grep '^GPU')),)
+CONFIG ?= deploy/profiles/gpu.yaml
+REQUIREMENTS ?= gpu
+endif
 CONFIG ?= config.yaml
 # Everything for the CPU, test tools included. On a GPU machine: make serve REQUIREMENTS=gpu CONFIG=...
 REQUIREMENTS ?= dev
@@ -39,7 +44,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 bench: $(INSTALLED)
-	$(BIN)/python -m bench.compare $(ARGS)
+	$(BIN)/python -m bench.compare $(if $(filter-out config.yaml,$(CONFIG)),--config "$(CONFIG)") $(ARGS)
 
 lock: $(BIN)/uv
 	$(LOCK) --extra cpu --group dev --overrides requirements/overrides-cpu.txt -o requirements/dev.txt

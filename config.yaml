@@ -9,7 +9,6 @@ applications:
     args:
       model: HuggingFaceTB/SmolLM2-135M-Instruct
       device: cpu
-      drafts: true
       engine:
         dtype: float32
         enforce_eager: true

@@ -90,8 +90,8 @@ class Options(Answers):
 class ReplicaSettings(StrictModel):
     model: str = Field(min_length=1)
     engine: dict[str, Any] = {}
-    drafts: bool = True
-    max_draft_tokens: int = Field(16, ge=1, le=128)  # vLLM's sampler takes no more.
+    drafts: bool | None = None
+    max_draft_tokens: int | None = Field(None, ge=1, le=128)  # vLLM's sampler takes no more.
     jump_forward: bool | None = None
     step_cost_tokens: PositiveFloat | None = None
     replica_cache: ByteSize = ByteSize(256 << 20)

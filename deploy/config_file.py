@@ -88,7 +88,7 @@ def _spelled_as_python(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _for_gpu(args: dict[str, Any]) -> dict[str, Any]:
     engine = {k: v for k, v in args["engine"].items() if k not in _CPU_OPTIONS}
-    return {**args, "device": "gpu", "drafts": False, "engine": engine}
+    return {**args, "device": "gpu", "engine": engine}
 
 
 def _is_installed(distribution: str) -> bool:

@@ -1,7 +1,7 @@
 """The `args` of the Serve application. docs/configuration.md describes each."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import (
     Field,
@@ -83,14 +83,6 @@ class Settings(ReplicaSettings):
         if store == "" or (is_url and scheme not in _STORE_SCHEMES):
             raise ValueError("give a folder's path, a URL with s3://, gs:// or az://, or false")
         return store
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drafts_follow_device(cls, given: Any) -> Any:
-        """On a GPU drafts cost vLLM's async scheduling, so there they are opt-in."""
-        if not isinstance(given, dict):
-            return given
-        return {"drafts": given.get("device") == "cpu", **given}
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:

@@ -48,8 +48,8 @@ def llama(folder):
 def qwen(folder):
     """Gated delta layers, a vision tower and an MTP head, as in the GPU profiles."""
     text = _SHAPE | {
-        "num_hidden_layers": 3,
-        "layer_types": ["linear_attention", "linear_attention", "full_attention"],
+        "num_hidden_layers": 4,
+        "layer_types": ["linear_attention", "full_attention"] * 2,
         "head_dim": 128,
         "linear_num_key_heads": 1,
         "linear_num_value_heads": 1,
@@ -76,7 +76,7 @@ def qwen(folder):
         transformers.Qwen3VLVideoProcessor(**size),
     ).save_pretrained(folder)
     weights = load_file(folder / "model.safetensors")
-    weights |= _renamed(weights, "model.language_model.layers.2.", "mtp.layers.0.")
+    weights |= _renamed(weights, "model.language_model.layers.1.", "mtp.layers.0.")
     for name in ("norm", "pre_fc_norm_hidden", "pre_fc_norm_embedding"):
         weights[f"mtp.{name}.weight"] = torch.zeros(128)
     weights["mtp.fc.weight"] = torch.randn(128, 256) / 16

@@ -90,7 +90,6 @@ def test_parallelism_sets_resources_and_executor(tensor, pipeline, across, execu
     assert with_executor(settings).engine["distributed_executor_backend"] == executor
     assert options["ray_actor_options"]["num_gpus"] == gpus
     assert [bundle["GPU"] for bundle in options.get("placement_group_bundles", [])] == [1] * bundles
-    assert not settings.drafts
     build(settings)
 
 

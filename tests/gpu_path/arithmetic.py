@@ -22,6 +22,7 @@ class Row(NamedTuple):
     speculation: str = ""
     is_async: bool = True
     old_runner: bool = False
+    stages: int = 1
 
 
 ROWS = {
@@ -30,15 +31,18 @@ ROWS = {
         Row("llama", "eagle"),
         Row("llama", "eagle3"),
         Row("qwen"),
+        Row("qwen", stages=2),
         Row("qwen", "drafts"),
         Row("qwen", "mtp"),
         Row("qwen", "mtp", is_async=False),
         Row("granite"),
     ],
     "0.32.0": [
-        Row(model, is_async=not old_runner, old_runner=old_runner)
-        for model in ("qwen", "granite")
-        for old_runner in (False, True)
+        Row("llama", "drafts", is_async=False, old_runner=True),
+        Row("qwen", is_async=False, old_runner=True),
+        Row("granite", is_async=False, old_runner=True),
+        Row("qwen"),
+        Row("granite"),
     ],
 }[installed_release().version]
 SMALL_ENGINE = {
@@ -49,7 +53,6 @@ SMALL_ENGINE = {
     "block_size": 32,
     "kv_cache_memory_bytes": 64 << 20,
     "enable_prefix_caching": True,
-    "distributed_executor_backend": "uni",
 }
 FINE_HITS = {"prefix_match_unit": 16, "enable_mamba_shared_prefix_checkpoint": True}
 # The CPU's gated delta kernels need bfloat16, whose rounding depends on how tokens are grouped.
@@ -80,6 +83,8 @@ def row(request):
 @pytest.fixture(scope="module")
 def engine(row, models):
     options = SMALL_ENGINE | {"dtype": "float32", "async_scheduling": row.is_async}
+    executor = "mp" if row.stages > 1 else "uni"
+    options |= {"pipeline_parallel_size": row.stages, "distributed_executor_backend": executor}
     if row.model == "qwen":
         options |= {"dtype": "bfloat16", "limit_mm_per_prompt": {"video": 0}}
         options |= {"skip_mm_profiling": True} | ({} if row.old_runner else FINE_HITS)
@@ -91,7 +96,10 @@ def engine(row, models):
     drafts = row.speculation == "drafts"
     engine = Engine(ReplicaSettings(model=str(models / row.model), drafts=drafts, engine=options))
     engine.tolerance, engine.block = TOLERANCE[options["dtype"]], engine.scheduler.block_size
-    assert (engine.speedup.jumps, engine.speedup.drafts) == (True, drafts)
+    assert (engine.speedup.jumps, engine.speedup.drafts) == (
+        not (drafts and row.old_runner),
+        drafts,
+    )
     yield engine
     engine.stop()
 
@@ -104,7 +112,8 @@ def answers(engine):
 
 
 def test_what_follows_is_what_a_fresh_prefill_gives(engine, answers):
-    assert sum(answer.report.jumped_tokens for answer in answers) > len(RUN) * len(answers)
+    jumped = sum(answer.report.jumped_tokens for answer in answers)
+    assert (jumped > len(RUN) * len(answers)) == engine.speedup.jumps
     assert all(answer.report.forward_passes < len(answer.text) / 3 for answer in answers)
     assert max(engine.error_of(answers)) < engine.tolerance
 
@@ -137,11 +146,9 @@ def test_a_preempted_request_goes_on_right(engine, jumped):
     assert max(engine.error_of([answer])) < engine.tolerance
 
 
-def test_a_request_with_an_image_jumps_too(engine, row, monkeypatch):
+def test_a_request_with_an_image_jumps_too(engine, row):
     if row.model != "qwen":
         pytest.skip("the model has no vision tower")
-    # The interpreter has no bfloat16, so the tower takes vLLM's PyTorch form of its one kernel.
-    monkeypatch.setattr("vllm.model_executor.models.qwen3_vl.HAS_TRITON", False)
     image = Image.frombytes("RGB", (96, 64), random.randbytes(96 * 64 * 3))
     asks = [Ask(text(9) + tiny_models.IMAGE + text(after), PATTERN, image) for after in (0, 5)]
     answers = engine.run(asks)
@@ -161,14 +168,19 @@ def test_a_jump_after_an_accepted_draft_would_read_the_wrong_state(engine, row, 
 
 
 @pytest.mark.parametrize(("plain", "sits_out"), [(1, False), (5, True)])
-def test_one_request_that_drafts_does_not_stall_many_others(engine, row, plain, sits_out):
-    if row.speculation != "drafts":
+def test_one_request_that_drafts_does_not_stall_many_others(
+    engine, row, monkeypatch, plain, sits_out
+):
+    if row.speculation != "drafts" or not row.is_async:
         pytest.skip("only our drafts wait for the step in flight")
-    engine.steps.clear()
+    schedule, steps = engine.scheduler.schedule, []
+    monkeypatch.setattr(
+        engine.scheduler, "schedule", lambda *args: steps.append(schedule(*args)) or steps[-1]
+    )
     asks = [Ask(text(3), "([ab]xyz){3}[ab][ab]"), *[Ask(text(3), max_tokens=14)] * plain]
     answers = engine.run(asks)
-    first = next(iter(engine.steps[0].num_scheduled_tokens))
-    in_step = "".join("x" if first in s.num_scheduled_tokens else " " for s in engine.steps)
+    first = next(iter(steps[0].num_scheduled_tokens))
+    in_step = "".join("x" if first in s.num_scheduled_tokens else " " for s in steps)
     assert (" " in in_step.strip()) == sits_out
     assert answers[0].report.drafted_tokens >= 3
     assert max(engine.error_of(answers)) < engine.tolerance

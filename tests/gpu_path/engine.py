@@ -8,6 +8,8 @@ from uuid import uuid4
 
 import msgspec
 import torch
+from vllm.distributed import get_pp_group
+from vllm.model_executor.models import qwen3_vl
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 from vllm.v1.engine.llm_engine import LLMEngine
 
@@ -47,9 +49,7 @@ class Engine:
             self._llm = LLMEngine.from_vllm_config(self.config)
         self._llm.collective_rpc("extend_model_runner", args=(self.speedup.drafts,))
         self.scheduler = self._llm.engine_core.engine_core.scheduler
-        self.steps = []
-        self._hidden = defaultdict(dict)
-        self._llm.collective_rpc(lambda worker: self._record(worker.model_runner))
+        self._llm.collective_rpc(_record_outputs)
 
     def run(self, asks, between_steps=lambda: None):
         with ExitStack() as files:
@@ -92,32 +92,39 @@ class Engine:
         report = msgspec.json.decode(choice.stop_reason, type=Report) if ask.regex else None
         # A rejected draft may stand in the place of the last token.
         end = len(output.prompt_token_ids) + len(choice.text) - 1
-        hidden = {at: row for at, row in self._hidden[output.request_id].items() if at < end}
+        rows = self._llm.collective_rpc(_take_outputs, args=(output.request_id,))[-1]
+        hidden = {at: row for at, row in rows.items() if at < end}
         return Answer(ask, choice.text[:-1], report, output.num_cached_tokens, hidden)
 
-    def _record(self, runner):
-        execute = runner.execute_model
 
-        def execute_and_record(step, *args, **kwargs):
-            result = execute(step, *args, **kwargs)
-            if step.num_scheduled_tokens:
-                self.steps.append(step)
-                state = runner.execute_model_state
-                batch = getattr(state, "input_batch", None)  # The old runner has its own.
-                ends = (batch or runner).seq_lens.tolist()
-                rows = iter(state.hidden_states.float().clone())
-                for name, end in zip((batch or runner.input_batch).req_ids, ends, strict=False):
-                    for position in range(end - step.num_scheduled_tokens[name], end):
-                        self._hidden[name.partition("-")[0]][position] = next(rows)
-            return result
+def _record_outputs(worker):
+    runner, execute = worker.model_runner, worker.model_runner.execute_model
+    worker.hidden = defaultdict(dict)
+    qwen3_vl.HAS_TRITON = False  # The interpreter has no bfloat16, which its one kernel would need.
 
-        runner.execute_model = execute_and_record
+    def execute_and_record(step, *args, **kwargs):
+        result = execute(step, *args, **kwargs)
+        if step.num_scheduled_tokens and get_pp_group().is_last_rank:
+            state = runner.execute_model_state
+            batch = getattr(state, "input_batch", None)  # The old runner has its own.
+            ends = (batch or runner).seq_lens.tolist()
+            rows = iter(state.hidden_states.float().tolist())
+            for name, end in zip((batch or runner.input_batch).req_ids, ends, strict=False):
+                for position in range(end - step.num_scheduled_tokens[name], end):
+                    worker.hidden[name.partition("-")[0]][position] = next(rows)
+        return result
+
+    runner.execute_model = execute_and_record
+
+
+def _take_outputs(worker, name):
+    return worker.hidden.pop(name, None)
 
 
 def _distance(answer, fresh):
     """The texts are aligned at their ends, so that an edit shows only through what it leaves."""
     shift = len(fresh.ask.text) - len(answer.ask.text + answer.text)
     positions = list(answer.hidden) if not shift else sorted(answer.hidden)[-4:]
-    ours = torch.stack([answer.hidden[at] for at in positions])
-    theirs = torch.stack([fresh.hidden[at + shift] for at in positions])
+    ours = torch.tensor([answer.hidden[at] for at in positions])
+    theirs = torch.tensor([fresh.hidden[at + shift] for at in positions])
     return float(((ours - theirs).norm(dim=1) / theirs.norm(dim=1)).max())

@@ -75,6 +75,7 @@ def set_up():
     CpuPlatform.check_and_update_config = staticmethod(update_all_but_async_scheduling)
     # The interpreter cannot run this one kernel, so vLLM's PyTorch form of it stands in.
     topk_topp_sampler.HAS_TRITON = False
+    topk_topp_sampler.apply_top_k_top_p_cpu = topk_topp_sampler.apply_top_k_top_p_pytorch
     _hasten_interpreter()
     if vllm.__version__ != "0.32.0":
         CpuPlatform.import_kernels()

@@ -80,7 +80,13 @@ class DraftingScheduler(JumpingScheduler):
 
     def _draft(self, request: Request, limit: int) -> list[int]:
         share = self.costs.step_share(len(self.running))
-        return self._ask_drafter(request, lambda drafter: drafter.propose(limit, share)) or []
+        draft = self._ask_drafter(request, lambda drafter: drafter.propose(limit, share)) or []
+        grammar = self.guiding_grammar(request)
+        if grammar and self.end_token(request, grammar) is not None:
+            # The answer will end without the model once it has sampled such a token.
+            while draft and self._forced_after(request, grammar, draft).ends_answer:
+                draft.pop()
+        return draft
 
     def _repeat(self, request: Request, limit: int) -> list[int]:
         if request not in self._repeats:

@@ -8,7 +8,7 @@ from vllm.v1.core.sched.output import NewRequestData, SchedulerOutput
 from vllm.v1.core.sched.utils import check_stop
 from vllm.v1.request import Request
 
-from app.engine.core.forced_text import MAX_FORCED_TOKENS, trying
+from app.engine.core.forced_text import MAX_FORCED_TOKENS, ForcedRun, trying
 from app.engine.core.forcing import ForcedTextScheduler, is_seeded, lengthen, needs_models_tokens
 from app.engine.core.scheduler import grammar_of
 from app.engine.core.sequence import SequenceGrammar
@@ -108,16 +108,21 @@ class JumpingScheduler(ForcedTextScheduler):
             lengthen(step, request, len(opening))
             self._ahead_of_workers.add(request.request_id)
 
+    def _forced_after(
+        self, request: Request, grammar: SequenceGrammar, tokens: list[int]
+    ) -> ForcedRun:
+        """Return the text that can follow these tokens without a pass."""
+        with trying(grammar.matcher) as trial:
+            is_valid = all(map(trial.accept, tokens))
+            if not is_valid or grammar.needs_a_pass(tokens, grammar.matcher.forced_bytes()):
+                return ForcedRun([], ends_answer=False)
+            stop_tokens = request.sampling_params.all_stop_token_ids
+            return self.speller.forced_run(grammar.matcher, stop_tokens, MAX_FORCED_TOKENS)
+
     def _worthwhile_jump(
         self, request: Request, grammar: SequenceGrammar, sampled: list[int]
     ) -> list[int]:
-        with trying(grammar.matcher) as trial:
-            if not all(map(trial.accept, sampled)):
-                return []
-            if grammar.needs_a_pass(sampled, grammar.matcher.forced_bytes()):
-                return []
-            stop_tokens = request.sampling_params.all_stop_token_ids
-            run = self.speller.forced_run(grammar.matcher, stop_tokens, MAX_FORCED_TOKENS)
+        run = self._forced_after(request, grammar, sampled)
         if run.ends_answer and (end := self.end_token(request, grammar)) is not None:
             return [*run.tokens, end]
         if not (

@@ -36,10 +36,6 @@ class Speedup(NamedTuple):
     description: str
     """This tells the operator what is on, and why the rest is not."""
 
-    @property
-    def method(self) -> str:
-        return "drafts" * self.drafts
-
 
 def choose_speedup(settings: ReplicaSettings, config: VllmConfig) -> Speedup:
     no_drafts = _against_drafts(settings, config.model_config)

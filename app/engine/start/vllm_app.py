@@ -22,7 +22,7 @@ from app.settings import ReplicaSettings
 
 async def build_vllm_app(engine: Engine, settings: ReplicaSettings, args: Namespace) -> FastAPI:
     llm, markup = engine.llm, engine.generator.markup
-    has_our_drafts = choose_speedup(settings, llm.vllm_config).method == "drafts"
+    has_our_drafts = choose_speedup(settings, llm.vllm_config).drafts
     await llm.collective_rpc("extend_model_runner", args=(has_our_drafts,))
     await llm.reset_mm_cache()
     tasks = await llm.get_supported_tasks()
