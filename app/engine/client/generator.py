@@ -10,6 +10,7 @@ from vllm.outputs import RequestOutput
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 
 from app.attempt import Recorder, current_recorder
+from app.demands import Demands
 from app.engine.client.failures import errors_recorded
 from app.engine.client.handover import Handover
 from app.engine.client.markup import Markup
@@ -61,6 +62,7 @@ class Generator:
                     yield output
             return
         refuse_ignore_eos(params.ignore_eos)
+        prompt = self._with_gap(prompt, recorder.attempt.demands)
         with (
             plan.grammar.in_callers_terms(),
             self.early_prefills.unless_quick(prompt, params, request_id, options) as early,
@@ -73,3 +75,15 @@ class Generator:
                     async for output in outputs:
                         early.correct_usage(output)
                         yield output
+
+    def _with_gap(self, prompt: Any, demands: Demands) -> Any:
+        """Write the space after "Assistant:" where a mask would forbid it and nothing is mended.
+
+        A model that wants only that space ranks the other tokens badly, and writes 10 for 47.
+        """
+        tokens = prompt.get("prompt_token_ids")
+        is_text = demands.format is not None and demands.format.kind in ("regex", "grammar")
+        begins = is_text and demands.has_parsers and not (demands.prefill or demands.tools)
+        if not (begins and tokens and self.markup.tokenizer.decode(tokens[-1:]).endswith(":")):
+            return prompt
+        return prompt | {"prompt_token_ids": [*tokens, *self.steerer.encoder.encode(" ")]}
