@@ -3,16 +3,7 @@
 import base64
 import io
 
-from PIL import Image, ImageDraw, ImageFont
-
-
-def receipt(shop="Corner Bakery", total="12.50"):
-    """Its type is large enough for a small model to read in one tile."""
-    image = Image.new("RGB", (512, 512), "white")
-    lines = [shop, "", "Bread 4.00", "Cake 8.50", "", f"TOTAL {total}"]
-    font = ImageFont.load_default(52)
-    ImageDraw.Draw(image).multiline_text((40, 50), "\n".join(lines), "black", font, spacing=14)
-    return image
+from bench.images import receipt as receipt
 
 
 def saved(image, format="PNG", **options):
