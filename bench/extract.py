@@ -128,14 +128,13 @@ class _SameAnswer(Echo):
 
 
 @cli.command()
-def memory(output: str = "out.xlsx") -> None:
+def memory(rows: int = 100_000, characters: int = 2_000, output: str = "out.xlsx") -> None:
     """Measure the peak memory of a run, against a server that gives one answer to everything."""
-    for rows, characters in ((10_000, 2_000), (10_000, 20_000), (100_000, 2_000)):
-        with serving(_SameAnswer) as url, tempfile.TemporaryDirectory() as name:
-            texts = (str(number).ljust(characters, "x") for number in range(rows))
-            peak = peak_mib(*_arguments(Path(name), RECEIPT, texts, output), "--url", url)
-            size = Path(name, "in.jsonl").stat().st_size / 2**20
-            print(f"{rows:,} rows, {size:.0f} MiB: {peak:.1f} MiB", flush=True)
+    with serving(_SameAnswer) as url, tempfile.TemporaryDirectory() as name:
+        texts = (str(number).ljust(characters, "x") for number in range(rows))
+        peak = peak_mib(*_arguments(Path(name), RECEIPT, texts, output), "--url", url)
+        size = Path(name, "in.jsonl").stat().st_size / 2**20
+        print(f"{rows:,} rows, {size:.0f} MiB: {peak:.1f} MiB")
 
 
 if __name__ == "__main__":

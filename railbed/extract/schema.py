@@ -78,7 +78,10 @@ class RowSchema:
         """Return the schema of these properties. A piece of a document may lack any of them."""
         if is_whole_document and names == self.names:
             return self.whole
-        written = {name: self._places.at((name,))[0].written for name in names}
+        written = {
+            name: next((node.written for node in self._places.at((name,)) if node.written), {})
+            for name in names
+        }
         if not is_whole_document:
             written = {name: _possibly_absent(each) for name, each in written.items()}
         required = [n for n in names if n in self.field(()).required or not is_whole_document]

@@ -34,7 +34,7 @@ def read_table(path: Path, column: str) -> Iterator[Row]:
         yield from read(path, column)
     except UnicodeDecodeError:
         raise BatchError(f"{path} is not UTF-8. Save it as UTF-8.") from None
-    except (OSError, CalamineError, pyarrow.ArrowException) as error:
+    except (OSError, ValueError, CalamineError, pyarrow.ArrowException) as error:
         raise BatchError(f"Cannot read {path}: {error}") from None
 
 

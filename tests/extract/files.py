@@ -17,6 +17,10 @@ def write_pdf(path, pages):
         page = f"/Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Resources{font}"
         objects.append(f"<<{page}/Contents {len(objects) + 2} 0 R>>")
         objects.append(f"<</Length {len(stream)}>>stream\n{stream}\nendstream")
+    write_pdf_objects(path, objects)
+
+
+def write_pdf_objects(path, objects):
     body = "".join(f"{number} 0 obj\n{each}\nendobj\n" for number, each in enumerate(objects, 1))
     path.write_bytes(f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\n%%EOF".encode("cp1252"))
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from railbed.extract.documents import READERS, read_document
-from tests.extract.files import TEXT_WRITERS, write_pdf, write_scan
+from tests.extract.files import TEXT_WRITERS, write_pdf, write_pdf_objects, write_scan
 
 LINES = ["Café <Nord> & Co", "Total: 7.60"]
 
@@ -70,6 +70,18 @@ def test_a_scanned_page_becomes_a_picture_and_a_blank_one_is_left_out(tmp_path):
     first, last = read(tmp_path / "both.pdf").pages
     assert first == ("One", 1, None)
     assert (last.number, picture_of(last).convert("L").getextrema()) == (3, (0, 255))
+
+
+def test_what_was_typed_into_a_pdf_form_is_read(tmp_path):
+    fonts = "<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+    objects = [
+        f"<</Type/Catalog/Pages 2 0 R/AcroForm<</Fields[4 0 R]/DR{fonts}>>>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        "<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Annots[4 0 R]>>",
+        "<</Subtype/Widget/FT/Tx/F 4/T(name)/V(Nora Berg)/DA(/F 12 Tf)/Rect[20 700 200 720]>>",
+    ]
+    write_pdf_objects(path := tmp_path / "a.pdf", objects)
+    assert read(path).text == "Nora Berg"
 
 
 def test_a_photograph_is_turned_upright_and_a_transparent_one_is_put_on_white(tmp_path):
