@@ -49,7 +49,8 @@ class Examples:
 
 
 def _words(text: str) -> Sequence[str]:
-    return _WORD.findall(text.casefold()) or [""]
+    """A text without words gets a placeholder, since bm25s refuses an empty list."""
+    return _WORD.findall(text.casefold()) or ["-"]
 
 
 def _nested(labels: dict[tuple[str, ...], Any], path: tuple[str, ...], schema: RowSchema) -> Any:

@@ -64,7 +64,8 @@ def merge(
             error = "the answer ran out of tokens; raise --max-tokens, or bound the schema"
         if Outcome.RAN_OUT in answer.outcome:
             return Result(error=error)
-        trees.append(tree := _tree_of(answer))
+        tree = {name: each for name, each in _tree_of(answer).items() if name in piece.names}
+        trees.append(tree)
         if wants_places or len(questions) > 1:
             locator = Locator(document, piece)
             for path, value in _leaves(tree, ()):

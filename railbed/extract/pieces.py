@@ -21,7 +21,7 @@ _BREAKS = tuple(
 @dataclass(frozen=True)
 class Piece:
     names: tuple[str, ...]
-    """These properties are asked of it."""
+    """These properties are taken from it."""
     start: int
     end: int
     scan: Page | None = None

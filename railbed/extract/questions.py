@@ -74,8 +74,10 @@ class Asker:
         messages: list[Json] = [
             {"role": "system", "content": f"{_TASK}\n\n{self.instructions}".strip()}
         ]
+        # Asked for a list alone, a model has nowhere to put a total, and makes an item of it.
+        names = self.schema.names if self.schema.record_lists & set(piece.names) else piece.names
         for example in examples:
-            values = {name: example.values[name] for name in piece.names if name in example.values}
+            values = {name: example.values[name] for name in names if name in example.values}
             messages.append({"role": "user", "content": example.text})
             messages.append(
                 {"role": "assistant", "content": json.dumps(values, ensure_ascii=False)}
@@ -86,7 +88,7 @@ class Asker:
             content = [{"type": "image_url", "image_url": {"url": piece.scan.picture}}]
         elif examples:
             options["sources"] = [len(messages)]
-        schema = self.schema.part(piece.names, (piece.start, piece.end) == (0, len(document.text)))
+        schema = self.schema.part(names, (piece.start, piece.end) == (0, len(document.text)))
         body = {
             "model": self.model,
             "messages": [*messages, {"role": "user", "content": content}],

@@ -33,6 +33,13 @@ def test_the_nearest_examples_come_last_and_a_document_is_not_its_own(desk):
     assert body["railbed"]["sources"] == [5]
 
 
+def test_a_document_without_words_is_asked_too(desk):
+    desk.schema(closed(shop=STRING))
+    desk.table("solved.csv", *SHOPS)
+    desk.table("in.jsonl", "?!")
+    assert desk.run("--examples", "solved.csv").exit_code == 0
+
+
 def test_examples_give_way_where_the_context_is_full(desk):
     desk.schema(closed(shop=STRING))
     desk.table("solved.csv", *SHOPS)
