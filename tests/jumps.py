@@ -32,7 +32,7 @@ class Completed:
         assert response.status_code == 200, response.text
         self.choices, self.usage = response.json()["choices"], response.json()["usage"]
         self.text, self.reason = self.choices[0]["text"], self.choices[0]["finish_reason"]
-        del self.usage["prompt_tokens_details"]  # What is cached depends on earlier requests.
+        self.usage.pop("prompt_tokens_details", None)  # It depends on earlier requests.
         self.tokens = self.usage["completion_tokens"]
         self.passes = int(response.headers.get("x-forward-passes", 0))
 

@@ -74,6 +74,7 @@ REFUSED = [
     {"ignore_eos", CONSTRAINT},
     {"prompt_logprobs", "stream"},
     {"use_beam_search", "logprob_token_ids"},
+    {"use_beam_search", "prompt_logprobs"},
     *(
         {"use_beam_search", CONSTRAINT, name}
         for name in ("stop", "stop_token_ids", "min_tokens", "allowed_token_ids", "bad_words")

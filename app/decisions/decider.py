@@ -29,8 +29,8 @@ from app.decisions.request import (
 from app.decisions.spellings import Spellings, spellings_of
 from app.decisions.wording import Wording, wording_of
 from app.engine.client.scoring import Job, Scorer
-from app.engine.prefixes import Branch, as_tree
 from app.engine.prompts.chat import ChatPrompts, Model
+from app.prefixes import Branch, as_tree
 from app.stats import RequestStats
 from grammar_cache.service.shared_work import SharedWork
 

@@ -20,8 +20,8 @@ from vllm.v1.request import Request
 from vllm.v1.structured_output import StructuredOutputManager
 
 from app.engine.core.jumping import AsyncJumpingScheduler, JumpingScheduler
-from app.engine.prefixes import as_tree
 from app.handoff import CORE_SETUP_VARIABLE, SCORING_ARGUMENT, CoreSetup, shared
+from app.prefixes import as_tree
 
 BLOCK = 16
 PROMPT = list(range(100, 140))

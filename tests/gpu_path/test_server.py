@@ -4,6 +4,7 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import accumulate
 from random import Random
 
 import jsonschema
@@ -123,8 +124,9 @@ def test_an_abort_between_jumps_frees_its_blocks(server):
     prompt_tokens, generated = map(server.metric, ["vllm_prompt_tokens", "vllm_generation_tokens"])
     body = {"prompt": "Go", "guided_regex": r"(1234\d){70}", "max_tokens": 360, "stream": True}
     with server.http.stream("POST", "/v1/completions", json=body) as stream:
-        lines = (line for line in stream.iter_lines() if line)
-        assert "1234" in next(lines) and "1234" in next(lines) + next(lines)
+        events = (json.loads(line[6:]) for line in stream.iter_lines() if line)
+        texts = accumulate(event["choices"][0]["text"] for event in events)
+        assert any(text.count("1234") >= 2 for text in texts)
     # This prompt needs nearly every block, so it could start only after the other had ended.
     assert Completed(server, "1" * 370, guided_regex=r"\d\d", max_tokens=1).reason == "length"
     assert eventually(lambda: server.metric("vllm_prompt_tokens") >= prompt_tokens + 370)

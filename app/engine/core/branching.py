@@ -15,9 +15,9 @@ from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
 from vllm.v1.request import Request
 
-from app.engine.prefixes import shared_length
 from app.engine.seam.releases import installed_release
 from app.handoff import SCORING_ARGUMENT
+from app.prefixes import shared_length
 
 # Copying a block takes a few kernels for each layer, which we price at this share of a step.
 _COPY_SHARE_OF_STEP = 1 / 32
