@@ -47,7 +47,7 @@ ROWS = {
 }[installed_release().version]
 SMALL_ENGINE = {
     "enforce_eager": True,
-    "max_model_len": 320,
+    "max_model_len": 640,
     "max_num_seqs": 8,
     "max_num_batched_tokens": 512,
     "block_size": 32,
@@ -126,10 +126,21 @@ def test_later_requests_find_the_right_state_in_the_prefix_cache(engine, answers
     followers = [Ask(a.ask.text + a.text + text(3), salt="shared", max_tokens=1) for a in answers]
     siblings = [Ask(a.ask.text + text(3), salt="shared", max_tokens=1) for a in answers]
     later = engine.run(followers), engine.run(siblings)
-    assert any(
-        new.cached_tokens > len(a.ask.text) for new, a in zip(later[0], answers, strict=True)
-    )
+    # The older release keeps no state from inside an answer.
+    shares = [new.cached_tokens / len(a.ask.text) for new, a in zip(later[0], answers, strict=True)]
+    assert max(shares) > (0 if installed_release().has_old_runner else 1)
     assert max(engine.error_of(later[0] + later[1])) < engine.tolerance
+
+
+@pytest.mark.parametrize("rest", ["", "[ab]"], ids=["ending", "jump"])
+def test_a_jump_after_the_first_token_leaves_the_prompts_state_cached(engine, row, rest):
+    if row != Row("qwen", "mtp"):
+        pytest.skip("only dropped drafts can reach back to a state inside the prompt")
+    prompts = [text(engine.block + 16 + past) for past in (1, 2, 3)]
+    engine.run([Ask(prompt, f"[ab]{RUN}{rest}", salt="short") for prompt in prompts])
+    later = engine.run([Ask(prompt + text(3), salt="short", max_tokens=1) for prompt in prompts])
+    assert any(answer.cached_tokens == engine.block + 16 for answer in later)
+    assert max(engine.error_of(later)) < engine.tolerance
 
 
 @pytest.mark.parametrize("jumped", [4, 4 + len(RUN)], ids=["in the opening", "in a jump"])

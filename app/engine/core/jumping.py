@@ -1,4 +1,4 @@
-"""The scheduler that appends forced text itself, to be computed like a piece of prompt."""
+"""The schedulers that append forced text themselves, to be computed like a piece of prompt."""
 
 from dataclasses import replace
 from typing import Any
@@ -140,16 +140,17 @@ class JumpingScheduler(ForcedTextScheduler):
         if not tokens:
             return [], False
         # A step in flight computes the last sampled token, which stands. What it samples does not.
-        request.num_computed_tokens = min(request.num_computed_tokens, request.num_tokens)
+        computed = min(request.num_computed_tokens, request.num_tokens)
+        for count, token in enumerate(tokens, 1):
+            request.append_output_token_ids(token)
+            if check_stop(request, self.max_model_len):
+                return tokens[:count], True
+        request.num_computed_tokens = computed
         request.num_output_placeholders = 0
         request.num_output_placeholder_steps = 0
         request.num_stale_output_tokens = request.num_in_flight_tokens
         request.drop_stale_output = True
         self._ahead_of_workers.add(request.request_id)
-        for count, token in enumerate(tokens, 1):
-            request.append_output_token_ids(token)
-            if check_stop(request, self.max_model_len):
-                return tokens[:count], True
         return tokens, False
 
     def _send_again(self, request_ids: set[str], step: SchedulerOutput) -> None:

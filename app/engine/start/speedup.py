@@ -47,15 +47,13 @@ def choose_speedup(settings: ReplicaSettings, config: VllmConfig) -> Speedup:
 
 
 def scheduler_for(settings: ReplicaSettings, config: VllmConfig) -> str:
-    speedup, mode = choose_speedup(settings, config), config.scheduler_config.async_scheduling
-    module, name = (
-        ("drafting", "Drafting")
-        if speedup.drafts
-        else ("jumping", "Jumping")
-        if speedup.jumps
-        else ("scheduler", "Grammar")
-    )
-    return f"app.engine.core.{module}.{'Async' if mode else ''}{name}Scheduler"
+    speedup = choose_speedup(settings, config)
+    mode = "Async" if config.scheduler_config.async_scheduling else ""
+    if speedup.drafts:
+        return f"app.engine.core.drafting.{mode}DraftingScheduler"
+    if speedup.jumps:
+        return f"app.engine.core.jumping.{mode}JumpingScheduler"
+    return f"app.engine.core.scheduler.{mode}GrammarScheduler"
 
 
 def wants_our_drafts(settings: ReplicaSettings) -> bool:
