@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
 from app.engine.seam.releases import installed_release
-from app.engine.start.speedup import wants_our_drafts
 from app.settings import ReplicaSettings
 
 _CHAT_TEMPLATES = Path(__file__).parent / "chat_templates"
@@ -88,12 +87,6 @@ def _with_defaults(settings: ReplicaSettings) -> dict[str, Any]:
     packaged = {path.stem: str(path) for path in _CHAT_TEMPLATES.glob("*.jinja")}
     if options.get("chat_template") in packaged:
         options["chat_template"] = packaged[options["chat_template"]]
-    if wants_our_drafts(settings):
-        options["speculative_config"] = options.get("speculative_config") or {
-            "method": "custom_class",
-            "model": "app.engine.worker.SilentProposer",
-            "num_speculative_tokens": settings.max_draft_tokens,
-        }
     return options
 
 

@@ -56,10 +56,6 @@ def scheduler_for(settings: ReplicaSettings, config: VllmConfig) -> str:
     return f"app.engine.core.scheduler.{mode}GrammarScheduler"
 
 
-def wants_our_drafts(settings: ReplicaSettings) -> bool:
-    return False
-
-
 def speculation_for_drafts(settings: ReplicaSettings, model: ModelConfig) -> dict[str, Any] | None:
     """Return the `speculative_config` under which vLLM verifies our drafts, if they are on."""
     if _against_drafts(settings, model):
