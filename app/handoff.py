@@ -21,6 +21,8 @@ CORE_SETUP_VARIABLE = "RAILBED_CORE_SETUP"
 BACKEND_NAME = "railbed"
 SCORING_ARGUMENT = "railbed_scoring"
 """This key of a request's `extra_args` says how many tokens at its prompt's end are scored."""
+CALLER_ARGUMENT = "railbed_caller"
+"""This key of a request's `extra_args` has its caller's name, and whether its priority is low."""
 OVERRULINGS_HEADER = "railbed-overrulings"
 """This trace header of an engine output holds `Overrulings` as JSON."""
 

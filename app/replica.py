@@ -92,7 +92,7 @@ class Replica:
 
     @property
     def slots(self) -> int:
-        return self._engine.slots.size
+        return self._engine.slots
 
     def check_health(self) -> None:
         self._keys.refresh()  # This logs a broken keys file even while nobody calls.
@@ -139,7 +139,7 @@ class Replica:
             playground_router(),
         ):
             app.include_router(router)
-        # The first match wins, and vLLM 0.35 has a /v1/decisions of its own.
+        # The first match wins, and vLLM 0.36 has a /v1/decisions of its own.
         app.router.routes += vllms_routes
         check = FinalCheck(self._checker, metrics)
         # Ours are innermost, so that our errors pass vLLM's CORS and request id middleware.

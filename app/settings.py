@@ -36,6 +36,7 @@ class Limits(StrictModel):
     beams: PositiveInt = 10  # Each needs two logprobs, and vLLM gives 20 by default.
     running_requests: PositiveInt = 64
     queued_requests: int = Field(128, ge=0)
+    requests_memory: ByteSize = Field(ByteSize(512 << 20), gt=0)
     waiting_for_compiler: PositiveInt = 256
     mask_ms_per_token: PositiveFloat = 20
     check_deadline_s: PositiveFloat = 2

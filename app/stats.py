@@ -2,10 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
 from dataclasses import dataclass, field
-from typing import Any
 
 from app.handoff import Report
 from grammar_cache.service.client import Resolved
@@ -19,7 +23,8 @@ class RequestStats:
 
     grammar: Resolved | None = None
     grammar_ms: float | None = None
-    queue_ms: float = 0.0
+    waits: list[tuple[float, float]] = field(default_factory=list)
+    """Each is the start and the end of one sequence's wait for the engine."""
     first_token_at: float | None = None
     check_ms: float | None = None
     tokens: Counter[str] = field(default_factory=Counter)
@@ -29,12 +34,37 @@ class RequestStats:
     def record_grammar(self, grammar: Resolved, asked_at: float) -> None:
         self.grammar, self.grammar_ms = grammar, ms_since(asked_at)
 
-    def record_first_output(self, metrics: Any, asked_at: float) -> None:
-        """Prefer vLLM's metrics, if they are on: outside a stream only they see the first token."""
-        scheduled_at = metrics.scheduled_ts if metrics else asked_at
-        token_at = metrics.first_token_ts if metrics else time.monotonic()
-        self.queue_ms = max(self.queue_ms, (scheduled_at - asked_at) * 1e3)
-        self.first_token_at = self.first_token_at or token_at
+    def record_wait(self, began: float, ended: float) -> None:
+        self.waits.append((began, ended))
+
+    @asynccontextmanager
+    async def waiting_for(self, slot: AbstractAsyncContextManager[None]) -> AsyncIterator[None]:
+        """Hold the slot. The wait for it counts even if the client leaves first."""
+        began = time.monotonic()
+        async with AsyncExitStack() as held:
+            try:
+                await held.enter_async_context(slot)
+            finally:
+                self.record_wait(began, time.monotonic())
+            yield
+
+    @property
+    def queue_ms(self) -> float:
+        """Return for how long at least one sequence was waiting."""
+        total = counted_until = 0.0
+        for began, ended in sorted(self.waits):
+            total += max(ended - max(began, counted_until), 0)
+            counted_until = max(counted_until, ended)
+        return total * 1e3
+
+    def prepare_ms(self, arrived_at: float) -> float | None:
+        """Return the time for the body, its images and its tokens, if it reached the engine."""
+        if not self.waits:
+            return None
+        return max((min(self.waits)[0] - arrived_at) * 1e3 - (self.grammar_ms or 0), 0)
+
+    def record_token(self, sampled_at: float) -> None:
+        self.first_token_at = min(self.first_token_at or sampled_at, sampled_at)
 
     def record_prompt(self, tokens: int, cached: int = 0) -> None:
         self.tokens.update(prompt=tokens, cached=cached)

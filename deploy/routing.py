@@ -1,14 +1,20 @@
-"""Route a session to the same replica while that has a free slot, and otherwise by load.
+"""Route a request to the replica that has its prompt's beginning, unless that one is busy.
 
 Serve sends this module to its proxies by value, so it imports nothing of ours.
 """
 
 import hashlib
 import random
+from collections import OrderedDict
+from functools import cached_property
+from typing import Any
 
-from ray.serve.request_router import PendingRequest, RequestRouter, RunningReplica
+from ray.serve.request_router import PendingRequest, ReplicaID, RequestRouter, RunningReplica
 
 SLOTS_STAT = "slots"
+_REMEMBERED_CONVERSATIONS = 100_000
+# A replica is busy with this many times the requests of another, and an eighth of its slots more.
+_UNEVEN_LOAD = 1.5
 
 
 class SessionRouter(RequestRouter):
@@ -24,18 +30,45 @@ class SessionRouter(RequestRouter):
         if pending_request is None:
             return [by_load]
         pending_request.routing_context.should_backoff = True
-        if session := pending_request.metadata.session_id:
-            home = max(candidate_replicas, key=lambda replica: _affinity(session, replica))
-            if self._has_free_slot(home):
-                return [[home], by_load]
-        return [by_load]
+        if not (session := pending_request.metadata.session_id):
+            return [by_load]
+        shared, conversation = _keys(session)
+        last = self._last_replicas.get(conversation)
+        home = max(
+            candidate_replicas, key=lambda each: (each.replica_id == last, _affinity(shared, each))
+        )
+        most = slots = home.routing_stats.get(SLOTS_STAT, float("inf"))
+        if conversation:  # A client that names its session waits for no balance.
+            most = min(slots, _UNEVEN_LOAD * min(map(self._load, by_load)) + max(slots / 8, 2))
+        return [[home], by_load] if self._load(home) < most else [by_load]
 
-    def _has_free_slot(self, replica: RunningReplica) -> bool:
+    def on_request_routed(
+        self, pending_request: PendingRequest, replica_id: ReplicaID, result: Any
+    ) -> None:
+        """A conversation that has spilled over goes on where its cache now is."""
+        if conversation := _keys(pending_request.metadata.session_id)[1]:
+            self._last_replicas[conversation] = replica_id
+            self._last_replicas.move_to_end(conversation)
+            if len(self._last_replicas) > _REMEMBERED_CONVERSATIONS:
+                self._last_replicas.popitem(last=False)
+
+    @cached_property
+    def _last_replicas(self) -> OrderedDict[str, ReplicaID]:
+        return OrderedDict()
+
+    def _load(self, replica: RunningReplica) -> int:
         """Serve forgets the queue length of a replica that got no recent request, so assume 0."""
-        requests = self.replica_queue_len_cache.get(replica.replica_id) or 0
-        return bool(requests < replica.routing_stats.get(SLOTS_STAT, float("inf")))
+        return self.replica_queue_len_cache.get(replica.replica_id) or 0
 
 
-def _affinity(session: str, replica: RunningReplica) -> bytes:
-    """Use rendezvous hashing: all proxies agree, and a change of replicas moves few sessions."""
-    return hashlib.sha256(f"{replica.replica_id.unique_id} {session}".encode()).digest()
+def _keys(session: str) -> tuple[str, str]:
+    """Return the keys that `app/api/affinity.py` derived, or else the client's own id."""
+    match session.split():
+        case ["railbed", shared, conversation] if len(session) < 100:
+            return shared, conversation
+    return session, ""
+
+
+def _affinity(key: str, replica: RunningReplica) -> bytes:
+    """Use rendezvous hashing: all proxies agree, and a change of replicas moves few keys."""
+    return hashlib.sha256(f"{replica.replica_id.unique_id} {key}".encode()).digest()

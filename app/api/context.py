@@ -23,6 +23,7 @@ class RequestContext:
     finish_after: Callable[[asyncio.Future[str | None]], None]
     """A background response calls this, to stay admitted and unlogged until the future is done.
     Its result is the code of the error, if there was one."""
+    session: str = ""
     earlier_items: Sequence[Any] = ()
     """These are the input and the output of the response that `previous_response_id` names."""
     is_background: bool = False

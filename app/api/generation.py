@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.api.affinity import new_response_id
 from app.api.connection import response_chunks
 from app.api.context import RequestContext, context_of
 from app.api.dialects import DIALECTS, Dialect, Responses
@@ -96,6 +97,7 @@ def prepare(
     sent = without_surrogates(read_json(received, limits))
     if dialect is Responses:  # `Storing` has seen to these fields, and vLLM keeps nothing.
         sent |= {"store": False, "background": False, "previous_response_id": None}
+        sent.setdefault("request_id", new_response_id(context.session))
         if context.is_background:
             sent["stream"] = True
     whole = sent

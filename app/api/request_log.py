@@ -48,8 +48,9 @@ class LogLine:
         outcome = error_code or (ending if self._is_answered else "disconnected")
         metrics.count_request(self.caller or "unknown", outcome, stats, is_error=bool(error_code))
         times_ms = {
-            "queue_ms": stats.queue_ms,
+            "prepare_ms": stats.prepare_ms(self._began),
             "grammar_ms": stats.grammar_ms,
+            "queue_ms": stats.queue_ms,
             "first_token_ms": stats.first_token_at and (stats.first_token_at - self._began) * 1e3,
             "check_ms": stats.check_ms,
             "total_ms": ms_since(self._began),

@@ -1,14 +1,17 @@
 """Admission control: how many requests a replica accepts, and which callers get a 429."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
 
 from app.callers.caller import Caller
 from app.callers.slots import Slots
 from app.settings import Limits
 from grammar_cache.errors import Overloaded
+
+Weigh = Callable[[int], None]
+"""This sets how many bytes a request holds, and raises if there is no room for it."""
 
 
 class _Quota:
@@ -48,17 +51,23 @@ class Admission:
     def __init__(self, limits: Limits, compile_workers: int) -> None:
         self.in_flight = 0
         self._requests = _Quota(limits.admitted_requests, "requests in flight")
+        self._memory = _Quota(int(limits.requests_memory), "bytes of requests in flight")
         self._compiling = _Quota(limits.waiting_for_compiler, "requests waiting for the compiler")
         self._compiles = Slots(limits.waiting_for_compiler)
         self._compiles_each = max(compile_workers - 1, 1)
 
     @contextmanager
-    def admit(self, caller: Caller) -> Iterator[None]:
+    def admit(self, caller: Caller) -> Iterator[Weigh]:
+        def weigh(size: int) -> None:
+            weight.close()  # Its own size never refuses a request, or it could never run.
+            self._memory.require_room(caller)
+            weight.enter_context(self._memory.counting(caller, size))
+
         self._requests.require_room(caller)
         self.in_flight += 1
         try:
-            with self._requests.counting(caller):
-                yield
+            with self._requests.counting(caller), ExitStack() as weight:
+                yield weigh
         finally:
             self.in_flight -= 1
 

@@ -24,6 +24,7 @@ class _Claim:
 class Slots:
     def __init__(self, size: int) -> None:
         self.size = size
+        self._held: Counter[Caller] = Counter()
         self._by_name: Counter[str] = Counter()
         self._taken = self._taken_low = 0
         self._queues: dict[Caller, deque[_Claim]] = {}
@@ -49,11 +50,14 @@ class Slots:
         """Grant claims strictly by rank. If narrow ones could pass, a wide one might starve."""
         while ready := [queue[0] for queue in self._queues.values() if self._is_allowed(queue[0])]:
             claim = min(ready, key=self._rank)
-            if self._taken + claim.width > self.size:
+            if not self._has_room(claim):
                 return
             self._dequeue(claim)
             self._count(claim.caller, claim.width)
             claim.granted.set()
+
+    def _has_room(self, claim: _Claim) -> bool:
+        return self._taken + claim.width <= self.size
 
     def _rank(self, claim: _Claim) -> tuple[bool, int, int]:
         return claim.caller.is_low_priority, self._by_name[claim.caller.name], claim.arrival
@@ -66,6 +70,7 @@ class Slots:
         return not (must_yield and self._taken_low >= self.size * _LOW_PRIORITY_SHARE)
 
     def _count(self, caller: Caller, change: int) -> None:
+        self._held[caller] += change
         self._by_name[caller.name] += change
         self._taken += change
         self._taken_low += change * caller.is_low_priority
@@ -75,3 +80,15 @@ class Slots:
         queue.remove(claim)
         if not queue:
             del self._queues[claim.caller]
+
+
+class EngineSlots(Slots):
+    """A caller with less than an equal share gets a slot even when all are taken, since the engine
+    makes room for it. Low-priority sequences never count against other ones."""
+
+    def _has_room(self, claim: _Claim) -> bool:
+        caller = claim.caller
+        if self._taken < self.size or caller.is_low_priority:
+            return self._taken < self.size
+        rivals = {caller, *(each for each in +self._held if not each.is_low_priority)}
+        return self._held[caller] * len(rivals) < self.size

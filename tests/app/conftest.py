@@ -2,6 +2,7 @@ import pytest
 
 from grammar_cache.compiler.compile import compile_constraint
 from grammar_cache.constraint import read_constraint
+from tests.app.scheduling import scheduler_config, start_engine  # noqa: F401
 
 
 @pytest.fixture(scope="session")

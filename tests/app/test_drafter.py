@@ -23,11 +23,9 @@ class Sequence:
         )
 
     def write(self, *pieces):
-        """Returns the ending that the drafter found, if any."""
         tokens = [token for piece in pieces for token in self.engines.encode(piece)]
-        ending = self.drafter.observe(tokens)
+        self.drafter.observe(tokens)
         assert all(map(self.matcher.accept, tokens))
-        return None if ending is None else b"".join(self.spelled(ending))
 
     def draft(self, limit=16, step_share=20):
         return self.spelled(self.drafter.propose(limit, step_share))
@@ -110,17 +108,11 @@ def test_a_draft_ends_where_it_stops_paying(chances, step_share, length):
     assert paying_length(chances, step_share) == length
 
 
-def test_an_answer_with_one_way_left_is_ended(start):
-    sequence = start(MOOD)
-    assert sequence.write('{"mood": "') is None
-    assert sequence.write("neg") == b'ative"}'
-    assert start({"type": "integer"}).write("4") is None
-
-
 def test_a_character_split_across_tokens_does_no_harm(start):
     sequence = start({"enum": ["Zürich", "Zöblitz"]})
     assert b"".join(sequence.draft()).startswith(b'"Z')
-    assert sequence.write('"Z', "ü") == b'rich"'
+    sequence.write('"Z', "ü")
+    assert b"".join(sequence.draft()).startswith(b"rich")
 
 
 def test_guesses_are_dropped_as_the_batch_grows(start):

@@ -254,7 +254,8 @@ async def read(sent, encoding, limit=100):
     async def receive():
         return {"type": "http.request", "body": sent}
 
-    return await read_body({"headers": [(b"content-encoding", encoding.encode())]}, receive, limit)
+    scope = {"headers": [(b"content-encoding", encoding.encode())]}
+    return await read_body(scope, receive, limit, lambda size: None)
 
 
 @pytest.mark.parametrize(

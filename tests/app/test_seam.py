@@ -22,9 +22,9 @@ def test_the_installed_vllm_has_every_hook():
     check_vllm()
 
 
-@pytest.mark.parametrize("version", ["0.31.0", "0.33.0", "0.35.1", "0.35.0.dev3"])
+@pytest.mark.parametrize("version", ["0.31.0", "0.35.0", "0.36.1", "0.36.0.dev3"])
 def test_any_other_release_is_refused_by_name(version):
-    with pytest.raises(UnsupportedVllm, match=rf"0\.32\.0 or 0\.35\.0, and {version} is installed"):
+    with pytest.raises(UnsupportedVllm, match=rf"0\.32\.0 or 0\.36\.0, and {version} is installed"):
         release_of(version)
 
 

@@ -1,12 +1,14 @@
 """vLLM's own verification of drafts, on the CPU kernels, keeps the model's distribution."""
 
-from importlib import import_module, reload
+import sys
 from types import SimpleNamespace
 
 import pytest
 import torch
 from vllm.platforms import current_platform
 from vllm.v1.sample import rejection_sampler
+
+from app.engine.worker.kernels import correct_cpu_kernels
 
 ROWS = 40_000
 LOGITS = torch.tensor([float("-inf"), 2.0, 1.0, 0.5, 0.0])
@@ -16,8 +18,12 @@ DRAFT = 2
 @pytest.fixture(scope="module", autouse=True)
 def kernels():
     current_platform.import_kernels()
-    current_platform.register_triton_kernel_overrides()
-    reload(import_module("app.engine.worker"))  # in the order of a worker's start
+    with pytest.MonkeyPatch.context() as patch:
+        # Registering scans every module, and fails on these, which a worker has not loaded by then.
+        for name in [name for name in sys.modules if name.startswith(("llvmlite", "numba"))]:
+            patch.delitem(sys.modules, name)
+        current_platform.register_triton_kernel_overrides()
+        correct_cpu_kernels()
 
 
 def first_tokens(temperature, top_k):

@@ -6,8 +6,9 @@ import pytest
 
 from app.callers.admission import Admission
 from app.callers.caller import Caller
-from app.callers.slots import Slots
+from app.callers.slots import EngineSlots, Slots
 from app.settings import Limits
+from app.stats import RequestStats
 from grammar_cache.errors import Overloaded
 
 A, B = (Caller(name, is_isolated=True) for name in "ab")
@@ -124,3 +125,46 @@ async def test_one_caller_leaves_a_compile_worker_and_a_place_to_another(crowd):
     with pytest.raises(Overloaded, match="waiting for the compiler, and 6 are yours"):
         async with admission.compile_permit(A):
             pass
+
+
+async def test_a_caller_with_less_than_its_share_passes_a_full_engine(crowd):
+    slots = EngineSlots(4)
+    for label in range(6):
+        await crowd.send(label, slots.hold(A))
+    for label in ("b1", "b2", "b3"):
+        await crowd.send(label, slots.hold(B))
+    await crowd.send("batch", slots.hold(BATCH))
+    assert crowd.running == [0, 1, 2, 3, "b1", "b2"]
+    await crowd.end(0, 1)
+    assert crowd.running == [2, 3, "b1", "b2"]
+
+
+async def test_low_priority_work_keeps_nobody_from_the_engine(crowd):
+    slots = EngineSlots(2)
+    for label in range(3):
+        await crowd.send(label, slots.hold(BATCH))
+    for label in ("a1", "a2", "a3"):
+        await crowd.send(label, slots.hold(A))
+    assert crowd.running == [0, 1, "a1", "a2"]
+
+
+def test_large_requests_fill_the_queue_sooner_and_leave_others_a_share():
+    admission = Admission(Limits(requests_memory=1000), 4)
+    with ExitStack() as stack:
+        weigh = stack.enter_context(admission.admit(A))
+        weigh(2000)
+        weigh(3000)  # A request that is alone always runs.
+        with pytest.raises(
+            Overloaded, match="1000 bytes of requests in flight, and 3000 are yours"
+        ):
+            stack.enter_context(admission.admit(A))(1)
+        stack.enter_context(admission.admit(B))(100)
+    with admission.admit(A) as weigh:
+        weigh(1)
+
+
+def test_waits_that_overlap_count_once():
+    stats = RequestStats()
+    for wait in [(5, 6), (0, 2), (1, 3), (1, 2)]:
+        stats.record_wait(*wait)
+    assert stats.queue_ms == 4000

@@ -17,7 +17,8 @@ TEXT = {"type": "string"}
 
 def calling(stand_in, family, **properties):
     tool = {"name": "f", "parameters": record(**properties)}
-    return stand_in.serving(family).ask(asking(CHAT, [tool], "required"))
+    messages = [{"role": "user", "content": "Call."}]
+    return stand_in.serving(family).ask(asking(CHAT, [tool], "required", messages=messages))
 
 
 @every_family

@@ -8,13 +8,14 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope
 
+from app.callers.admission import Weigh
 from app.errors import InvalidRequest, UnsupportedEncoding
 from grammar_cache.errors import RequestTooLarge
 
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 
 
-async def read_body(scope: Scope, receive: Receive, max_bytes: int) -> bytes:
+async def read_body(scope: Scope, receive: Receive, max_bytes: int, weigh: Weigh) -> bytes:
     too_large = RequestTooLarge(f"The request body is larger than the limit of {max_bytes} bytes.")
     headers = Headers(scope=scope)
     declared = headers.get("content-length", "")
@@ -28,6 +29,7 @@ async def read_body(scope: Scope, receive: Receive, max_bytes: int) -> bytes:
         body += message.get("body", b"")
         if len(body) > max_bytes:
             raise too_large
+        weigh(len(body))
         if not message.get("more_body"):
             break
     has_body = declared.strip("0") or "transfer-encoding" in headers

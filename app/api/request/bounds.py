@@ -10,6 +10,8 @@ from app.settings import Limits
 from grammar_cache.errors import RequestTooLarge
 
 _MOST_FIELDS = 256
+# A body is kept as it was sent, parsed and restated, and each of its values as an object or two.
+_COPIES, _VALUE_BYTES = 3, 256
 # These are cheap for their size, or have limits of their own.
 _TOKEN_FIELDS = ("prompt", "tokens", "allowed_token_ids", "logit_bias")
 _NOT_COUNTED = {*_TOKEN_FIELDS, "text", "json", "choice", "questions"}
@@ -18,7 +20,7 @@ _NOT_COUNTED |= CONSTRAINT_FIELDS - {"tools"}
 
 @refusing_deep_nesting()
 def read_json(sent: bytes, limits: Limits) -> Json:
-    if sum(map(sent.count, (b",", b"[", b"{"))) > limits.body_separators:
+    if _separators(sent) > limits.body_separators:
         raise InvalidRequest(
             f"The body has more commas and brackets than the limit of {limits.body_separators}."
         )
@@ -51,6 +53,15 @@ def read_json(sent: bytes, limits: Limits) -> Json:
         if len(encoded(name, body.get(name))) > limits.words_size:
             raise InvalidRequest(f"`{name}` is larger than the limit of {limits.words_size} bytes.")
     return body
+
+
+def memory_of(sent: bytes) -> int:
+    """Estimate the bytes that a request takes while it is in flight."""
+    return _COPIES * len(sent) + _VALUE_BYTES * _separators(sent)
+
+
+def _separators(sent: bytes) -> int:
+    return sum(map(sent.count, (b",", b"[", b"{")))
 
 
 def _has_more_values(unseen: list[Any], limit: int) -> bool:

@@ -52,7 +52,8 @@ class Generator:
         request_id: str,
         options: dict[str, Any],
     ) -> AsyncGenerator[RequestOutput, None]:
-        plan = self.markup.plan(recorder.attempt.demands, prompt, params)
+        demands = recorder.attempt.demands
+        plan = self.markup.plan(demands, prompt, params)
         recorder.record_markup(plan.output_markup)
         options = options | {"reasoning_ended": plan.reasoning_ended}
         submit: Submit = partial(self.submitter.submit, recorder, **options)
@@ -62,11 +63,11 @@ class Generator:
                     yield output
             return
         refuse_ignore_eos(params.ignore_eos)
-        prompt = self._with_gap(prompt, recorder.attempt.demands)
-        with (
-            plan.grammar.in_callers_terms(),
-            self.early_prefills.unless_quick(prompt, params, request_id, options) as early,
-        ):
+        prompt = self._with_gap(prompt, demands)
+        ahead = self.early_prefills.unless_quick(
+            demands.caller, prompt, params, request_id, options
+        )
+        with plan.grammar.in_callers_terms(), ahead as early:
             async with self.handover.handle_for(recorder, constraint) as handle:
                 early.call_off()
                 request = (prompt, params, request_id, handle)

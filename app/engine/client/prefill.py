@@ -14,6 +14,10 @@ from vllm.config import VllmConfig
 from vllm.outputs import RequestOutput
 from vllm.sampling_params import SamplingParams
 
+from app.callers.caller import Caller
+from app.engine.client.turns import TurnTaker
+from app.stats import RequestStats
+
 # A hit in the compiler's own caches comes back in about this time.
 _DELAY_S = 0.005
 # Going ahead costs one more step, which is more than a shorter prompt could hide.
@@ -52,15 +56,20 @@ class EarlyPrefill:
 
 
 class EarlyPrefills:
-    def __init__(self, generate: Generate, config: VllmConfig) -> None:
-        self._generate = generate
+    def __init__(self, turns: TurnTaker, config: VllmConfig) -> None:
+        self._turns = turns
         self._is_on = config.cache_config.enable_prefix_caching and not config.kv_transfer_config
         self._least_tokens = max(_LEAST_TOKENS, 2 * config.cache_config.block_size)
         self._running: set[asyncio.Task[None]] = set()
 
     @contextmanager
     def unless_quick(
-        self, prompt: Any, params: SamplingParams, request_id: str, options: dict[str, Any]
+        self,
+        caller: Caller,
+        prompt: Any,
+        params: SamplingParams,
+        request_id: str,
+        options: dict[str, Any],
     ) -> Iterator[EarlyPrefill]:
         """Run the prompt ahead unless its grammar arrives at once, and abort it on leaving."""
         prefill = EarlyPrefill()
@@ -70,9 +79,8 @@ class EarlyPrefills:
             and prompt.get("type") in ("token", "multimodal")
             and len(prompt["prompt_token_ids"]) >= self._least_tokens
         ):
-            generate = partial(
-                self._generate, prompt, request_id=f"{request_id}-prefill", **options
-            )
+            ahead = partial(self._turns.generate, caller, RequestStats(), prompt)
+            generate = partial(ahead, request_id=f"{request_id}-prefill", **options)
             loop = asyncio.get_running_loop()
             prefill.timer = loop.call_later(_DELAY_S, self._start, prefill, generate)
         try:

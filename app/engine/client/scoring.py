@@ -1,7 +1,6 @@
 """The model's own probabilities for given tokens, under no mask."""
 
-import time
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import aclosing
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -12,7 +11,8 @@ from vllm.outputs import RequestOutput
 from vllm.sampling_params import SamplingParams
 
 from app.callers.caller import Caller
-from app.callers.slots import Slots
+from app.callers.slots import EngineSlots
+from app.engine.client.turns import TurnTaker
 from app.engine.seam.releases import installed_release
 from app.errors import EngineUnavailable
 from app.handoff import SCORING_ARGUMENT
@@ -24,7 +24,7 @@ class Job(NamedTuple):
 
     caller: Caller
     adapter: Any
-    stats: RequestStats | None = None
+    stats: RequestStats
 
 
 class Scored(NamedTuple):
@@ -34,18 +34,12 @@ class Scored(NamedTuple):
 
 
 class Scorer:
-    def __init__(
-        self,
-        generate: Callable[..., AsyncGenerator[RequestOutput, None]],
-        config: VllmConfig,
-        slots: Slots,
-    ) -> None:
-        self._generate = generate
+    def __init__(self, turns: TurnTaker, config: VllmConfig) -> None:
+        self._turns = turns
         self._config = config
-        self.width = max(slots.size // 2, 1)
-        """Scoring never has more of the batch than this, so generation always has room."""
-        self._places = Slots(self.width)
-        self._slots = slots
+        self.width = max(turns.slots.size // 2, 1)
+        """A caller's scoring never has more of the batch than this, so its generation has room."""
+        self._places = EngineSlots(self.width)
 
     async def compute_prefix(self, job: Job, prompt: Any) -> int:
         """Put a prompt in the cache, and return how many of its tokens were there already."""
@@ -76,12 +70,10 @@ class Scorer:
         params = SamplingParams(
             max_tokens=1, temperature=0, detokenize=False, extra_args=extra, **asked
         )
-        run = self._generate(prompt, params, f"scoring-{uuid4().hex}", lora_request=job.adapter)
-        asked_at = time.monotonic()
-        async with self._places.hold(job.caller), self._slots.hold(job.caller), aclosing(run):
+        request = prompt, params, f"scoring-{uuid4().hex}"
+        run = self._turns.generate(job.caller, job.stats, *request, lora_request=job.adapter)
+        async with job.stats.waiting_for(self._places.hold(job.caller)), aclosing(run):
             output = [output async for output in run][-1]
-        if job.stats is not None:
-            job.stats.record_first_output(output.metrics, asked_at)
         if not output.outputs[0].token_ids:
             raise EngineUnavailable("The engine aborted the scoring.")
         return output

@@ -1,6 +1,5 @@
-"""Submitting one request to vLLM when its caller has a slot, and reading the core's report."""
+"""Submitting one request to vLLM, and reading the core's report."""
 
-import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -11,8 +10,9 @@ from vllm.outputs import CompletionOutput, RequestOutput
 from vllm.sampling_params import SamplingParams
 
 from app.attempt import Recorder
-from app.callers.slots import Slots
+from app.engine.client.choices import merged_choices, params_of_choice
 from app.engine.client.sampling import explain_dead_end, restore_stop_string
+from app.engine.client.turns import TurnTaker
 from app.handoff import Handle, Report
 from app.metrics import ReplicaMetrics
 from grammar_cache.errors import ConstraintTooComplex, OutputInvalid
@@ -21,11 +21,8 @@ from grammar_cache.service.client import GrammarClient
 
 @dataclass(frozen=True)
 class Submitter:
-    generate: Callable[..., AsyncGenerator[RequestOutput, None]]
-    """This is vLLM's own."""
+    turns: TurnTaker
     params_for: Callable[[SamplingParams, Handle | None], SamplingParams]
-    slots: Slots
-    """Requests wait here, since vLLM's own queue is first come, first served."""
     grammars: GrammarClient
     metrics: ReplicaMetrics
 
@@ -41,13 +38,20 @@ class Submitter:
         if handle and not recorder.attempt.demands.has_parsers:
             # Nothing on this route would take reasoning out of the text.
             options["reasoning_ended"] = True
-        outputs = self.generate(prompt, self.params_for(params, handle), request_id, **options)
-        asked_at, is_first = time.monotonic(), True
-        async with self.slots.hold(recorder.attempt.demands.caller, params.n), aclosing(outputs):
+        caller, sent = recorder.attempt.demands.caller, self.params_for(params, handle)
+
+        def generate(own: SamplingParams, name: str) -> AsyncGenerator[RequestOutput, None]:
+            return self.turns.generate(caller, recorder.stats, prompt, own, name, **options)
+
+        if params.n == 1:
+            outputs = generate(sent, request_id)
+        else:
+            choices = (
+                generate(params_of_choice(sent, at), f"{request_id}-{at}") for at in range(params.n)
+            )
+            outputs = merged_choices(choices, params, request_id)
+        async with aclosing(outputs):
             async for output in outputs:
-                if is_first:
-                    recorder.stats.record_first_output(output.metrics, asked_at)
-                    is_first = False
                 for sequence in output.outputs:
                     if handle and sequence.finish_reason:
                         self._take_report(recorder, sequence, params, handle.key)

@@ -17,6 +17,7 @@ from vllm.v1.request import Request
 from app.engine.core.backend import ArtifactBackend, LoadingLanes
 from app.engine.core.branching import Branching, keep_scored_rows
 from app.engine.core.sequence import SequenceGrammar
+from app.engine.core.turns import Turns
 from app.engine.seam.releases import installed_release
 from app.handoff import (
     BACKEND_NAME,
@@ -39,7 +40,12 @@ class GrammarScheduler(Scheduler):
         release.install_backend(self.structured_output_manager, BACKEND_NAME, self.backend)
         self.structured_output_manager.executor = LoadingLanes(self.backend)
         self._branching = Branching(self, self.step_cost_tokens)
+        self._turns = Turns(self)
         _exit_with_replica()
+
+    def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
+        with self._turns.next_step():
+            return super().schedule(*args, **kwargs)
 
     def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> Any:
         masks = super().get_grammar_bitmask(scheduler_output)

@@ -15,7 +15,6 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.metrics.ray_wrappers import RayPrometheusStatLogger
 
 from app.callers.admission import Admission
-from app.callers.slots import Slots
 from app.engine.client.failures import ENGINE_STOPPED
 from app.engine.client.generator import Generator
 from app.engine.client.handover import Handover
@@ -26,6 +25,7 @@ from app.engine.client.scoring import Scorer
 from app.engine.client.steering.choices import Steerer
 from app.engine.client.steering.runs import OverrulingInbox
 from app.engine.client.submitter import Submitter
+from app.engine.client.turns import TurnTaker
 from app.engine.prompts.tokenizing import tokenize_in_lanes
 from app.engine.start.config import IN_PROCESS_EXECUTOR
 from app.engine.start.speedup import choose_speedup
@@ -44,7 +44,7 @@ class Engine(NamedTuple):
     llm: AsyncLLM
     generator: Generator
     scorer: Scorer
-    slots: Slots
+    slots: int
 
     def require_running(self) -> None:
         """vLLM's routes would answer 500, which tells a client not to retry."""
@@ -71,19 +71,19 @@ def start_engine(
     llm = _start_llm(args, config, setup)
     tokenize_in_lanes(llm.renderer, settings.limits.prompt_size)
     config = llm.vllm_config  # The core has filled in what it chose, such as the size of a block.
-    slots, encoder = Slots(config.scheduler_config.max_num_seqs), Encoder.by_longest(vocabulary)
-    scorer = Scorer(llm.generate, config, slots)
+    turns, encoder = TurnTaker(llm), Encoder.by_longest(vocabulary)
+    scorer = Scorer(turns, config)
     engine_class = params_class(config, has_our_drafts=speedup.drafts)
     params_for = partial(for_engine, engine_class=engine_class, tokenizer=markup.tokenizer)
     generator = Generator(
         markup,
-        EarlyPrefills(llm.generate, config),
+        EarlyPrefills(turns, config),
         Handover(grammars, admission, metrics, encoder, markup.family),
         Steerer(vocabulary, encoder, checker, scorer, OverrulingInbox(llm.output_processor)),
-        Submitter(llm.generate, params_for, slots, grammars, metrics),
+        Submitter(turns, params_for, grammars, metrics),
     )
     llm.generate = generator.generate
-    return Engine(llm, generator, scorer, slots)
+    return Engine(llm, generator, scorer, turns.slots.size)
 
 
 def _start_llm(args: Namespace, config: VllmConfig, setup: CoreSetup) -> AsyncLLM:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from vllm.outputs import CompletionOutput, RequestOutput
+from vllm.outputs import RequestOutput
 from vllm.sampling_params import RequestOutputKind, SamplingParams
-from vllm.utils.async_utils import merge_async_iterators
 
 from app.attempt import Attempt, Recorder
+from app.engine.client.choices import merged_choices
 from app.engine.client.scoring import Job, Scorer
 from app.engine.client.steering.closing import require_room
 from app.engine.client.steering.context import Context
@@ -56,8 +56,9 @@ class Steerer:
             encoder=self.encoder,
             checker=self.checker,
         )
-        score = partial(self._score, Job(attempt.demands.caller, options.get("lora_request")))
-        return _merged(context, Runs(submit, score, self.inbox, *request), recorder)
+        job = Job(attempt.demands.caller, options.get("lora_request"), recorder.stats)
+        runs = Runs(submit, partial(self._score, job), self.inbox, *request)
+        return _merged(context, runs, recorder)
 
     async def _score(self, job: Job, prompt: Any, tokens: list[int]) -> list[float]:
         return (await self.scorer.score(job, prompt, tokens[:-1], tokens[-1:])).logprobs
@@ -80,16 +81,16 @@ async def _merged(
 ) -> AsyncGenerator[RequestOutput, None]:
     if context.demands.options.on_limit == "close":
         await require_room(context, len(runs.handle.prefix))
-    n = runs.params.n
-    sequences = (SteeredSequence(context, replace(runs, index=at)).outputs() for at in range(n))
-    finished: list[CompletionOutput] = []
-    async with aclosing(merge_async_iterators(*sequences)) as outputs:
-        async for index, (output, steering) in outputs:
-            if steering is not None:
-                recorder.record_steering(runs.request_id, index, steering)
-                finished += output.outputs
-            output.request_id, output.finished = runs.request_id, len(finished) == n
-            if not context.is_stream:
-                output.outputs = sorted(finished, key=lambda choice: choice.index)
-            if context.is_stream or output.finished:
+
+    async def choice(index: int) -> AsyncGenerator[RequestOutput, None]:
+        sequence = SteeredSequence(context, replace(runs, index=index))
+        async with aclosing(sequence.outputs()) as outputs:
+            async for output, steering in outputs:
+                if steering is not None:
+                    recorder.record_steering(runs.request_id, index, steering)
                 yield output
+
+    choices = map(choice, range(runs.params.n))
+    async with aclosing(merged_choices(choices, runs.params, runs.request_id)) as outputs:
+        async for output in outputs:
+            yield output

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from vllm.outputs import RequestOutput
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 
+from app.engine.client.choices import params_of_choice
 from app.engine.client.steering.context import Rewind
 from app.handoff import OVERRULINGS_HEADER, Handle, Overruling, Overrulings
 
@@ -59,11 +60,9 @@ class Runs:
         self, tokens: list[int], rewind: Rewind
     ) -> AsyncGenerator[tuple[RequestOutput, list[Overruling]], None]:
         """Yield deltas, each with its overrulings by their position in the whole answer."""
-        params, written = self.params.clone(), len(tokens) - len(self.handle.prefix)
-        params.n, params.output_kind = 1, RequestOutputKind.DELTA
-        if params.seed is not None:
-            params.seed += self.index  # vLLM seeds its own choices so.
-        if written:
+        params = params_of_choice(self.params, self.index)
+        params.output_kind = RequestOutputKind.DELTA
+        if written := len(tokens) - len(self.handle.prefix):
             params.max_tokens -= written
             params.min_tokens = max(params.min_tokens - written, 0)
             params.prompt_logprobs = None
