@@ -41,8 +41,6 @@ ROWS = {
         Row("llama", "drafts", is_async=False, old_runner=True),
         Row("qwen", is_async=False, old_runner=True),
         Row("granite", is_async=False, old_runner=True),
-        Row("qwen"),
-        Row("granite"),
     ],
 }[installed_release().version]
 SMALL_ENGINE = {

@@ -116,6 +116,9 @@ def _against_jumps(settings: ReplicaSettings, config: VllmConfig, has_drafts: bo
             "the old model runner cannot take them under async scheduling": (
                 config.scheduler_config.async_scheduling and release.uses_old_runner(config)
             ),
+            f"vLLM {release.version} keeps recurrent state right only on its old runner": (
+                _is_recurrent(model) and release.has_old_runner and config.use_v2_model_runner
+            ),
             "the engine reports on each token that it samples": (
                 model.return_sampling_mask or config.aux_output_config.enabled
             ),
