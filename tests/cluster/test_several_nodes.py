@@ -22,8 +22,8 @@ from ray.serve.context import _get_global_client
 from ray.serve.schema import ServeDeploySchema
 
 from bench.processes import engine_cores
+from bench.routing import Traffic
 from bench.servers import free_port
-from bench.sessions import converse
 from deploy.store import open_store
 from tests.browser import watching_the_engine_die
 from tests.cluster.lora import write_adapter
@@ -203,7 +203,9 @@ def test_two_replicas_compile_a_schema_once(cluster):
     schema, tiers = new_schema(), []
 
     def both_replicas_have_it():
-        response = cluster.server.chat(structured_outputs={"json": schema})
+        body = cluster.server.chat_body(structured_outputs={"json": schema})
+        session = {"x-session-id": uuid4().hex}
+        response = cluster.server.http.post("/v1/chat/completions", json=body, headers=session)
         assert (
             list(json.loads(response.json()["choices"][0]["message"]["content"]))
             == schema["required"]
@@ -215,11 +217,23 @@ def test_two_replicas_compile_a_schema_once(cluster):
     assert tiers.count("miss") == 1
 
 
-def test_a_session_keeps_its_prefix_cache(cluster):
-    for _ in range(4):
-        turns = converse(cluster.server.http, 4, has_session=True)
+@pytest.mark.parametrize("errand", [Traffic.converse, Traffic.follow_up])
+def test_a_conversation_keeps_its_prefix_cache_with_no_header(cluster, errand):
+    for seed in range(4):
+        turns = errand(Traffic(cluster.server.http), seed)
         # All of the turn before, but for its last block.
-        assert all(cached > before - 64 for (_, before), (cached, _) in pairwise(turns))
+        assert all(cached > before - 32 for (_, before), (cached, _) in pairwise(turns))
+
+
+def test_a_schema_meets_its_replica_until_that_one_is_busy(cluster):
+    server, traffic = cluster.server, Traffic(cluster.server.http)
+    hits = [cached for seed in range(6) for cached, _ in traffic.extract(seed, schemas=1)]
+    assert hits[0] < 100 < min(hits[1:])
+    body = server.chat_body(**LONG | {"guided_regex": r"\d{1998}"})
+    with ExitStack() as stack:
+        streams = [server.http.stream("POST", "/v1/chat/completions", json=body) for _ in range(3)]
+        tiers = [stack.enter_context(stream).headers["x-grammar-cache"] for stream in streams]
+    assert tiers == ["miss", "replica", "actor"]
 
 
 def test_a_session_goes_to_another_replica_when_its_own_is_full(cluster):
@@ -252,7 +266,7 @@ def test_any_replica_continues_or_cancels_a_response(cluster):
 
 
 def streams_on_both_replicas(cluster, stack, fields):
-    """Serve prefers the replica with fewer requests, so a few streams reach both."""
+    """Requests spill over from a busy replica, so a few streams reach both."""
     server = cluster.server
     body = server.chat_body(**fields)
     return [

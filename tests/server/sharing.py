@@ -1,8 +1,11 @@
 """Callers, on a server with a keys file and two slots."""
 
+import json
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from uuid import uuid4
 
+import httpx
 import pytest
 from typer.testing import CliRunner
 
@@ -44,6 +47,37 @@ class Sharing:
             assert single.status_code == 200
             # Two ran and one waited when it came, and it has ended before the one that waited.
             assert not all(future.done() for future in burst)
+
+    def test_a_wide_request_gives_way_to_another_caller_and_its_log_says_so(self, shared, teams):
+        greedy, modest = teams
+        modest.compile(choice=["a"])
+        body = greedy.chat_body(guided_regex=r"\d{60}", max_tokens=61, n=3, temperature=1)
+        with greedy.http.stream(
+            "POST", "/v1/chat/completions", json=body | {"stream": True}
+        ) as wide:
+            lines = wide.iter_lines()
+            next(lines)
+            single = modest.chat(guided_choice=["a"])
+            chunks = [json.loads(line[6:]) for line in lines if line.startswith("data: {")]
+        texts = Counter()
+        for choice in (choice for chunk in chunks for choice in chunk["choices"]):
+            texts[choice["index"]] += len(choice["delta"].get("content") or "")
+        assert texts == {0: 60, 1: 60, 2: 60}
+        light, heavy = shared.log_line(single), shared.log_line(wide)
+        # The third choice waited for a whole answer, and the other caller did not.
+        assert light["total_ms"] < heavy["queue_ms"] < heavy["total_ms"]
+        eventually(lambda: shared.metric("vllm_num_preemptions") > 0)
+
+    def test_decisions_stop_when_their_client_leaves(self, shared, teams):
+        choices = [{"value": f"o{number}"} for number in range(255)]
+        asked = [{"type": "choice", "instructions": f"{n}?", "choices": choices} for n in range(9)]
+        body, name = {"input": "A.", "questions": asked}, {"x-request-id": uuid4().hex}
+        with pytest.raises(httpx.ReadTimeout):
+            teams[0].http.post("/v1/decisions", json=body, headers=name, timeout=2)
+        line = shared.log_line(httpx.Response(200, headers=name))
+        assert line["outcome"] == "disconnected" and line["queue_ms"] > 0
+        assert shared.log_line(teams[0].chat(max_tokens=1))["status"] == 200
+        eventually(lambda: shared.metric("vllm_num_requests_running") == 0)
 
     def test_a_callers_limit_makes_its_requests_take_turns(self, shared):
         limited = new_caller(shared, "limited", "--max-concurrent=1")
