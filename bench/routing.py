@@ -99,7 +99,7 @@ def _serving(replicas: int) -> Iterator[tuple[httpx.Client, Path]]:
             replicas=replicas,
             compiler={"cache_dir": f"{folder}/cache", "num_cpus": 0},
             engine={"max_model_len": 2048, "kv_cache_memory_bytes": _CACHE_BYTES * 2 // replicas},
-            env={"VLLM_CPU_KVCACHE_SPACE": 0},
+            env={"VLLM_CPU_KVCACHE_SPACE": ""},
         )
         server = start_railbed(config, Path(folder), free_port())
         try:

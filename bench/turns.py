@@ -162,7 +162,7 @@ def _config(folder: Path) -> dict[str, Any]:
         limits={"running_requests": 16},
         compiler={"cache_dir": str(folder / "cache")},
         engine=_ENGINE | {"log_config_file": str(folder / "logging.json")},
-        env={"VLLM_CPU_KVCACHE_SPACE": 0},
+        env={"VLLM_CPU_KVCACHE_SPACE": ""},
     )
 
 

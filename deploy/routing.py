@@ -6,7 +6,6 @@ Serve sends this module to its proxies by value, so it imports nothing of ours.
 import hashlib
 import random
 from collections import OrderedDict
-from functools import cached_property
 from typing import Any
 
 from ray.serve.request_router import PendingRequest, ReplicaID, RequestRouter, RunningReplica
@@ -19,6 +18,9 @@ _UNEVEN_LOAD = 1.5
 
 class SessionRouter(RequestRouter):
     """Serve's own session router ignores load, and its default one prefers the proxy's node."""
+
+    def initialize_state(self, **_: Any) -> None:
+        self._last_replicas: OrderedDict[str, ReplicaID] = OrderedDict()
 
     async def choose_replicas(
         self,
@@ -51,10 +53,6 @@ class SessionRouter(RequestRouter):
             self._last_replicas.move_to_end(conversation)
             if len(self._last_replicas) > _REMEMBERED_CONVERSATIONS:
                 self._last_replicas.popitem(last=False)
-
-    @cached_property
-    def _last_replicas(self) -> OrderedDict[str, ReplicaID]:
-        return OrderedDict()
 
     def _load(self, replica: RunningReplica) -> int:
         """Serve forgets the queue length of a replica that got no recent request, so assume 0."""
