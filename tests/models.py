@@ -5,6 +5,7 @@ can also name, for `main`, a commit whose files it cannot list.
 """
 
 from copy import deepcopy
+from pathlib import Path
 
 from deploy.config_file import railbed_applications
 
@@ -21,5 +22,6 @@ def pinned(config):
     config = deepcopy(config)
     for application in railbed_applications(config):
         args = application["args"]
-        args["engine"]["revision"] = COMMITS[args["model"]]
+        if not Path(args["model"]).is_absolute():
+            args["engine"]["revision"] = COMMITS[args["model"]]
     return config
