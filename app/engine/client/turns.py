@@ -4,18 +4,27 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from copy import copy
+from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import Any
 
 from vllm.outputs import RequestOutput
 from vllm.sampling_params import SamplingParams
-from vllm.v1.engine import EngineCoreEventType
+from vllm.v1.engine import EngineCoreEvent, EngineCoreEventType
 from vllm.v1.engine.async_llm import AsyncLLM
+from vllm.v1.metrics.stats import RequestStateStats
 
 from app.callers.caller import Caller
 from app.callers.slots import EngineSlots
 from app.handoff import CALLER_ARGUMENT
 from app.stats import RequestStats
+
+
+@dataclass
+class _StatsWithEvents(RequestStateStats):
+    """vLLM's own count a request's preemptions, and drop their times."""
+
+    events: list[EngineCoreEvent] = field(default_factory=list)
 
 
 class TurnTaker:
@@ -55,8 +64,9 @@ class TurnTaker:
                         )
 
     def _keep_events(self, outputs: list[Any], *args: Any, **kwargs: Any) -> Any:
-        """vLLM's metrics count a request's preemptions, and drop their times."""
         for output in outputs:
             if output.events and (state := self._states.get(output.request_id)) and state.stats:
-                vars(state.stats).setdefault("events", []).extend(output.events)
+                if not isinstance(state.stats, _StatsWithEvents):
+                    state.stats = _StatsWithEvents(**asdict(state.stats))
+                state.stats.events += output.events
         return self._process(outputs, *args, **kwargs)
