@@ -105,6 +105,8 @@ def _check_counts(body: Json, limits: Limits, *, is_constrained: bool) -> None:
         for name in ("n", "best_of"):
             if isinstance(body.get(name), int) and body[name] > limits.beams:
                 raise InvalidRequest(f"`{name}` is above the limit of {limits.beams} beams.")
+        if body.get("prompt_logprobs") is not None:
+            raise InvalidRequest("`prompt_logprobs` conflicts with `use_beam_search`.")
         for name in ("stop", "stop_token_ids", "min_tokens", "allowed_token_ids", "bad_words"):
             if is_constrained and body.get(name):
                 raise InvalidConstraint(f"`{name}` conflicts with `use_beam_search`.")
