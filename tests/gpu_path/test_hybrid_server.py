@@ -41,7 +41,8 @@ def test_an_extraction_takes_far_fewer_passes_than_tokens(release, tmp_path, dra
         env={"VLLM_CPU_KVCACHE_SPACE": 1},
     )
     with running(config, tmp_path, env=interpreter.environment(release, tmp_path)) as server:
-        for text in ("Fly me from Oslo to Rome.", "Lima to Quito, and back."):
+        # vLLM keeps the state where two prompts part, so the third finds it.
+        for text in ("Fly me from Oslo to Rome.", "Lima to Quito, and back.", "To Bern."):
             reply = server.chat(text, structured_outputs={"json": SLOTS}, max_tokens=120)
             answer = reply.json()["choices"][0]["message"]["content"]
             jsonschema.validate(json.loads(answer), SLOTS)
