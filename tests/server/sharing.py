@@ -91,7 +91,8 @@ class Sharing:
         one, other = teams
         prompt = f"{uuid4()} " + "word " * 70
         lines = [each.log_line(each.chat(prompt, max_tokens=1)) for each in (one, other, one)]
-        assert [line["cached_tokens"] > 0 for line in lines] == [False, False, True]
+        # Each caller's earlier requests have left the template's opening.
+        assert [line["cached_tokens"] > 70 for line in lines] == [False, False, True]
 
     def test_a_stored_response_is_a_404_to_other_callers(self, shared, teams):
         owner, other = teams

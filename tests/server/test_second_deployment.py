@@ -70,7 +70,7 @@ def test_the_wheel_serves_without_the_checkout(second):
     assert second.http.get("/").status_code == 200
     eventually(lambda: "curl " in second.process.log.read_text())
     log = second.process.log.read_text()
-    assert "Ready after" in log and "\nForced text gets jumps.\n" in log
+    assert "Ready after" in log and "\nForced text gets jumps, and no drafts" in log
 
 
 def test_a_schema_compiled_by_an_earlier_server_comes_from_disk(second):
