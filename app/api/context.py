@@ -7,6 +7,7 @@ from typing import Any
 
 from starlette.types import Scope
 
+from app.callers.admission import Weigh
 from app.callers.caller import Caller
 from app.stats import RequestStats
 
@@ -24,6 +25,7 @@ class RequestContext:
     """A background response calls this, to stay admitted and unlogged until the future is done.
     Its result is the code of the error, if there was one."""
     session: str = ""
+    weigh: Weigh = lambda size: None
     earlier_items: Sequence[Any] = ()
     """These are the input and the output of the response that `previous_response_id` names."""
     is_background: bool = False

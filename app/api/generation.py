@@ -12,7 +12,7 @@ from app.api.affinity import new_response_id
 from app.api.connection import response_chunks
 from app.api.context import RequestContext, context_of
 from app.api.dialects import DIALECTS, Dialect, Responses
-from app.api.request.bounds import read_json
+from app.api.request.bounds import memory_of, read_json
 from app.api.request.history import without_surrogates
 from app.api.request.lenient_tools import loosened
 from app.api.request.reading import read_request
@@ -102,8 +102,9 @@ def prepare(
             sent["stream"] = True
     whole = sent
     if context.earlier_items:
-        whole = sent | {"input": [*context.earlier_items, *input_items(sent)]}
-        whole = dialect.with_all_tools(without_surrogates(read_json(to_bytes(whole), limits)))
+        joined = to_bytes(sent | {"input": [*context.earlier_items, *input_items(sent)]})
+        context.weigh(memory_of(joined))
+        whole = dialect.with_all_tools(without_surrogates(read_json(joined, limits)))
         # Earlier items can bring tools. Indexes of messages count only those that were sent.
         sent = whole | {"input": input_items(sent)}
     demands = read_request(sent, dialect, limits, context.id, settings.answers, context.caller)

@@ -11,14 +11,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.affinity import SESSION_HEADER
 from app.api.connection import call_with_body
-from app.api.context import BATCH_CALLER, RequestContext
+from app.api.context import BATCH_CALLER, RequestContext, context_of
 from app.api.dialects import DIALECTS, Dialect
 from app.api.request.body import read_body
 from app.api.request.bounds import memory_of, read_json
 from app.api.request_log import LogLine
 from app.api.response.request_ids import with_request_id
 from app.api.wire import ID, error_response, request_id, route_path, to_bytes
-from app.callers.admission import Admission, Weigh
+from app.callers.admission import Admission
 from app.callers.caller import Caller
 from app.callers.keys import Keys
 from app.errors import NotFound, Unauthorized, own_faults
@@ -88,7 +88,9 @@ class Guard:
                     await self.app(context.attached_to(scope), receive, send)
                 else:
                     weigh = until_finished.enter_context(self.admission.admit(caller))
-                    await self._post(context.attached_to(scope), receive, send, weigh)
+                    await self._post(
+                        replace(context, weigh=weigh).attached_to(scope), receive, send
+                    )
         except RailbedError as error:
             line.error_code = error.code
             if line.status is None:  # Otherwise the relay has sent the error.
@@ -103,10 +105,11 @@ class Guard:
             else:
                 until_finished.close()
 
-    async def _post(self, scope: Scope, receive: Receive, send: Send, weigh: Weigh) -> None:
+    async def _post(self, scope: Scope, receive: Receive, send: Send) -> None:
         if route_path(scope) == _UPLOAD:  # Its route receives the body a piece at a time.
             await self.app(scope, receive, send)
             return
+        weigh = context_of(scope).weigh
         body = await read_body(scope, receive, self.limits.body_size_with_images, weigh)
         weigh(memory_of(body))
         if route_path(scope) in _READ_BY_VLLM:
