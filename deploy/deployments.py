@@ -25,6 +25,7 @@ class CompilerDeployment:
     async def __init__(self, settings: CompilerSettings) -> None:  # type: ignore[misc]
         _prepare_process()
         self._compiler = Compiler(settings)
+        await self._compiler.warm_up()
 
     async def __call__(self, message: bytes) -> bytes:
         return await self._compiler.handle(message)

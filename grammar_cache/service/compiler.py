@@ -64,6 +64,11 @@ class Compiler:
         self._loop = asyncio.get_running_loop()
         self._loop.run_in_executor(None, self._disk.trim)
 
+    async def warm_up(self) -> None:
+        """Call this before any message. The compiler that this one replaces serves meanwhile."""
+        if self._first_template:
+            await self._first_template.imported()
+
     async def handle(self, message: bytes) -> bytes:
         reply: Reply
         try:

@@ -82,7 +82,7 @@ def test_beams_on_two_ranks(server):
 
 
 def test_preempted_sequences_keep_their_grammars(server):
-    pattern = "(a[0-9],b[x-z];){4}"
+    pattern = "(a[0-9],b[x-z];){10}"  # Each answer outgrows the blocks that it started with.
     choices = complete(server, "Go " * 20, guided_regex=pattern, n=8, temperature=1, max_tokens=120)
     assert all(re.fullmatch(pattern, choice["text"]) for choice in choices)
     assert eventually(lambda: server.metric("vllm_num_preemptions") > 0)

@@ -6,14 +6,12 @@ A later release asks for such states, and gets each here from a scan that stops 
 from itertools import pairwise
 
 import torch
+import torch._inductor.decomposition  # It lists all operators, and would fail on the stand-ins.
 
 
 def adapt():
-    scans = {"chunk_gated_delta_rule_cpu": _gated_delta, "mamba_chunk_scan_fwd_cpu": _mamba2}
-    for name, adapted in scans.items():
-        scan = adapted(kernel := getattr(torch.ops._C, name))
-        scan.default = kernel.default  # Torch's compiler looks it up for every operator.
-        setattr(torch.ops._C, name, scan)
+    torch.ops._C.chunk_gated_delta_rule_cpu = _gated_delta(torch.ops._C.chunk_gated_delta_rule_cpu)
+    torch.ops._C.mamba_chunk_scan_fwd_cpu = _mamba2(torch.ops._C.mamba_chunk_scan_fwd_cpu)
 
 
 def _gated_delta(kernel):

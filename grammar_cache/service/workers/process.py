@@ -76,6 +76,13 @@ class Template:
                 env={**os.environ, **_SINGLE_THREADED, "PYTHONPATH": os.pathsep.join(sys.path)},
             )
         self._control.setblocking(False)
+        self._has_imported = False
+
+    async def imported(self) -> None:
+        """Wait until the imports are done, or the process has died."""
+        if not self._has_imported:
+            await asyncio.get_running_loop().sock_recv(self._control, 1)
+            self._has_imported = True
 
     def load(self, setup: Setup) -> None:
         self._loaded = asyncio.ensure_future(self._load(setup))
@@ -101,6 +108,7 @@ class Template:
 
     async def _load(self, setup: Setup) -> None:
         loop = asyncio.get_running_loop()
+        await self.imported()
         await loop.sock_sendall(self._control, frame(setup))
         await loop.sock_recv(self._control, 1)
 

@@ -32,6 +32,7 @@ def main(role: str, control: socket.socket) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel then reaps workers.
     jobs = importlib.import_module(f"grammar_cache.service.workers.{role}")
+    control.sendall(b"i")
     setup: Setup = _receive(control, Setup)
     run = jobs.prepare(setup.vocabulary)
     gc.freeze()  # A collection in a worker would copy every page that it shares with us.
