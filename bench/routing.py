@@ -20,7 +20,7 @@ import typer
 from bench.servers import default_config, free_port, start_railbed
 from railbed.bench.records import COLOURS, PRODUCTS
 
-_CACHE_BYTES = 180 << 20  # This is 4,096 tokens of the default model.
+_BLOCKS_IN_ALL = 256  # The default config has 32 tokens in each.
 _CLIENTS = 4
 Counts = list[tuple[int, int]]
 """Each request's cached tokens stand beside its prompt's tokens."""
@@ -98,8 +98,8 @@ def _serving(replicas: int) -> Iterator[tuple[httpx.Client, Path]]:
         config = default_config(
             replicas=replicas,
             compiler={"cache_dir": f"{folder}/cache", "num_cpus": 0},
-            engine={"max_model_len": 2048, "kv_cache_memory_bytes": _CACHE_BYTES * 2 // replicas},
-            env={"VLLM_CPU_KVCACHE_SPACE": ""},
+            engine={"max_model_len": 2048, "num_gpu_blocks_override": _BLOCKS_IN_ALL // replicas},
+            env={"VLLM_CPU_KVCACHE_SPACE": 1},
         )
         server = start_railbed(config, Path(folder), free_port())
         try:

@@ -25,7 +25,7 @@ from bench.servers import default_config, free_port, start_railbed
 _CALLERS: dict[str, int | None] = {"heavy": None, "capped": 2, "light": None}
 _LONGEST_S = 30
 _PAUSE_S = 0.5
-_ENGINE = {"kv_cache_memory_bytes": 400 << 20, "enable_logging_iteration_details": True}
+_ENGINE = {"num_gpu_blocks_override": 272, "enable_logging_iteration_details": True}
 random = Random(0)
 
 
@@ -162,7 +162,6 @@ def _config(folder: Path) -> dict[str, Any]:
         limits={"running_requests": 16},
         compiler={"cache_dir": str(folder / "cache")},
         engine=_ENGINE | {"log_config_file": str(folder / "logging.json")},
-        env={"VLLM_CPU_KVCACHE_SPACE": ""},
     )
 
 

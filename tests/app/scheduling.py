@@ -12,7 +12,6 @@ from vllm.multimodal.inputs import MultiModalFeatureSpec, PlaceholderRange
 from vllm.sampling_params import SamplingParams
 from vllm.utils.hashing import sha256
 from vllm.v1.core.kv_cache_utils import get_request_block_hasher, init_none_hash
-from vllm.v1.kv_cache_interface import FullAttentionSpec, KVCacheConfig, KVCacheGroupSpec
 from vllm.v1.outputs import ModelRunnerOutput
 from vllm.v1.request import Request
 from vllm.v1.structured_output import StructuredOutputManager
@@ -106,6 +105,9 @@ def scheduler_config():
 
 @pytest.fixture(params=[False, True], ids=["sync", "async"])
 def start_engine(request, scheduler_config, vocabulary, monkeypatch):
+    # The later release has moved these, and runs other tests of this folder.
+    from vllm.v1.kv_cache_interface import FullAttentionSpec, KVCacheConfig, KVCacheGroupSpec
+
     def start(blocks=64, step_cost=10, slots=16, step_tokens=50):
         config = scheduler_config
         config.model_config.max_model_len = (blocks - 1) * BLOCK

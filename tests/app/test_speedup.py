@@ -13,12 +13,12 @@ from tests.deploy.kubernetes import NAMES
 from tests.deploy.test_profiles import ARCHITECTURES, settings_of
 
 LLAMA, QWEN = "LlamaForCausalLM", "Qwen3_5ForCausalLM"
-MAMBA2, MAMBA1 = "GraniteMoeHybridForCausalLM", "JambaForCausalLM"
+MAMBA2, SHORT_CONV = "GraniteMoeHybridForCausalLM", "Lfm2ForCausalLM"
 CONFIGS = {
     LLAMA: ("llama", {}),
     QWEN: ("qwen3_5_text", {}),
     MAMBA2: ("granitemoehybrid", {"num_hidden_layers": 2, "layer_types": ["mamba", "attention"]}),
-    MAMBA1: ("jamba", {}),
+    SHORT_CONV: ("lfm2", {"num_hidden_layers": 2, "layer_types": ["conv", "full_attention"]}),
     "Qwen3_5ForConditionalGeneration": ("qwen3_5", {}),
     "Qwen3_5MoeForConditionalGeneration": ("qwen3_5_moe", {}),
 }
@@ -57,7 +57,7 @@ def chosen(monkeypatch, tmp_path):
         (QWEN, {}, "jumps", "jumps", "recurrent layers"),
         (QWEN, {"drafts": True}, "jumps", "drafts jumps", ""),
         (MAMBA2, {"drafts": True}, "jumps", "jumps", "this kind of recurrent state"),
-        (MAMBA1, {"drafts": True}, "", "", "this kind of recurrent state"),
+        (SHORT_CONV, {"drafts": True}, "", "", "this kind of recurrent state"),
     ],
 )
 def test_what_an_engine_gets(chosen, architecture, settings, on_old_runner, on_v2, reason):

@@ -155,6 +155,20 @@ def test_a_preempted_request_goes_on_right(engine, jumped):
     assert max(engine.error_of([answer])) < engine.tolerance
 
 
+def test_a_caller_that_gives_way_to_another_goes_on_right(engine, monkeypatch):
+    scheduler, steps = engine.scheduler, []
+    monkeypatch.setattr(scheduler, "max_num_active_reqs", 2)
+    heavy = [Ask(text(9), PATTERN, caller="heavy") for _ in range(2)]
+    light = Ask(text(300), f"[ab]{RUN}[ab]", caller="light")
+
+    def note():
+        steps.append({(r.num_prompt_tokens, r.num_preemptions) for r in scheduler.running})
+
+    answers = engine.run([*heavy, light], note, late=1)
+    assert {(9, 0), (300, 0)} in steps and any((9, 1) in step for step in steps)
+    assert max(engine.error_of(answers)) < engine.tolerance
+
+
 def test_a_request_with_an_image_jumps_too(engine, row):
     if row.model != "qwen":
         pytest.skip("the model has no vision tower")

@@ -16,7 +16,7 @@ from vllm.v1.engine.llm_engine import LLMEngine
 from app.engine.client.sampling import for_engine, params_class
 from app.engine.start.config import configure, load_vocabulary
 from app.engine.start.speedup import choose_speedup
-from app.handoff import CORE_SETUP_VARIABLE, CoreSetup, Handle, Report, shared
+from app.handoff import CALLER_ARGUMENT, CORE_SETUP_VARIABLE, CoreSetup, Handle, Report, shared
 from grammar_cache.compiler.compile import compile_constraint
 from grammar_cache.constraint import read_constraint
 
@@ -27,6 +27,7 @@ class Ask(NamedTuple):
     image: object = None
     salt: str | None = None
     max_tokens: int = 200
+    caller: str = ""
 
 
 class Answer(NamedTuple):
@@ -51,13 +52,16 @@ class Engine:
         self.scheduler = self._llm.engine_core.engine_core.scheduler
         self._llm.collective_rpc(_record_outputs)
 
-    def run(self, asks, between_steps=lambda: None):
+    def run(self, asks, between_steps=lambda: None, late=0):
+        """The last `late` requests arrive once the first has a token."""
         with ExitStack() as files:
-            names = [self._add(ask, files) for ask in asks]
+            names = [self._add(ask, files) for ask in asks[: len(asks) - late]]
             outputs = {}
             while self._llm.has_unfinished_requests():
                 outputs |= {output.request_id: output for output in self._llm.step()}
                 between_steps()
+                if any(request.num_output_tokens for request in self.scheduler.running):
+                    names += [self._add(ask, files) for ask in asks[len(names) :]]
         return [self._answer(ask, outputs[name]) for ask, name in zip(asks, names, strict=True)]
 
     def error_of(self, answers, edit=lambda text: text):
@@ -79,6 +83,7 @@ class Engine:
             temperature=0,
             max_tokens=ask.max_tokens,
             output_kind=RequestOutputKind.FINAL_ONLY,
+            extra_args={CALLER_ARGUMENT: (ask.caller, False)},
         )
         kind = params_class(self.config, has_our_drafts=self.speedup.drafts)
         prompt = {"prompt": ask.text, "cache_salt": ask.salt or uuid4().hex}

@@ -54,7 +54,7 @@ def run_tests(release, folder, *selection):
     command = [sys.executable, "-m", "pytest", "-q", f"--basetemp={folder / 'tests'}", *selection]
     env = {**os.environ, **environment(release, folder), "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
     result = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout[-8000:]
+    assert result.returncode == 0, result.stdout[-8000:] + result.stderr[-2000:]
 
 
 def set_up():

@@ -20,7 +20,7 @@ from app.handoff import CALLER_ARGUMENT
 from app.stats import RequestStats
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _StatsWithEvents(RequestStateStats):
     """vLLM's own count a request's preemptions, and drop their times."""
 
