@@ -74,8 +74,11 @@ class Asker:
         messages: list[Json] = [
             {"role": "system", "content": f"{_TASK}\n\n{self.instructions}".strip()}
         ]
-        # Asked for a list alone, a model has nowhere to put a total, and makes an item of it.
-        names = self.schema.names if self.schema.record_lists & set(piece.names) else piece.names
+        names = piece.names
+        if self.schema.record_lists & set(names):
+            # Asked for a list alone, a model makes an item of the total. Asked for another property
+            # first, it fills that with the piece's first item.
+            names += tuple(name for name in self.schema.names if name not in names)
         for example in examples:
             values = {name: example.values[name] for name in names if name in example.values}
             messages.append({"role": "user", "content": example.text})

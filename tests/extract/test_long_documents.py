@@ -158,3 +158,17 @@ def test_pieces_cover_the_text_and_end_between_items(item):
     texts = [document.text[each.start : each.end] for each in pieces_of(document, schema, 100)]
     assert "".join(texts) == document.text
     assert all(len(text) <= 100 and not text.replace(item, "") for text in texts)
+
+
+def test_a_piece_is_asked_for_its_list_before_the_other_properties(desk):
+    orders = set()
+
+    def reply(text, body):
+        orders.add(tuple(body["response_format"]["json_schema"]["schema"]["properties"]))
+        return read_invoice(text, body)
+
+    desk.schema(INVOICE)
+    desk.table("in.jsonl", TEXT)
+    desk.reply = reply
+    desk.run()
+    assert orders == {("customer", "total"), ("items", "customer", "total")}
