@@ -8,6 +8,7 @@ import asyncio
 import json
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -98,8 +99,9 @@ async def run(url: str, load: Load, light: Load | None) -> Run:
         probing = asyncio.gather(*map(probe, filter(None, [light])))
         await asyncio.wait([heavy], timeout=_LONGEST_S if load == _DECISIONS else None)
         seconds = time.monotonic() - began
-        if not heavy.cancel():
-            heavy.result()
+        heavy.cancel()
+        with suppress(asyncio.CancelledError):
+            await heavy
         await probing
         return Run(seconds, times)
 
@@ -129,8 +131,10 @@ def _measure(url: str, load: Load, folder: Path, replica: psutil.Process) -> lis
     time.sleep(3)
     found.append(f"alone: {alone.seconds:.1f} s, {grown:+.0f} MiB in the replica")
     found.append(f"steps from 1 to 3 s after its clients had gone: {steps(left_at + 1, 1e99)}")
-    own = Load(key=load.key, priority=load.priority)
-    for who, light in (("its own key", own), ("another caller", Load(key="light"))):
+    others = {"another caller": Load(key="light")}
+    if load != _DECISIONS:  # Those fill the caller's share of the queue.
+        others["its own key"] = Load(key=load.key, priority=load.priority)
+    for who, light in others.items():
         beside = asyncio.run(run(url, load, light))
         counts = [steps(*times) for times in beside.light]
         waits = [answered - sent for sent, answered in beside.light]
