@@ -12,6 +12,7 @@ from pydantic import (
     StrictStr,
     ValidationError,
 )
+from pydantic.dataclasses import dataclass
 
 from app.errors import InvalidRequest, check_length
 from app.images.parts import image_urls
@@ -94,12 +95,15 @@ _Option = Annotated[StrictStr, Field(min_length=1, max_length=MAX_OPTION_CHARACT
 _Options = Field(min_length=2, fail_fast=True), AfterValidator(_require_unique)
 
 
-class Choice(StrictModel):
+# A request can have 100,000 options, and a model takes several times the memory of a dataclass.
+@dataclass(slots=True, config=StrictModel.model_config)
+class Choice:
     value: _Option | StrictBool
     description: str | None = None
 
 
-class Level(StrictModel):
+@dataclass(slots=True, config=StrictModel.model_config)
+class Level:
     value: _Option = Field(alias="label")
     description: str | None = None
 
