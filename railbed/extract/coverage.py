@@ -36,6 +36,10 @@ class _Line:
         texts = sum(squeezed(each) in self._text for each in item if isinstance(each, str))
         return numbers + texts, numbers
 
+    def lacks_an_amount(self, item: list[Any]) -> bool:
+        """A whole number does not count, since a quantity of one often goes unwritten."""
+        return any(isinstance(n, float) and n % 1 and abs(n) not in self._numbers for n in item)
+
 
 def coverage_of(lists: dict[str, Any], text: str, ends_the_document: bool) -> Coverage:
     texts = text.splitlines(keepends=True)
@@ -45,6 +49,9 @@ def coverage_of(lists: dict[str, Any], text: str, ends_the_document: bool) -> Co
         if line.likeness(item)[0]:
             is_sound &= item not in line.items or "number" not in line.ending
             line.items.append(item)
+    # Where most amounts stand on their items' lines, the others were copied wrong.
+    lacking = [line.lacks_an_amount(item) for line in lines for item in line.items]
+    is_sound &= not 0 < sum(lacking) < len(lacking) / 2
     endings = {line.ending for line in lines if line.items and "number" in line.ending}
     if not endings:
         return Coverage()
@@ -56,6 +63,16 @@ def coverage_of(lists: dict[str, Any], text: str, ends_the_document: bool) -> Co
     )
     rest = sum(map(len, texts[: last + 1])) if has_rest else None
     return Coverage(is_sound and all(at > last for at in lost), rest)
+
+
+def repeats_a_property(item: Any, properties: dict[str, Any]) -> bool:
+    """Return whether the item has nothing but the name of one of these, and has its value."""
+    values = list(item.values()) if isinstance(item, dict) else []
+    texts = {squeezed(each).rstrip(":") for each in values if isinstance(each, str) and each}
+    return any(
+        texts == {squeezed(name.replace("_", " "))} and value is not None and value in values
+        for name, value in properties.items()
+    )
 
 
 def _items(value: Any, is_item: bool = False) -> Iterator[list[Any]]:

@@ -15,7 +15,7 @@ from grammar_cache.json_text import to_pointer
 from grammar_cache.partial.scanning import Path as Steps
 from railbed.extract.documents import Document
 from railbed.extract.evidence import Locator, Value
-from railbed.extract.questions import UNFINISHED, Question, content_of
+from railbed.extract.questions import UNFINISHED, Question, content_of, stray_items
 from railbed.extract.schema import Json, RowSchema
 
 _SERVERS_MARKS = ("overruled", "ambiguous")
@@ -65,6 +65,8 @@ def merge(
         if Outcome.RAN_OUT in answer.outcome:
             return Result(error=error)
         tree = {name: each for name, each in _tree_of(answer).items() if name in piece.names}
+        for name, index in reversed(stray_items(answer, piece.names)):
+            del tree[name][index]
         trees.append(tree)
         if wants_places or len(questions) > 1:
             locator = Locator(document, piece)

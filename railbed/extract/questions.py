@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from app.bulk.answers import Answer, Outcome
 from app.bulk.errors import Unanswered
 from app.bulk.requests import Request
-from railbed.extract.coverage import Coverage, coverage_of
+from railbed.extract.coverage import Coverage, coverage_of, repeats_a_property
 from railbed.extract.documents import Document
 from railbed.extract.examples import Example
 from railbed.extract.pieces import Piece, halves, halves_for, pieces_of
@@ -110,6 +110,19 @@ class Asker:
 
 def content_of(answer: Answer) -> Any:
     return json.loads(answer.body["choices"][0]["message"]["content"])
+
+
+def stray_items(answer: Answer, names: Sequence[str]) -> list[tuple[str, int]]:
+    """Return the lists and indexes at which a piece has an item such as the invoice's total."""
+    content = content_of(answer)
+    others = {name: value for name, value in content.items() if name not in names}
+    return [
+        (name, index)
+        for name in names
+        if isinstance(content.get(name), list)
+        for index, item in enumerate(content[name])
+        if repeats_a_property(item, others)
+    ]
 
 
 def _coverage(answer: Answer, lists: Sequence[str], piece: Piece, document: Document) -> Coverage:

@@ -50,8 +50,9 @@ def test_no_item_is_lost_or_doubled(desk, fault):
         lambda items: items[:9],
         lambda items: items[:4] + items[5:],
         lambda items: items + items[-1:],
+        lambda items: [items[0] | {"price": 0.123}, *items[1:]],
     ],
-    ids=["it stops early", "it skips an item", "it repeats an item"],
+    ids=["it stops early", "it skips an item", "it repeats an item", "it miscopies a price"],
 )
 @pytest.mark.parametrize("count", [20, 200])
 def test_a_model_that_slips_in_a_long_list_is_asked_again(desk, slip, count):
@@ -172,3 +173,20 @@ def test_a_piece_is_asked_for_its_list_before_the_other_properties(desk):
     desk.reply = reply
     desk.run()
     assert orders == {("customer", "total"), ("items", "customer", "total")}
+
+
+@pytest.mark.parametrize(("name", "stays"), [("Total:", False), ("Total Wash", True)])
+def test_a_total_that_is_also_given_as_an_item_is_no_item(desk, name, stays):
+    item = {"name": name, "quantity": 1, "price": RIGHT["total"]}
+
+    def reply(text, body):
+        values = json.loads(read_invoice(text, body)[1]["choices"][0]["message"]["content"])
+        if "items" in values and "Total" in text:
+            values["items"].append(item)
+        return answer(values)
+
+    desk.schema(INVOICE)
+    desk.table("in.jsonl", TEXT)
+    desk.reply = reply
+    desk.run()
+    assert desk.rows()[0]["items"] == RIGHT["items"] + [item] * stays
