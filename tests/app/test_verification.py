@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from vllm.platforms import current_platform
+from vllm.triton_utils import dispatcher
 from vllm.v1.sample import rejection_sampler
 
 from app.engine.worker.kernels import correct_cpu_kernels
@@ -15,13 +16,19 @@ LOGITS = torch.tensor([float("-inf"), 2.0, 1.0, 0.5, 0.0])
 DRAFT = 2
 
 
+class OnlyVllmsModules:
+    """Registering scans every module, and fails on some that other tests load and no worker has."""
+
+    @property
+    def modules(self):
+        return {name: each for name, each in sys.modules.items() if name.startswith("vllm")}
+
+
 @pytest.fixture(scope="module", autouse=True)
 def kernels():
     current_platform.import_kernels()
     with pytest.MonkeyPatch.context() as patch:
-        # Registering scans every module, and fails on these, which a worker has not loaded by then.
-        for name in [name for name in sys.modules if name.startswith(("llvmlite", "numba"))]:
-            patch.delitem(sys.modules, name)
+        patch.setattr(dispatcher, "sys", OnlyVllmsModules())
         current_platform.register_triton_kernel_overrides()
         correct_cpu_kernels()
 
