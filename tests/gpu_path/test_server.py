@@ -168,11 +168,12 @@ def test_the_tests_that_need_no_engine_pass_with_this_release(release, tmp_path)
     """It brings its own xgrammar, whose serialized form we edit."""
     selection = [
         "tests/app/test_seam.py",
-        "tests/app/test_speedup.py",
         "tests/compatibility/test_released.py",
         "tests/grammar_cache/test_artifacts.py",
         "tests/grammar_cache/test_matchers.py",
     ]
+    if release == interpreter.RELEASES[-1]:  # It expects the older one to be on its old runner.
+        selection.append("tests/app/test_speedup.py")
     interpreter.run_tests(release, tmp_path, *selection)
 
 
