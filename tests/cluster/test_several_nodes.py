@@ -287,6 +287,11 @@ def runs_batch(replica, batch):
 
 
 def test_a_hung_engine_fails_its_requests_and_is_replaced_while_the_other_serves(cluster):
+    def respond(text, earlier=None):
+        asked = {"input": text, "previous_response_id": earlier, "max_output_tokens": 1}
+        return cluster.server.http.post("/v1/responses", json=asked).raise_for_status().json()
+
+    conversations = [respond(f"Number {number}.") for number in range(8)]
     ids = [f"{number:02}" for number in range(24)]
     lines = (line(each, prompt="a", guided_regex=r"\d{8}") for each in ids)
     batch = start_batch(cluster.server, "/v1/completions", *lines)
@@ -301,6 +306,19 @@ def test_a_hung_engine_fails_its_requests_and_is_replaced_while_the_other_serves
     assert any("error" not in end for end in ends)
     eventually(lambda: [r["pid"] for r in cluster.replicas()] == [survivor["pid"]])
     assert eventually(lambda: cluster.server.chat(guided_choice=["a"]).status_code == 200)
+    for first in conversations:
+        second = respond("Go on.", first["id"])
+        assert second["usage"]["input_tokens"] > first["usage"]["input_tokens"] + 5
+    with ExitStack() as stack:
+        # These would keep every slot for longer than the client waits.
+        body = cluster.server.chat_body(max_tokens=4000, ignore_eos=True, stream=True, n=SLOTS)
+        low, http = {"x-priority": "low"}, cluster.server.http
+        wide = stack.enter_context(
+            http.stream("POST", "/v1/chat/completions", json=body, headers=low)
+        )
+        chunks = wide.iter_lines()
+        next(chunks)
+        assert cluster.server.answer(guided_choice=["a"]) == "a"
     eventually(lambda: all(map(is_gone, processes)))
     eventually(lambda: len(cluster.replicas()) == 2, START_S)
     batch, entries = finished_batch(cluster.server, batch)
