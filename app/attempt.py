@@ -139,9 +139,10 @@ class Recorder:
             await outputs.aclose()
 
     async def give_up(self) -> None:
-        """Abort all choices. If one fails in a stream, vLLM's handler leaves the others running."""
-        self.record_error(RailbedError("The attempt was given up."))
-        for generation in self._generations:
+        """Abort what still runs. vLLM's handlers leave that to the garbage collector when one
+        choice fails, or when a stream is cancelled between two chunks."""
+        for generation in [each for each in self._generations if getattr(each, "ag_frame", None)]:
+            self.record_error(RailbedError("The attempt was given up."))
             with suppress(RuntimeError):  # A running generator will see the error by itself.
                 await generation.aclose()
 
@@ -159,10 +160,9 @@ async def attempting(demands: Demands, stats: RequestStats | None = None) -> Asy
         yield recorder.attempt
         recorder.attempt.raise_if_failed()
     except Exception:
-        recorded = recorder.attempt.error
-        await recorder.give_up()
-        if recorded is None:
+        if recorder.attempt.error is None:
             raise
-        raise recorded from None
+        raise recorder.attempt.error from None
     finally:
         current_recorder.reset(token)
+        await recorder.give_up()
