@@ -8,7 +8,9 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import httpx
@@ -18,12 +20,17 @@ import yaml
 from deploy.config_file import load_config
 
 _START_TIMEOUT_S = 540
+# These lie above the ports of Ray's workers, and below those that Linux hands out by itself. One of
+# the latter could go to any new connection while the server starts.
+_PORTS = range(20_000, 32_768)
+_untried_ports = cycle(Random().sample(_PORTS, len(_PORTS)))
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port: int = listener.getsockname()[1]
-    return port
+    for port in islice(_untried_ports, len(_PORTS)):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise StartFailed("No port is free.")
 
 
 def default_config(**args: Any) -> dict[str, Any]:

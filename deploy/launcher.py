@@ -47,6 +47,8 @@ console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
 def launch(config: dict[str, Any], metrics_port: int | None, *, verbose: bool) -> None:
     _require_free_port(config["http_options"]["host"], config["http_options"]["port"])
+    if metrics_port:
+        _require_free_port("127.0.0.1", metrics_port)
     settings = [Settings.model_validate(app["args"]) for app in railbed_applications(config)]
     _check_environment(settings)
     names = [application.get("name", "default") for application in config["applications"]]

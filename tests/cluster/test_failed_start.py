@@ -28,9 +28,10 @@ def test_a_misspelt_engine_option_ends_the_command_with_the_cause(tmp_path):
     assert titled(psutil.process_iter(), session) == []
 
 
-def test_a_port_in_use_ends_the_command_with_the_cause():
+@pytest.mark.parametrize("option", ["--port", "--metrics-port"])
+def test_a_port_in_use_ends_the_command_with_the_cause(option):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        command = [RAILBED, "serve", f"--port={taken.getsockname()[1]}"]
+        command = [RAILBED, "serve", f"--port={free_port()}", f"{option}={taken.getsockname()[1]}"]
         result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == 1 and "Address already in use" in result.stderr
 
