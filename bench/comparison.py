@@ -28,7 +28,7 @@ def as_markdown(rounds: Sequence[Round]) -> str:
     for (workload, level), by_server in rounds_by_case(rounds).items():
         if ours := by_server.get(OURS):
             unit = "tokens" if workload in BY_TOKENS else "answers"
-            own = f"{median(map(_rate, ours)):.2f} {unit}{_accuracy(ours)}"
+            own = f"{median(map(_rate, ours)):.2f} {unit}{_work(ours)}{_accuracy(ours)}"
             cells = [_cell(ours, by_server.get(name, [])) for name in others]
             lines.append([workload, str(level), own, *cells])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
@@ -53,12 +53,17 @@ def _cell(ours: Sequence[Round], theirs: Sequence[Round]) -> str:
         return "-"
     ratio = median(_rate(one) / _rate(other) for one, other in zip(ours, theirs, strict=False))
     same = _same(ours, theirs)
-    return f"**{ratio:.2f}×**, {sum(same)}/{len(same)} same{_accuracy(theirs)}"
+    return f"**{ratio:.2f}×**, {sum(same)}/{len(same)} same{_work(theirs)}{_accuracy(theirs)}"
 
 
 def _rate(result: Result) -> float:
     summary = result.summary
     return summary.tokens_per_s if result.workload in BY_TOKENS else summary.answers_per_s
+
+
+def _work(rounds: Sequence[Round]) -> str:
+    """Once a batch is large, the ratio of these counts is about all that a server can gain."""
+    return f", {mean(each.summary.new_tokens_per_request for each in rounds):.0f} new tokens"
 
 
 def _accuracy(rounds: Sequence[Round]) -> str:

@@ -14,7 +14,7 @@ ANSWERS = [json.dumps({"n": n}) for n in range(5)]
 
 
 def measured(server, seconds, answers=ANSWERS, workload="extraction"):
-    summary = summarize([Sample(tokens=10) for _ in answers], seconds)
+    summary = summarize([Sample(tokens=10, uncached_prompt_tokens=5) for _ in answers], seconds)
     return Round(server, workload, 1, summary, (), tuple(answers))
 
 
@@ -25,8 +25,8 @@ def test_the_table_has_the_median_ratio_and_compares_answers_as_values():
     assert as_markdown(rounds).splitlines() == [
         "| workload | at a time | Railbed, per second | over vllm |",
         "| --- | --- | --- | --- |",
-        "| extraction | 1 | 5.00 answers | **3.00×**, 12/15 same |",
-        "| plain | 1 | 25.00 tokens | - |",
+        "| extraction | 1 | 5.00 answers, 15 new tokens | **3.00×**, 12/15 same, 15 new tokens |",
+        "| plain | 1 | 25.00 tokens, 15 new tokens | - |",
     ]
 
 

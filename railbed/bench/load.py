@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
 import httpx
@@ -22,6 +23,7 @@ class Sample:
     chunk_times: list[float] = field(default_factory=list)
     seconds: float = 0
     tokens: int = 0
+    uncached_prompt_tokens: int = 0
     content: str = ""
     calls: dict[int, list[str]] = field(default_factory=dict)
     finish_reason: str | None = None
@@ -40,6 +42,8 @@ class Summary:
     errors: int
     answers_per_s: float
     tokens_per_s: float
+    new_tokens_per_request: float
+    """These are the prompt's tokens that were not cached, and the answer's."""
     first_token_ms_p50: float | None
     first_token_ms_p99: float | None
     between_tokens_ms_p50: float | None
@@ -116,7 +120,10 @@ async def send(client: httpx.AsyncClient, request: Body) -> Sample:
 def _read_chunk(chunk: dict[str, Any], sample: Sample, at: float) -> None:
     if "error" in chunk:
         sample.error = json.dumps(chunk["error"])[:300]
-    sample.tokens = (chunk.get("usage") or {}).get("completion_tokens", sample.tokens)
+    if usage := chunk.get("usage"):
+        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+        sample.uncached_prompt_tokens = usage.get("prompt_tokens", 0) - cached
+        sample.tokens = usage.get("completion_tokens", 0)
     for choice in chunk.get("choices", ()):
         if choice["index"] != 0:
             continue
@@ -142,6 +149,7 @@ def summarize(samples: Sequence[Sample], seconds: float) -> Summary:
         errors=len(errors),
         answers_per_s=(len(samples) - len(errors)) / seconds,
         tokens_per_s=sum(sample.tokens for sample in samples) / seconds,
+        new_tokens_per_request=fmean(s.uncached_prompt_tokens + s.tokens for s in samples),
         first_token_ms_p50=_percentile_ms(firsts, 50),
         first_token_ms_p99=_percentile_ms(firsts, 99),
         between_tokens_ms_p50=_percentile_ms(gaps, 50),

@@ -223,7 +223,8 @@ def test_bench_reports_on_a_users_file(second, tmp_path):
     ]
     result = railbed(second, "bench", second.url, *files)
     assert result.returncode == 0 and "50%" in result.stdout, result.stderr
-    assert json.loads((tmp_path / "r.json").read_text())["results"][0]["summary"]["requests"] == 2
+    summary = json.loads((tmp_path / "r.json").read_text())["results"][0]["summary"]
+    assert summary["requests"] == 2 and summary["new_tokens_per_request"] > 2
     assert (tmp_path / "r.png").read_bytes().startswith(b"\x89PNG")
 
 
