@@ -67,6 +67,38 @@ def test_a_value_is_copied_from_its_own_prompt_and_then_closed(start):
     assert b"".join(sequence.draft()).startswith(b' Smith", "age":')
 
 
+@pytest.mark.parametrize(
+    ("prompt", "written", "drafted"),
+    [
+        ("12 High Street\nLower Norton", "12 High Street Lower", b" Norton"),
+        ("12 High Street\r\n  Lower Norton", "12 High Street,", b" Lower Norton"),
+        ("ask for the GRAND Hotel", "Grand", b" Hotel"),
+        ("at 12 High Street Lower Norton", "Number 12 High Street Lower", b" Norton"),
+    ],
+    ids=["joined lines", "added comma", "letter case", "added word"],
+)
+def test_a_value_is_still_copied_after_it_strays_from_the_prompt(start, prompt, written, drafted):
+    sequence = start(PERSON, prompt)
+    sequence.write('{"name": "', written)
+    assert b"".join(sequence.draft()).startswith(drafted)
+
+
+def test_a_list_is_drafted_row_by_row_although_its_values_repeat(start):
+    rows = [("red pen", 4), ("blue cup", 7), ("red pen", 2), ("red cup", 9), ("red pen", 5)]
+    items = [json.dumps({"name": name, "age": age}) for name, age in rows]
+    prompt = "Stock\nold hat, count 1\n" + "".join(f"{name}, count {n}\n" for name, n in rows)
+    sequence = start({"type": "array", "items": PERSON}, prompt)
+    sequence.write(f'[{{"name": "old hat", "age": 1}}, {items[0]}, {items[1]},')
+    assert b"".join(sequence.draft(64, 1e9)).startswith(f" {items[2]}, {items[3]}".encode())
+
+
+def test_a_value_is_drafted_from_behind_its_label(start):
+    for age in "345":
+        start(record(age={"type": "integer"}), f"Age: {age}").write(f'{{"age": {age}}}')
+    sequence = start(record(age={"type": "integer"}), "Room 12\nAGE (years) 8\nFloor 3")
+    assert b"".join(sequence.draft()).startswith(b'{"age": 8')
+
+
 def test_one_requests_values_never_become_anothers_drafts(start):
     for _ in range(20):
         start(PERSON, "Maria Secret").write(

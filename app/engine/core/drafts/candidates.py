@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from app.engine.core.drafts.move_counts import Move
 from app.engine.core.drafts.position import PUNCTUATION, Position
+from app.engine.core.drafts.source import LOOKAHEAD_BYTES, Source
 from app.engine.core.forced_text import Speller, trying
 from grammar_cache.engines.matcher import Matcher
 
-# No token that matters here is longer.
-_LOOKAHEAD_BYTES = 32
 _STRING_ENDS = (b'",', b'"}', b'"]', b'"')
 _VALUE_ENDS = (b",", b"}", b"]")
 _PROPERTY = re.compile(rb'"([^"\\]{1,48})": ?\{')
+_LINE_BREAK = re.compile(rb" *[\r\n\t]\s*")
 _MAX_KEYS_TRIED = 48
 _SHAPES = bytes.maketrans(
     b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789" + bytes(range(128, 256)),
@@ -33,16 +33,30 @@ class Candidates(NamedTuple):
 
 
 def find_candidates(
-    matcher: Matcher, position: Position, source: bytes, speller: Speller
+    matcher: Matcher, position: Position, source: Source, speller: Speller
 ) -> Candidates:
-    if forced := matcher.forced_bytes()[:_LOOKAHEAD_BYTES]:
+    if forced := matcher.forced_bytes()[:LOOKAHEAD_BYTES]:
         return _before_null(forced, matcher, position, speller) or _in_forced_text(forced, speller)
     if position.word and not position.expects_key:
         return _in_value(matcher, position, source, speller)
     if position.in_string and position.expects_key:
         return _in_key(matcher, position, source, speller)
     kind = ("between", position.in_string, position.expects_key, position.brackets[-1:])
-    return Candidates(b"", kind, (position.key, position.brackets), {}, {})
+    tokens = {} if position.expects_key else _value_starts(matcher, position, source, speller)
+    return Candidates(b"", (*kind, *tokens), (position.key, position.brackets), tokens, {})
+
+
+def _value_starts(
+    matcher: Matcher, position: Position, source: Source, speller: Speller
+) -> dict[str, int]:
+    """In the prompt, a value often follows the one that was copied last, or its own key."""
+    tokens = {}
+    after_key = source.cursor_after(position.key, position.cursor)
+    for move, cursor in (("next", position.cursor), ("labelled", after_key)):
+        starts = filter(None, map(speller.first_token, source.words_at(cursor)))
+        if token := next((start for start in starts if _is_allowed(start, matcher)), None):
+            tokens[move] = token
+    return tokens
 
 
 def _in_forced_text(forced: bytes, speller: Speller) -> Candidates:
@@ -72,10 +86,11 @@ def _is_allowed(token: int, matcher: Matcher) -> bool:
         return trial.accept(token)
 
 
-def _in_key(matcher: Matcher, position: Position, source: bytes, speller: Speller) -> Candidates:
+def _in_key(matcher: Matcher, position: Position, source: Source, speller: Speller) -> Candidates:
     """Where several keys may come, a model tends to follow the schema that its prompt shows."""
-    last = max(source.find(b'"%b": {' % position.key), 0)
-    names = chain(_PROPERTY.finditer(source, last), _PROPERTY.finditer(source, 0, last))
+    text = source.text
+    last = max(text.find(b'"%b": {' % position.key), 0)
+    names = chain(_PROPERTY.finditer(text, last), _PROPERTY.finditer(text, 0, last))
     tokens = {}
     for name in (found[1] for found in islice(names, _MAX_KEYS_TRIED)):
         if name.startswith(position.word):
@@ -88,15 +103,15 @@ def _in_key(matcher: Matcher, position: Position, source: bytes, speller: Spelle
     return Candidates(b"", kind, position.key, tokens, {"copy": 0.7} if tokens else {})
 
 
-def _in_value(matcher: Matcher, position: Position, source: bytes, speller: Speller) -> Candidates:
+def _in_value(matcher: Matcher, position: Position, source: Source, speller: Speller) -> Candidates:
     """A value either ends, or goes on as it does earlier in the same request."""
     tokens = {}
     for end in _STRING_ENDS if position.in_string else _VALUE_ENDS:
         if (token := speller.first_token(end)) is not None and _is_allowed(token, matcher):
             tokens["usual"] = token
             break
-    following = _following(position.word, source)
-    if following and (token := speller.first_token(following)) is not None:
+    following = source.following(position.word, position.cursor)
+    if (token := speller.first_token(_LINE_BREAK.sub(b" ", following))) is not None:
         tokens["copy"] = token
     shape = following[:2].translate(_SHAPES)
     shape = shape[:1] if shape[:1].isalnum() else shape
@@ -108,15 +123,3 @@ def _in_value(matcher: Matcher, position: Position, source: bytes, speller: Spel
     return Candidates(
         b"", ("value", position.in_string, shape), (position.key, words), tokens, prior
     )
-
-
-def _following(word: bytes, source: bytes) -> bytes:
-    """Return what follows the last place where the source has `word` at the start of a word."""
-    end = len(source)
-    for _ in range(8):  # A short word is all over a long prompt.
-        if (start := source.rfind(word, 0, end)) < 0:
-            break
-        if not source[start - 1 : start].isalnum() or len(word) > 8:
-            return source[start + len(word) :][:_LOOKAHEAD_BYTES]
-        end = start + len(word) - 1
-    return b""

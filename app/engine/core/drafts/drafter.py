@@ -7,12 +7,12 @@ from math import prod
 from app.engine.core.drafts.candidates import Candidates, find_candidates
 from app.engine.core.drafts.move_counts import GrammarMoveCounts, Move
 from app.engine.core.drafts.position import PUNCTUATION, Position
+from app.engine.core.drafts.source import Source
 from app.engine.core.forced_text import Speller, trying
 from grammar_cache.engines.matcher import Matcher
 
 # Values are copied from this much of the prompt's end, which bounds each search.
 _PROMPT_TOKENS = 4096
-_SOURCE_BYTES = 32_768
 # A wrong guess takes the tokens drafted after it along: usually a key and its punctuation.
 _TOKENS_LOST_WITH_A_GUESS = 4
 # Even certain text takes a step now and then, since a draft has an end.
@@ -51,8 +51,8 @@ class Drafter:
         self._counts = counts
         self._stop_tokens = stop_tokens
         texts = speller.texts
-        self._source = b"".join(texts[t] for t in prompt_tokens[-_PROMPT_TOKENS:] if t < len(texts))
-        """Values are copied from the prompt, and then from the answer's own strings."""
+        prompt = (texts[token] for token in prompt_tokens[-_PROMPT_TOKENS:] if token < len(texts))
+        self._source = Source(b"".join(prompt))
         self._position = Position().after(b"".join(texts[token] for token in prefix))
         self.hit_rate = 1.0
         """This share of the latest tokens were the drafter's first guess."""
@@ -70,7 +70,7 @@ class Drafter:
                 chances.append(chance * is_possible)
                 if token is None or len(chances) > limit or prod(chances) * (1 + step_share) < 1:
                     break
-                position = position.after(self._speller.texts[token])
+                position = self._after(position, token)
         return draft.tokens[: paying_length(chances, step_share)]
 
     def observe(self, tokens: Sequence[int]) -> None:
@@ -86,9 +86,16 @@ class Drafter:
                 self._advance(token)
 
     def _advance(self, token: int) -> None:
-        before, self._position = self._position, self._position.after(self._speller.texts[token])
-        if before.in_string and before.word and not (before.expects_key or self._position.word):
-            self._source = self._source[-_SOURCE_BYTES:] + b'"%b"' % before.word
+        before, self._position = self._position, self._after(self._position, token)
+        if before.in_string and _ends_value(before, self._position):
+            self._source.add(before.word)
+
+    def _after(self, before: Position, token: int) -> Position:
+        after = before.after(self._speller.texts[token])
+        if not _ends_value(before, after):
+            return after
+        cursor = self._source.cursor_after(before.word, before.cursor)
+        return after._replace(cursor=cursor or before.cursor)
 
     def _candidates(self, position: Position) -> Candidates:
         return find_candidates(self._matcher, position, self._source, self._speller)
@@ -110,3 +117,7 @@ class Drafter:
         move = next((name for name, known in candidates.tokens.items() if known == token), move)
         is_general = isinstance(move, str) or not text.strip(PUNCTUATION)
         self._counts.count(candidates.kind, candidates.place, move, is_general=is_general)
+
+
+def _ends_value(before: Position, after: Position) -> bool:
+    return bool(before.word and not (before.expects_key or after.word))

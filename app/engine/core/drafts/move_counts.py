@@ -1,6 +1,6 @@
 """Counting how often the model has made each move in each kind of place.
 
-A move is a name ("usual", "copy", "null", "other") or a token that spells forced text or
+A move is a name, such as "usual", "copy" or "other", or a token that spells forced text or
 punctuation. No other value that a request generated is stored, so none can become another's draft.
 """
 

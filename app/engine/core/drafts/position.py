@@ -20,9 +20,11 @@ class Position(NamedTuple):
     """This much of the text was keys and values, and not punctuation."""
     after_null: bool = False
     """Models leave fields out in runs, so it matters whether the last value was null."""
+    cursor: int = 0
+    """The drafter notes here where in the prompt the last copied value ended."""
 
     def after(self, text: bytes) -> "Position":
-        brackets, in_string, escaped, expects_key, key, word, content_bytes, after_null = self
+        brackets, in_string, escaped, expects_key, key, word, content_bytes, after_null, _ = self
         for byte in text:
             if in_string and byte == _QUOTE and not escaped:
                 key = word if expects_key else key
@@ -40,6 +42,5 @@ class Position(NamedTuple):
                     brackets = brackets[:-1]
                 if byte in b"{[,:":
                     expects_key = byte != _COLON and brackets.endswith(b"{")
-        return Position(
-            brackets, in_string, escaped, expects_key, key, word, content_bytes, after_null
-        )
+        read = brackets, in_string, escaped, expects_key, key, word, content_bytes, after_null
+        return Position(*read, self.cursor)
