@@ -116,6 +116,8 @@ def _jsonl(path: Path, column: str) -> Iterator[Row]:
                 row = _json_row(f"{path}, line {number}", line)
                 names |= dict.fromkeys(row.cells)
                 yield row
+    if not names:
+        raise BatchError(f"{path} needs a JSON object on each line, with no array around them.")
     if plain_name(column) not in map(plain_name, names):
         raise _no_column(path, column, names)
 

@@ -1,3 +1,4 @@
+import json
 import zipfile
 from datetime import date
 
@@ -90,6 +91,13 @@ def test_a_csv_file_gives_the_same_rows_however_it_was_saved(tmp_path, saved):
 def test_an_ambiguous_csv_file_names_the_cause(tmp_path, saved, cause):
     (path := tmp_path / "a.csv").write_text(saved)
     with pytest.raises(BatchError, match=cause):
+        cells(path)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_told_from_json_lines(tmp_path, indent):
+    (path := tmp_path / "a.jsonl").write_text(json.dumps(ROWS, indent=indent))
+    with pytest.raises(BatchError, match="object on each line, with no array"):
         cells(path)
 
 
