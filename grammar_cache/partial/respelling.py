@@ -13,6 +13,9 @@ from grammar_cache.partial.readings import folded, moments, numbers
 
 _TIME_FORMATS = {"date", "time", "date-time"}
 _MAX_QUOTED_CHARACTERS, _MAX_QUOTATIONS = 256, 16
+_LETTERS = re.compile(r"[^\W\d]+\.?")
+# A number may touch its currency, as in "RM8.60".
+_START, _END = r"(?:(?<!\w)|(?<!\d)(?=\d))", r"(?:(?!\w)|(?<=\d)(?!\d))"
 
 
 class Spellings(msgspec.Struct, frozen=True, tag=True):
@@ -34,6 +37,8 @@ def respell(
     """`schemas` may apply to the value, and `is_valid` judges a JSON text in the value's place."""
     is_verbatim = any(schema.get("x-verbatim") for schema in schemas)
     quotations = _quotations(written, quotable, is_whole) if is_verbatim else []
+    may_be_amount = is_verbatim and (not is_whole or numbers(written))
+    digits = _quotations(_LETTERS.sub("", written), quotable, is_whole) if may_be_amount else []
     listed = [one for schema in schemas for one in (*schema.get("enum", ()), schema.get("const"))]
     words = [word for word in listed if isinstance(word, str)]
     types = {name for schema in schemas for name in _as_list(schema.get("type"))}
@@ -41,10 +46,10 @@ def respell(
     has_time = has_pattern or any(schema.get("format") in _TIME_FORMATS for schema in schemas)
     has_number = bool(types & {"number", "integer"}) or any(type(v) in (int, float) for v in listed)
     if not is_whole:
-        begins_word = bool(quotations) or any(
-            folded(word).startswith(folded(written)) for word in words
-        )
-        return Spellings(needs_rest=begins_word or has_time or has_number or not written)
+        begins_word = any(folded(word).startswith(folded(written)) for word in words)
+        is_currency = is_verbatim and numbers(f"{written}0")
+        may_help = begins_word or quotations or digits or is_currency or has_time or has_number
+        return Spellings(needs_rest=bool(may_help or not written))
     amounts = numbers(written) if has_number or has_pattern else []
     times = moments(written) if has_time else []
     dates = {date for date, _ in moments(written, any_order=True)} if times else set()
@@ -53,6 +58,8 @@ def respell(
         ([] if has_number else [[_quoted(written)]], False),
         ([[_quoted(word)] for word in words if folded(word) == folded(written)], False),
         ([map(_quoted, quotations)], False),
+        # Letters that the input lacks may be a currency, or a part of the value.
+        ([map(_quoted, digits)], True),
         (list(map(_as_number, amounts)), len(amounts) > 1),
         (list(starmap(_as_time, times)), len(dates) > 1),
         ([map(_quoted, (written, written.upper(), written.lower()))], False),
@@ -68,7 +75,7 @@ def _quotations(written: str, quotable: Sequence[str], is_whole: bool) -> list[s
     """Find the text in the input, whatever its letter case and punctuation are there."""
     if not 0 < len(characters := re.findall(r"[^\W_]", written)) <= _MAX_QUOTED_CHARACTERS:
         return []
-    pattern = r"(?i)(?<!\w)" + r"[\W_]{0,3}".join(characters) + r"(?!\w)" * is_whole
+    pattern = f"(?i){_START}" + r"[\W_]{0,3}".join(characters) + _END * is_whole
     matches = (match for text in quotable for match in re.finditer(pattern, text))
     found = [match[0] for match in islice(matches, _MAX_QUOTATIONS)]
     if is_whole and (amounts := set(numbers(written))):

@@ -77,3 +77,13 @@ def test_an_instruction_outside_the_sources_is_not_quoted(server):
     assert home.city == "Oslo" and spans == {"/city": {"message": 0, "start": 10, "end": 14}}
     refused = server.chat(guided_json=Trip.model_json_schema(), railbed={"sources": [1]})
     assert "names message 1" in error_of(refused, 400, "invalid_request")["message"]
+
+
+def test_an_amount_is_not_cut_to_the_currency_that_examples_taught(server):
+    messages = []
+    for amount in ("4.20", "15.00", "7.35"):
+        answer = {"role": "assistant", "content": f'{{"total": "RM{amount}"}}'}
+        messages += [*user(f"Prices in (RM)\nTotal {amount}"), answer]
+    messages += user("Prices in (RM)\nTotal 8.60")
+    receipt, _ = parse(server, messages, create_model("Bill", total=(str, quoted())), sources=[6])
+    assert receipt.total == "8.60"

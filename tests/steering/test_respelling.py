@@ -122,6 +122,39 @@ def test_a_verbatim_value_is_spelled_as_the_input_has_it(written, quotation):
     assert [json.loads(text) for text in texts] == ([quotation] if quotation else [])
 
 
+@pytest.mark.parametrize(
+    ("printed", "written", "texts", "is_ambiguous"),
+    [
+        ("$8.60", "RM8.60", ('"8.60"',), True),
+        ("8,60 €", "8.60 EUR", ('"8,60"',), True),
+        ("8.60", "Rs. 8.60", ('"8.60"',), True),
+        ("RM8.60", "$8.60", ('"8.60"',), False),
+        ("8,60EUR", "€8.60", ('"8,60"',), False),
+        ("RM8.60", "RM 8.60", ('"RM8.60"',), False),
+        ("18.60", "RM8.60", (), False),
+        ("86.0", "RM8.60", (), False),
+        ("8.60", "RM-8.60", (), False),
+        ("Gate 860", "Room 860", (), False),
+    ],
+)
+def test_a_verbatim_amount_is_found_under_another_currency(printed, written, texts, is_ambiguous):
+    inspector = Inspector({"type": "string", "x-verbatim": True})
+    with quoting(messages := [f"FARM SHOP\nTotal {printed}"]):
+        found = inspector.respell("", written, messages, is_whole=True)
+    assert (found.texts, found.is_ambiguous) == (texts, is_ambiguous)
+
+
+def test_the_rest_of_a_verbatim_value_is_asked_for_only_if_the_input_may_have_it():
+    inspector = Inspector({"type": "string", "x-verbatim": True})
+    with quoting(messages := ["Total 8.60"]):
+        asked = [
+            begun
+            for begun in ("$", "USD", "RM8", "8.60 E", "TOT", "Oslo", "Room 4")
+            if inspector.respell("", begun, messages, is_whole=False).needs_rest
+        ]
+    assert asked == ["$", "USD", "RM8", "8.60 E", "TOT"]
+
+
 def test_a_spelling_does_not_repeat_an_item_of_a_set():
     inspector = Inspector({"type": "array", "items": DATE, "uniqueItems": True})
     found = inspector.respell('["2025-05-12", ', "05/12/2025", is_whole=True)
