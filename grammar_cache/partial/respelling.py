@@ -37,8 +37,9 @@ def respell(
     """`schemas` may apply to the value, and `is_valid` judges a JSON text in the value's place."""
     is_verbatim = any(schema.get("x-verbatim") for schema in schemas)
     quotations = _quotations(written, quotable, is_whole) if is_verbatim else []
-    may_be_amount = is_verbatim and (not is_whole or numbers(written))
-    digits = _quotations(_LETTERS.sub("", written), quotable, is_whole) if may_be_amount else []
+    bare = _LETTERS.sub("", written)
+    may_have_currency = is_verbatim and bare != written and (not is_whole or numbers(written))
+    digits = _quotations(bare, quotable, is_whole) if may_have_currency else []
     listed = [one for schema in schemas for one in (*schema.get("enum", ()), schema.get("const"))]
     words = [word for word in listed if isinstance(word, str)]
     types = {name for schema in schemas for name in _as_list(schema.get("type"))}
