@@ -46,10 +46,19 @@ class Deployment:
     def apply(self):
         _get_global_client().deploy_apps(ServeDeploySchema.model_validate(pinned(self.config)))
 
+    def details(self, application="railbed"):
+        return _get_global_client().get_serve_details()["applications"].get(application, {})
+
     def replicas(self, name="replica", application="railbed", state="RUNNING"):
-        applications = _get_global_client().get_serve_details()["applications"]
-        deployments = applications.get(application, {}).get("deployments", {})
+        deployments = self.details(application).get("deployments", {})
         return [r for r in deployments.get(name, {}).get("replicas", []) if r["state"] == state]
+
+    def settled_replicas(self):
+        """Return the ids of all replicas and compilers, or nothing while a deploy is under way."""
+        details = self.details()
+        found = [r for each in details["deployments"].values() for r in each["replicas"]]
+        states = {details["status"], *(replica["state"] for replica in found)}
+        return {replica["replica_id"] for replica in found} if states == {"RUNNING"} else set()
 
 
 @pytest.fixture(scope="module")
@@ -337,20 +346,15 @@ def test_a_redeploy_with_fewer_replicas_drains(cluster):
 
 def test_changed_settings_fail_no_request(cluster):
     server, statuses = cluster.server, []
-    eventually(lambda: not cluster.replicas(state="STOPPING"))
-
-    def processes(state="RUNNING"):
-        found = (cluster.replicas(name, state=state) for name in ("replica", "compiler"))
-        return [replica["pid"] for replicas in found for replica in replicas]
+    before = eventually(cluster.settled_replicas, START_S)
 
     def is_replaced():
         """Each request needs the compiler too. One that had to wait for a start would time out."""
         body = server.chat_body(guided_choice=[uuid4().hex[:4]])
         statuses.append(server.http.post("/v1/chat/completions", json=body, timeout=25).status_code)
-        now = {*processes(), *processes("STOPPING")}  # Serve lists none while it builds
-        return now and not now & set(before)
+        now = cluster.settled_replicas()
+        return now and not now & before
 
-    before = processes()
     cluster.args["limits"]["samples"] = 1
     cluster.apply()
     eventually(is_replaced, START_S)
