@@ -74,6 +74,10 @@ def tokens_of(row: Row) -> NDArray[np.intp]:
     return np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little").view(np.bool_))
 
 
+def allows(row: Row, tokens: NDArray[np.intp]) -> NDArray[np.bool_]:
+    return (row[tokens >> 5] >> (tokens & 31) & 1).astype(np.bool_)
+
+
 def few_allowed(mask: Row) -> list[int] | None:
     """Return the tokens that the mask allows, or None if they are many."""
     words = np.flatnonzero(mask)

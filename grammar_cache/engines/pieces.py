@@ -174,11 +174,6 @@ class _TextsOfTokens:
 _texts_of_tokens = lru_cache(maxsize=8)(_TextsOfTokens)
 
 
-def prepare_pieces(index: TokenIndex) -> None:
-    """Build the tables for JSON strings now, so that the first request does not wait for them."""
-    _texts_of_tokens(index, None)
-
-
 def _thinned(places: Numbers) -> Numbers:
     return places[:: len(places) // _MAX_FOLLOWED + 1]
 

@@ -5,15 +5,42 @@ to the grammar's matcher, and until the string ends allows only tokens that keep
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from grammar_cache.artifact import JSON_MARK, RAW_MARK
-from grammar_cache.engines.matcher import Matcher, Row, empty_row
+from grammar_cache.engines.matcher import Matcher, Row, allows, empty_row, row_of
 from grammar_cache.engines.pieces import Pieces, Progress
 from grammar_cache.engines.token_index import TokenIndex
 
 # Free text accepts the marks too. Only free text also accepts this byte.
 _NO_MARK = b"\x02"
+# A string opens with one of these, in JSON and in the markup of every family's tool calls.
+_OPENINGS = (b'"', b">")
+# Only free text allows more heads than this, and there a quotation mark opens no string.
+_MAX_HEADS = 32
+
+
+class _Splits:
+    """The mark can fall inside a token, as in ` "$`. Such a token counts as its head and tail."""
+
+    def __init__(self, index: TokenIndex) -> None:
+        vocabulary = index.vocabulary
+        special = {*vocabulary.special_tokens, *vocabulary.stop_tokens}
+        ids = {text: at for at, text in enumerate(vocabulary.tokens) if at not in special}
+        found = [
+            (token, head, ids[tail])
+            for text, head in ids.items()
+            if text.endswith(_OPENINGS)
+            for token in index.starting_with(text)
+            if token not in special and (tail := vocabulary.tokens[token][len(text) :]) in ids
+        ]
+        self.tokens, self.heads, self.tails = np.array(found, np.intp).reshape(-1, 3).T
+
+
+_splits_of = lru_cache(maxsize=8)(_Splits)
 
 
 class Sources:
@@ -21,6 +48,7 @@ class Sources:
 
     def __init__(self, texts: Sequence[str], index: TokenIndex, raw_end: str | None) -> None:
         self.index = index
+        self.splits = _splits_of(index)
         self.no_mark = next(index.starting(_NO_MARK))
         ends = {JSON_MARK: None} | ({RAW_MARK: raw_end} if raw_end else {})
         self.by_mark = {
@@ -46,6 +74,20 @@ class VerbatimMatcher:
         self._row = empty_row(sources.index.vocabulary)
 
     def accept(self, token: int) -> bool:
+        return self._accept_whole(token) or self._accept_split(token)
+
+    def _accept_split(self, token: int) -> bool:
+        splits = self._sources.splits
+        for at in np.flatnonzero(splits.tokens == token):
+            if self._accept_whole(int(splits.heads[at])):
+                if self._mark_due() is not None and self._accept_whole(int(splits.tails[at])):
+                    tail, head = self._steps.pop(), self._steps.pop()
+                    self._steps.append(tail._replace(tokens=head.tokens + tail.tokens))
+                    return True
+                self.rollback(1)
+        return False
+
+    def _accept_whole(self, token: int) -> bool:
         _, pieces, progress = self._steps[-1]
         if pieces and progress:
             return self._accept_inside(token, pieces, progress, 1)
@@ -65,6 +107,18 @@ class VerbatimMatcher:
         self._inner.rollback(sum(step.tokens for step in undone))
 
     def fill_mask(self, row: Row) -> None:
+        self._fill_whole(row)
+        splits, after = self._sources.splits, np.empty_like(row)
+        heads = set(splits.heads[allows(row, splits.heads)].tolist())
+        for head in heads if len(heads) <= _MAX_HEADS else ():
+            if self._accept_whole(head):
+                if self._mark_due() is not None:
+                    self._fill_whole(after)
+                    found = splits.tokens[(splits.heads == head) & allows(after, splits.tails)]
+                    row |= row_of(found, self._sources.index.vocabulary)
+                self.rollback(1)
+
+    def _fill_whole(self, row: Row) -> None:
         _, pieces, progress = self._steps[-1]
         if pieces and progress:
             self._fill_inside(row, pieces, progress)

@@ -58,21 +58,18 @@ def test_a_verbatim_argument_is_a_piece_of_the_input(stand_in, family):
     piece = {"type": ["string", "null"], "x-verbatim": True}
     exchange = calling(stand_in, family, a=piece, b={"type": "array", "items": piece}, c=TEXT)
     quotes = family.arguments.inside.string
-    sources = Sources(['Say "a\\b"\nto Zoë'], stand_in.engines.index, quotes and quotes[1])
+    sources = Sources(['Say "a\\b"\nto Zoë ($8, -1)'], stand_in.engines.index, quotes and quotes[1])
 
     def allows(**arguments):
         matcher = VerbatimMatcher(exchange.grammar.matcher(), sources)
         text = written(family, [("f", {"a": None, "b": [], "c": "Oslo", **arguments})])
         for token in stand_in.encode(text):
-            if token not in exchange.grammar.allowed(matcher):  # it reaches over the mark
-                parts = stand_in.tokenizer.decode([token])
-                if not all(
-                    map(matcher.accept, stand_in.encode(parts[0]) + stand_in.encode(parts[1:]))
-                ):
-                    return False
-            else:
-                assert matcher.accept(token)
+            is_allowed = token in exchange.grammar.allowed(matcher)
+            assert matcher.accept(token) == is_allowed
+            if not is_allowed:
+                return False
         return matcher.can_stop()
 
     assert allows() and allows(a='a\\b"\nto', b=["Zoë", "Say"])
+    assert allows(a="$8", b=["(", "", "-1", '"a']) and not allows(a="#8")
     assert not allows(a="Oslo") and not allows(b=["Oslo"])

@@ -19,6 +19,7 @@ from tests.grammar_cache.support import LIFTED, Compiled, dumps, record
 TEXT = {"type": "string"}
 PIECE = {**TEXT, "x-verbatim": True}
 MESSAGES = ['Zoë said "go\\on"\n\tat 5 € 🚂\x01.', "Rail to Ely", "1\xa0274,00 C:\\new,\r\nnext"]
+MESSAGES += ["$8.20 (x) #4 -5 /"]
 SCHEMA = record(a=PIECE, free=TEXT, b={"anyOf": [{"$ref": "#/properties/a"}, {"type": "null"}]})
 
 
@@ -70,13 +71,26 @@ def test_whatever_the_masks_allow_is_a_piece(engines, flags):
     )
 
 
-def test_the_usual_tokens_are_allowed_and_no_mark_is_forced(compiled):
-    matcher = compiled.matcher()
-    for token in compiled.engines.encode(dumps({"a": "Rail to Ely", "free": "x", "b": "said"})):
+@pytest.mark.parametrize("piece", ["Rail to Ely", "$8.20", "(x)", "#4", "-5", "/", ""])
+def test_the_usual_tokens_are_allowed_and_no_mark_is_forced(compiled, piece):
+    """A tokenizer joins the opening quote to punctuation, and the model knows no other spelling."""
+    matcher, masks = compiled.matcher(), []
+    for token in compiled.engines.encode(dumps({"a": piece, "free": "x", "b": piece})):
         assert b"\x01" not in matcher.forced_bytes()
-        assert token in compiled.allowed(matcher) and matcher.accept(token)
-    matcher.rollback(9)
-    assert not matcher.can_stop()
+        masks.append(compiled.allowed(matcher))
+        assert token in masks[-1] and matcher.accept(token)
+    assert matcher.can_stop()
+    for mask in reversed(masks):
+        matcher.rollback(1)
+        assert compiled.allowed(matcher) == mask
+
+
+def test_a_token_that_opens_the_string_cannot_leave_the_text(compiled):
+    matcher = compiled.matcher()
+    *before, opening = compiled.engines.encode('{"a": "%')
+    assert compiled.engines.vocabulary.tokens[opening] == b' "%'
+    assert all(map(matcher.accept, before))
+    assert opening not in compiled.allowed(matcher) and not matcher.accept(opening)
 
 
 def test_other_keywords_hold_beside_it(engines):
@@ -94,7 +108,7 @@ def test_the_final_check_holds_it_too(compiled):
 
 
 def test_a_sample_has_no_request_to_be_held_to(compiled):
-    sample = dumps({"a": "Oslo", "free": "", "b": "Å\n"})
+    sample = dumps({"a": "$5 in Oslo", "free": "", "b": "Å\n"})
     (verdict,) = judge_samples(compiled.constraint, compiled.artifact, compiled.engines, [sample])
     assert verdict.accepted and verdict.valid
 

@@ -23,7 +23,6 @@ from grammar_cache.artifact import Artifact, DamagedArtifact
 from grammar_cache.engines.avoiding import AvoidingMatcher
 from grammar_cache.engines.engines import Engines
 from grammar_cache.engines.matcher import Grammar, Matcher
-from grammar_cache.engines.pieces import prepare_pieces
 from grammar_cache.engines.verbatim import Sources, VerbatimMatcher
 from grammar_cache.errors import InvalidConstraint
 
@@ -38,7 +37,8 @@ class ArtifactBackend(StructuredOutputBackend):
         self._setup = setup
         self._lock = threading.Lock()
         self._sources: WeakValueDictionary[Quotable, Sources] = WeakValueDictionary()
-        prepare_pieces(self.engines.index)
+        # This builds the vocabulary's tables, so that the first request does not wait for them.
+        Sources((), self.engines.index, None)
         self._loaded: LRUCache[str, Grammar] = LRUCache(
             setup.cache_bytes, getsizeof=lambda grammar: grammar.size_bytes
         )
