@@ -87,3 +87,13 @@ def test_an_amount_is_not_cut_to_the_currency_that_examples_taught(server):
     messages += user("Prices in (RM)\nTotal 8.60")
     receipt, _ = parse(server, messages, create_model("Bill", total=(str, quoted())), sources=[6])
     assert receipt.total == "8.60"
+
+
+def test_an_amount_keeps_the_symbol_that_shares_a_token_with_its_quotation_mark(server):
+    messages = []
+    for amount in ("$4.20", "$15.00"):
+        answer = {"role": "assistant", "content": f'{{"total": "{amount}"}}'}
+        messages += [*user(f"Total: {amount}"), answer]
+    messages += user("Total: $8.20")
+    receipt, _ = parse(server, messages, create_model("Bill", total=(str, quoted())), sources=[4])
+    assert receipt.total == "$8.20"
