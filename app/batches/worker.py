@@ -51,7 +51,8 @@ class BatchWorker:
                             self._running[batch.id] = batch.owner
                             runs.create_task(self._run(batch, *claim, app))
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._woken.wait(), POLL_S)
+                    async with asyncio.timeout(POLL_S):
+                        await self._woken.wait()
 
     async def _claim(self, batch: StoredBatch) -> tuple[Order, Journal] | None:
         if await batch.ending():

@@ -34,7 +34,8 @@ class Fetcher:
                 return await asyncio.to_thread(self._read, url, most_bytes)
             case "http" | "https":
                 try:
-                    return await asyncio.wait_for(self._download(url, most_bytes), _DEADLINE_S)
+                    async with asyncio.timeout(_DEADLINE_S):
+                        return await self._download(url, most_bytes)
                 except TimeoutError:
                     raise BadImage(f"did not arrive within {_DEADLINE_S} seconds") from None
                 except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:

@@ -144,7 +144,8 @@ class GrammarClient:
         with suppress(TimeoutError, CompilerUnavailable):
             while True:
                 await asyncio.sleep(_PING_EVERY_S)
-                await asyncio.wait_for(self._send(Ping()), _PING_TIMEOUT_S)
+                async with asyncio.timeout(_PING_TIMEOUT_S):
+                    await self._send(Ping())
 
     async def _send(self, request: Request) -> Reply:
         answer = await self._transport(msgspec.msgpack.encode(request))

@@ -57,10 +57,10 @@ class Replica:
         self.settings = ReplicaSettings(model=model, limits=limits)
         self.store, self.keys_file, keys = Store(location), keys_file, Keys([], keys_file)
         self.release, self.prompts, self.callers = asyncio.Event(), Counter(), set()
-        self._worker, self._watching = BatchWorker(self.store, self.settings, keys), None
+        self.worker, self.watching = BatchWorker(self.store, self.settings, keys), None
         limits, routes = self.settings.limits, FastAPI()
         routes.include_router(files_router(self.store, limits))
-        routes.include_router(batches_router(self.store, self.settings, self._worker.wake))
+        routes.include_router(batches_router(self.store, self.settings, self.worker.wake))
         routes.get("/v1/models")(lambda: {"data": [{"id": model}]})
         routes.post("/v1/completions")(self._complete)
         routes.add_middleware(Guard, keys, limits, Admission(limits, 1), ReplicaMetrics())
@@ -81,14 +81,14 @@ class Replica:
         return openai.AsyncOpenAI(base_url="http://replica/v1", **options)
 
     def start(self):
-        self._watching = asyncio.create_task(self._worker.watch(self.app))
+        self.watching = asyncio.create_task(self.worker.watch(self.app))
         return self
 
     async def kill(self):
         """A cancelled worker writes nothing more, as a killed one."""
-        if self._watching:
-            self._watching.cancel()
-            await asyncio.wait([self._watching])
+        if self.watching:
+            self.watching.cancel()
+            await asyncio.wait([self.watching])
 
 
 @pytest.fixture

@@ -163,6 +163,19 @@ async def test_a_batch_has_one_owner_until_that_falls_silent(replica, monkeypatc
     assert len(await entries(client, batch.output_file_id)) == 2 and second.prompts == {"wait": 1}
 
 
+@pytest.mark.parametrize("turns", range(4))
+async def test_a_worker_stops_though_it_is_woken_at_that_moment(replica, monkeypatch, turns):
+    monkeypatch.setattr("app.batches.worker.POLL_S", 3600)
+    one = replica().start()
+    await asyncio.sleep(0.1)
+    one.worker.wake()
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    one.watching.cancel()
+    await asyncio.wait([one.watching], timeout=10)
+    assert one.watching.cancelled()
+
+
 @on_both_stores
 async def test_a_replaced_owner_writes_no_answer(replica):
     one = replica()

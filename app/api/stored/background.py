@@ -117,7 +117,8 @@ class Backgrounds:
                     written_at = time.monotonic()
                     yield b": keep-alive\n\n"
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), _POLL_S)
+                    async with asyncio.timeout(_POLL_S):
+                        await changed.wait()
         except RailbedError as error:
             described = error_object(error, request_id)
             last = {**described, "type": "error", "error": described}
