@@ -39,7 +39,7 @@ INVOICE = closed(
     total=_AMOUNT,
 )
 # The rows before this one are kept for trying settings.
-_FIRST_REPORTED_ROW = 100
+_FIRST_REPORTED_ROW = 220
 
 cli = typer.Typer(help=__doc__, add_completion=False)
 

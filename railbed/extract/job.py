@@ -10,7 +10,7 @@ from app.bulk.client import Client, Server
 from app.bulk.errors import BatchError
 from app.bulk.requests import Request
 from railbed.extract.documents import Document
-from railbed.extract.examples import Examples
+from railbed.extract.examples import Example, Examples
 from railbed.extract.inputs import read_inputs
 from railbed.extract.labelled import read_labelled
 from railbed.extract.layout import Layout
@@ -25,6 +25,7 @@ from railbed.progress import Progress
 from railbed.terminal import say
 
 _ERRORS_SHOWN = 10
+_Asked = tuple[Document, list[Question], list[Example]]
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,13 @@ class Job:
     def run(self, server: Server) -> bool:
         """Return whether every row is free of errors."""
 
-        def asked() -> Iterator[tuple[Document, list[Question]]]:
+        def asked() -> Iterator[_Asked]:
             for document, nearest in documents:
-                yield document, list(asker.questions(document, [examples[at] for at in nearest]))
+                shown = [examples[at] for at in nearest]
+                yield document, list(asker.questions(document, shown)), shown
 
         def unsent() -> Iterator[Request]:
-            for _, questions in asked():
+            for _, questions, _ in asked():
                 yield from (each.request for each in questions if each.answer is None)
 
         options, client = self._options, Client(server, self._progress.waiting)
@@ -124,11 +126,11 @@ class Job:
     def _is_ours(self, path: Path) -> bool:
         return path.resolve() in self._own_files
 
-    def _write(self, asked: Iterator[tuple[Document, list[Question]]], layout: Layout) -> bool:
+    def _write(self, asked: Iterator[_Asked], layout: Layout) -> bool:
         options, errors, marked = self._options, 0, 0
         with spool_in(options.output.parent) as rows, spool_in(options.output.parent) as misses:
-            for document, questions in asked:
-                result = merge(document, questions, self._schema, options.evidence)
+            for document, questions, shown in asked:
+                result = merge(document, questions, shown, self._schema, options.evidence)
                 rows.append(row := layout.row(document, result))
                 marked += bool(result.marks())
                 errors += bool(row["error"])

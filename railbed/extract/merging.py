@@ -13,8 +13,10 @@ from app.bulk.answers import Answer, Outcome
 from app.bulk.client import describe
 from grammar_cache.json_text import to_pointer
 from grammar_cache.partial.scanning import Path as Steps
+from railbed.extract.copying import as_copied
 from railbed.extract.documents import Document
 from railbed.extract.evidence import Locator, Value
+from railbed.extract.examples import Example
 from railbed.extract.questions import UNFINISHED, Question, content_of, stray_items
 from railbed.extract.schema import Json, RowSchema
 
@@ -48,7 +50,11 @@ class Result:
 
 
 def merge(
-    document: Document, questions: Sequence[Question], schema: RowSchema, wants_places: bool
+    document: Document,
+    questions: Sequence[Question],
+    examples: Sequence[Example],
+    schema: RowSchema,
+    wants_places: bool,
 ) -> Result:
     """A document with a piece that failed gets no values, since a list would lack items."""
     if document.error:
@@ -68,6 +74,10 @@ def merge(
         for name, index in reversed(stray_items(answer, piece.names)):
             del tree[name][index]
         trees.append(tree)
+        text = document.text[piece.start : piece.end]
+        for path, value in _leaves(tree, ()):
+            if path in schema.leaves and schema.field(path).is_unconstrained:
+                value.data = as_copied(value.data, path, text, examples)
         if wants_places or len(questions) > 1:
             locator = Locator(document, piece)
             for path, value in _leaves(tree, ()):

@@ -35,6 +35,7 @@ class Field(NamedTuple):
     required: set[str]
     is_choice: bool
     is_set: bool
+    is_unconstrained: bool
 
 
 class RowSchema:
@@ -103,6 +104,7 @@ class RowSchema:
             required={name for each in said for name in each.get("required", ())},
             is_choice=any("enum" in each or "const" in each for each in said),
             is_set=any(each.get("uniqueItems") for each in said),
+            is_unconstrained=all(each.keys() <= {"type", "anyOf", "$ref"} for each in said),
         )
 
     def _leaves(self, path: tuple[str, ...], above: Sequence[Node]) -> Iterator[tuple[str, ...]]:
@@ -153,7 +155,7 @@ def _listed(kinds: str | list[str]) -> list[str]:
     return [kinds] if isinstance(kinds, str) else kinds
 
 
-def value_at(values: Any, path: Sequence[str]) -> Any:
+def value_at(values: Any, path: Steps) -> Any:
     for name in path:
         values = values.get(name) if isinstance(values, dict) else None
     return values
