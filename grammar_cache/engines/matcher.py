@@ -75,7 +75,7 @@ def tokens_of(row: Row) -> NDArray[np.intp]:
 
 
 def allows(row: Row, tokens: NDArray[np.intp]) -> NDArray[np.bool_]:
-    return (row[tokens >> 5] >> (tokens & 31) & 1).astype(np.bool_)
+    return np.asarray(row[tokens >> 5] >> (tokens & 31) & 1, np.bool_)
 
 
 def few_allowed(mask: Row) -> list[int] | None:
